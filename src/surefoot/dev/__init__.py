@@ -1,0 +1,1 @@
+"""Tools for development: an embedded PostgreSQL, the reloading worker and the demo."""

@@ -1,0 +1,82 @@
+"""What surefoot raises, and what a task may raise to choose its outcome."""
+
+from datetime import timedelta
+from uuid import UUID
+
+from surefoot.states import State
+
+
+class SurefootError(Exception):
+    """The base of surefoot's errors. The message names the cause and the remedy."""
+
+
+class InvalidInput(SurefootError, ValueError, TypeError):
+    """An argument, option or value was refused before anything was stored."""
+
+
+class ConfigurationError(SurefootError):
+    """A setting is missing or wrong, such as the database URL or the path of the app."""
+
+
+class DatabaseUnavailable(SurefootError, ConnectionError):
+    """The database could not be reached, or its answer was lost."""
+
+
+class SchemaError(SurefootError):
+    """The database's schema is missing, or does not fit this version of surefoot."""
+
+
+class Conflict(SurefootError):
+    """An idempotency key was used again with other arguments."""
+
+
+class JobNotFound(SurefootError, LookupError):
+    """The job is not committed yet, was deleted, or is another tenant's."""
+
+
+class WrongState(SurefootError):
+    """The job's state does not allow what was asked."""
+
+
+class WaitTimeout(SurefootError, TimeoutError):
+    """No signal came within the timeout of `wait_for`."""
+
+
+class JobFailed(SurefootError):
+    """The job is failed, cancelled or uncertain, so it has no result."""
+
+    def __init__(self, job_id: UUID, state: State, code: str | None) -> None:
+        super().__init__(job_id, state, code)
+        self.job_id = job_id
+        self.state = state
+        self.code = code
+
+    def __str__(self) -> str:
+        code = f" ({self.code})" if self.code else ""
+        return f"job {self.job_id} is {self.state}{code}; see `surefoot show {self.job_id}`"
+
+
+class _Verdict(Exception):
+    def __init__(self, code: str, message: str = "") -> None:
+        super().__init__(code, message)
+        self.code = str(code)
+        self.message = str(message)
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}" if self.message else self.code
+
+
+class Fail(_Verdict):
+    """End the job now as `failed`, with no retry. The code is logged; the message is only stored."""
+
+
+class Uncertain(_Verdict):
+    """End the job as `uncertain`: its effect may or may not have happened, and a person must decide."""
+
+
+class Snooze(Exception):
+    """Nothing was done: run the job again after this delay, without spending an attempt."""
+
+    def __init__(self, seconds: float | timedelta) -> None:
+        super().__init__(seconds)
+        self.seconds = seconds
