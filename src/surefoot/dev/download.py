@@ -27,6 +27,8 @@ async def download(channel: str, version: str, prefix: Path) -> None:
             show_progress=True,
         )
         (staging / "prefix").rename(prefix)
+        if sys.stderr.isatty():
+            print(file=sys.stderr)  # The progress bar does not end its line.
     finally:
         shutil.rmtree(staging, ignore_errors=True)
 
