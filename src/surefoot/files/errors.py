@@ -32,8 +32,10 @@ class FileChanged(FileError):
 
 
 _ACCESS = "give the user that runs this process access to it"
+CHECK_THE_PATH = "check the path, and that the file was not deleted and has not expired"
 _KNOWN: dict[int | None, tuple[type[FileError], str]] = {
-    errno.ENOENT: (FileMissing, "check the path, and that the file was not deleted and has not expired"),
+    errno.ENOENT: (FileMissing, CHECK_THE_PATH),
+    errno.ENOTDIR: (FileMissing, "a part of the path is not a directory"),
     errno.EACCES: (FileDenied, _ACCESS),
     errno.EPERM: (FileDenied, _ACCESS),
     errno.EROFS: (FileDenied, "mount it writable"),

@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import AbstractAsyncContextManager, AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
@@ -68,17 +68,18 @@ class File:
         object.__setattr__(self, "_home", home)
         return self
 
+    def __copy__(self) -> Self:
+        return self
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
     def __reduce__(self) -> tuple[type[Self], tuple[object, ...]]:
-        return type(self), (self.path, self.size, self.sha256)  # a store may hold credentials
-
-    def __copy__(self) -> Self:
-        return self
+        return type(self), (self.path, self.size, self.sha256)  # without the store, which may hold credentials
 
     @classmethod
     def __get_pydantic_core_schema__(cls, source: object, handler: object) -> "CoreSchema":
+        from pydantic_core import PydanticSerializationUnexpectedValue
         from pydantic_core import core_schema as schema
 
         def optional(inner: "CoreSchema") -> schema.TypedDictField:
@@ -88,6 +89,11 @@ class File:
             if isinstance(value, File):
                 return value
             return cls(value) if isinstance(value, str) else cls(**as_fields(value))
+
+        def serialize(file: object) -> dict[str, object]:
+            if not isinstance(file, File):  # another member of a union
+                raise PydanticSerializationUnexpectedValue(f"expected a File, not {type(file).__name__}")
+            return asdict(file)
 
         fields = schema.typed_dict_schema(
             {
@@ -101,14 +107,5 @@ class File:
             validate,
             fields,
             json_schema_input_schema=schema.union_schema([schema.str_schema(), fields]),
-            serialization=schema.plain_serializer_function_ser_schema(_as_json, return_schema=fields),
+            serialization=schema.plain_serializer_function_ser_schema(serialize, return_schema=fields),
         )
-
-
-def _as_json(file: File | str) -> dict[str, object]:
-    file = as_file(file)
-    return {"path": file.path, "size": file.size, "sha256": file.sha256}
-
-
-def as_file(file: File | str) -> File:
-    return file if isinstance(file, File) else File(file)

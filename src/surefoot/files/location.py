@@ -1,0 +1,53 @@
+"""From a store's URL to its backend, at first use."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import cached_property
+from importlib.util import find_spec
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from surefoot.errors import ConfigurationError
+from surefoot.files.backend import Backend
+from surefoot.files.current import URL_VARIABLE
+from surefoot.files.directory import Directory
+
+_FORMS = "a directory, file:///a/directory or s3://bucket/prefix"
+
+
+class Location:
+    def __init__(self, url: str | os.PathLike[str] | None, s3: Mapping[str, str | bool] | None) -> None:
+        self._url = url
+        self._s3 = dict(s3 or {})
+
+    @property
+    def url(self) -> str:
+        return os.environ.get(URL_VARIABLE, "") if self._url is None else os.fspath(self._url)
+
+    @cached_property
+    def backend(self) -> Backend:
+        url = self.url
+        if not url:
+            raise ConfigurationError(f"no file store is set; set {URL_VARIABLE} to {_FORMS}")
+        if not re.match(r"[A-Za-z][A-Za-z0-9+.-]*://", url):
+            return Directory(Path(url).expanduser().absolute())
+
+        # A wrong URL may hold a password, so no message repeats it.
+        parts = urlsplit(url)
+        if parts.scheme not in ("file", "s3"):
+            raise ConfigurationError(f"a file store cannot be a {parts.scheme}:// URL; give {_FORMS}")
+        if "@" in parts.netloc or ":" in parts.netloc or parts.query or parts.fragment:
+            raise ConfigurationError(
+                f"a file store's URL takes no credentials, port or options; give {_FORMS}, "
+                "and for S3 set AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY, AWS_REGION and AWS_ENDPOINT_URL"
+            )
+        if parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path:
+            return Directory(Path(unquote(parts.path)))
+        if parts.scheme == "s3" and parts.netloc:
+            if find_spec("obstore") is None:
+                raise ConfigurationError("a file store on S3 needs obstore; install surefoot with its `s3` extra")
+            from surefoot.files.s3 import Bucket
+
+            return Bucket(url, self._s3)
+        raise ConfigurationError(f"a file store's {parts.scheme}:// URL is malformed; give {_FORMS}")

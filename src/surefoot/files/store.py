@@ -1,0 +1,180 @@
+"""The file store, as `app.files` and `ctx.files` offer it."""
+
+import asyncio
+import copy
+import hashlib
+import os
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from surefoot.errors import InvalidInput
+from surefoot.files import expiry, paths, scratch
+from surefoot.files.backend import CHUNK_BYTES
+from surefoot.files.errors import FileChanged, PathRefused, explained
+from surefoot.files.file import File
+from surefoot.files.location import Location
+from surefoot.files.threads import AsyncReader, Thread
+from surefoot.files.upload import AsyncSource, Source, Upload, async_chunks, default_name
+
+
+class Files:
+    """A store at a directory, a file:// URL or an s3:// URL; by default at SUREFOOT_FILES, read at first use.
+
+    `s3` holds obstore's settings, such as `endpoint` or `region`, for those that the AWS_* variables do not give.
+    """
+
+    def __init__(
+        self, url: str | os.PathLike[str] | None = None, *, s3: Mapping[str, str | bool] | None = None
+    ) -> None:
+        self._location = Location(url, s3)
+        self._prefix = ""
+        self._fence: Callable[[], None] | None = None
+
+    @property
+    def prefix(self) -> str:
+        """What every path within reach starts with: a tenant's folder, or nothing."""
+        return self._prefix
+
+    def for_tenant(self, tenant: str | None, *, fence: Callable[[], None] | None = None) -> Self:
+        """A view that reaches only this tenant's files. `fence` is called before each delete, and may raise."""
+        view = copy.copy(self)
+        view._fence = fence or self._fence
+        if tenant is not None:
+            view._prefix = paths.tenant_prefix(tenant)
+            if self._prefix not in ("", view._prefix):
+                raise InvalidInput("this store is one tenant's, and cannot reach another's; start from `app.files`")
+        return view
+
+    def put(self, source: Source, name: str | None = None, expires: float | timedelta | None = None) -> File:
+        """Store the content at a new path that ends in `name`. It appears whole and synced, or not at all."""
+        with self._upload(source, name, expires) as upload:
+            upload.write_all(source)
+            return upload.finish()._living_in(self)
+
+    async def aput(
+        self, source: AsyncSource, name: str | None = None, expires: float | timedelta | None = None
+    ) -> File:
+        async with Thread() as thread:
+            upload = await thread.enter(await thread.call(self._upload, source, name, expires))
+            try:
+                if (chunks := async_chunks(source)) is None:
+                    await thread.call(upload.write_all, source)
+                else:
+                    async for chunk in chunks:
+                        await thread.call(upload.write, chunk)
+            except asyncio.CancelledError:
+                upload.cancelled = True
+                raise
+            return (await thread.call(upload.finish))._living_in(self)
+
+    def open(self, file: File | str) -> BinaryIO:
+        """A seekable binary stream. A known size and SHA-256 are checked before it is returned."""
+        file = self._within_reach(file)
+        stream = self._location.backend.open(file.path, self._prefix)
+        try:
+            with explained(f"read {file.path!r}"):
+                _verify(stream, file)
+        except BaseException:
+            stream.close()
+            raise
+        return stream
+
+    async def aopen(self, file: File | str) -> AsyncReader:
+        return AsyncReader(await asyncio.to_thread(self.open, file))
+
+    @contextmanager
+    def local(self, file: File | str) -> Iterator[Path]:
+        """A checked, private copy under the file's own name, for programs that want a path."""
+        # Never the store's own path, which could be swapped for a link after it was checked.
+        file = self._within_reach(file)
+        backend = self._location.backend
+        with scratch.temporary_folder() as folder:
+            path = folder / file.name
+            with explained(f"copy {file.path!r} to {folder.parent}"), path.open("x+b") as target:
+                backend.copy(file.path, self._prefix, target)
+                _verify(target, file)
+            yield path
+
+    @asynccontextmanager
+    async def alocal(self, file: File | str) -> AsyncIterator[Path]:
+        async with Thread() as thread:
+            yield await thread.enter(self.local(file))
+
+    def delete(self, file: File | str) -> None:
+        """Delete the file, if it is there."""
+        path = self._within_reach(file).path
+        backend = self._location.backend
+        if self._fence:
+            self._fence()
+        if folder := paths.own_folder(path):
+            backend.delete_own(path, folder)
+        else:
+            backend.delete(path, self._prefix)
+
+    async def adelete(self, file: File | str) -> None:
+        await asyncio.to_thread(self.delete, file)
+
+    def sweep(self, limit: int = 100) -> int:
+        """Remove up to `limit` expired files and leftovers of crashes. A result of `limit` means that more may wait."""
+        removed = scratch.sweep_temporary(limit)
+        if self._location.url:
+            backend = self._location.backend
+            removed += backend.sweep_partial(limit - removed)
+            removed += expiry.sweep(backend, limit - removed)
+        return removed
+
+    async def asweep(self, limit: int = 100) -> int:
+        return await asyncio.to_thread(self.sweep, limit)
+
+    def _upload(self, source: object, name: str | None, expires: float | timedelta | None) -> Upload:
+        path = paths.new_path(self._prefix, default_name(source) if name is None else name)
+        return Upload(self._location.backend, path, expiry.lifetime(expires))
+
+    def _within_reach(self, file: File | str) -> File:
+        file = file if isinstance(file, File) else File(file)
+        if not file.path.startswith(self._prefix):
+            raise PathRefused(f"the path {file.path!r} is not this tenant's, whose paths start with {self._prefix!r}")
+        return file
+
+
+class AsyncFiles:
+    """A store under the plain names, with the I/O awaited: `ctx.files` in an async task."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    @property
+    def prefix(self) -> str:
+        return self._files.prefix
+
+    async def put(self, source: AsyncSource, name: str | None = None, expires: float | timedelta | None = None) -> File:
+        return await self._files.aput(source, name, expires)
+
+    async def open(self, file: File | str) -> AsyncReader:
+        return await self._files.aopen(file)
+
+    def local(self, file: File | str) -> AbstractAsyncContextManager[Path]:
+        return self._files.alocal(file)
+
+    async def delete(self, file: File | str) -> None:
+        await self._files.adelete(file)
+
+
+def _verify(stream: BinaryIO, file: File) -> None:
+    def changed(difference: str) -> FileChanged:
+        return FileChanged(f"{file.path!r} {difference}; restore it, or give the bare path to accept it as it is")
+
+    size = stream.seek(0, os.SEEK_END)
+    stream.seek(0)
+    if file.size not in (None, size):
+        raise changed(f"has {size:,} bytes, not the {file.size:,} expected")
+    if file.sha256 is not None:
+        digest = hashlib.sha256()
+        while chunk := stream.read(CHUNK_BYTES):
+            digest.update(chunk)
+        if digest.hexdigest() != file.sha256:
+            raise changed("does not have the SHA-256 expected")
+        stream.seek(0)
