@@ -1,0 +1,148 @@
+-- Putting jobs in line, taking them out of it, and what follows their end.
+--
+-- Here and below, `a.id = any(array[b.id])` is an ordinary join that can only be planned as one index lookup in `a`
+-- per row of `b`. With `=`, a plan made while `a` was empty may go on scanning all of it once it is huge.
+
+-- NOTIFY takes a global lock at commit, so it is sent only while some worker has nothing better to do than listen.
+create or replace function wake(topic text) returns void
+language sql
+return case when pg_sequence_last_value('idle_until') > epoch(clock_timestamp()) * 1000
+  then pg_notify('surefoot', topic) end;
+
+create or replace function make_ready(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  insert into ready (lane, due, id, expires_at, size)
+  select lane(kind, queue, priority, tenant, crashes), epoch(run_at), id, expires_at, octet_length(payload::text)
+  from job where id = any(ids);
+  if found then
+    perform wake('ready');
+  end if;
+end $$;
+
+-- Queue jobs that are in no state table.
+create or replace function place(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  due_now uuid[];
+begin
+  with placed as (
+    select id, run_at,
+           case when lock is not null
+                 and id is distinct from (select h.job_id from holder h where h.lock = digest(j.tenant, j.lock))
+                then digest(tenant, lock) end as wanted_lock
+    from job j where id = any(ids)
+  ), behind_lock as (
+    insert into blocked (id, lock, run_at) select id, wanted_lock, run_at from placed where wanted_lock is not null
+  ), admissions as (
+    insert into alarm (at, purpose, subject)
+    select distinct run_at, 'admit'::alarm_purpose, wanted_lock from placed where wanted_lock is not null
+  ), later as (
+    insert into scheduled (id, run_at) select id, run_at from placed where wanted_lock is null and run_at > moment
+  )
+  select array(select id from placed where wanted_lock is null and run_at <= moment) into due_now;
+
+  perform make_ready(due_now);
+  if cardinality(due_now) < cardinality(ids) then
+    perform wake('due');
+  end if;
+end $$;
+
+create or replace function lock_jobs(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  perform from job where id = any(ids) order by id for no key update;
+end $$;
+
+-- Take locked jobs out of line, and give those that were in it. One statement per table, in the order that rows
+-- move, so that a row in motion is caught at its next stop.
+create or replace function withdraw(ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  taken uuid[] := '{}';
+begin
+  with gone as (delete from blocked where id = any(ids) returning id)
+  select taken || array(select id from gone) into taken;
+  with gone as (delete from scheduled where id = any(ids) returning id)
+  select taken || array(select id from gone) into taken;
+  with gone as (delete from waiting where id = any(ids) returning id)
+  select taken || array(select id from gone) into taken;
+  with places as materialized (
+    select lane(kind, queue, priority, tenant, crashes) collate "C" as lane, epoch(run_at) as due, id
+    from job where id = any(ids)
+  ), gone as (
+    delete from ready r using places p
+    where r.lane = any(array[p.lane]) and r.due = any(array[p.due]) and r.id = any(array[p.id])
+    returning r.id
+  )
+  select taken || array(select id from gone) into taken;
+  return taken;
+end $$;
+
+-- Pass on what jobs held or owed, now that they have their outcome.
+create or replace function after_end(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  handlers batch[];
+  alarmed boolean;
+begin
+  with ended as (
+    select id, parent_id, case when lock is not null then digest(tenant, lock) end as lock from job where id = any(ids)
+  ), released as (
+    delete from holder h using ended e where h.lock = any(array[e.lock]) and h.job_id = e.id
+  ), alarms as (
+    insert into alarm (at, purpose, subject)
+    select moment, 'admit'::alarm_purpose, lock from ended where lock is not null
+    union
+    select moment, 'resume', parent_id from ended where parent_id is not null
+    returning 1
+  )
+  select exists (select from alarms) into alarmed;
+  if alarmed then
+    perform wake('due');
+  end if;
+
+  handlers := array(
+    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null,
+               format('{"job_id":"%s"}', j.id))::batch
+    from outcome o
+    join job j on j.id = any(array[o.id])
+    left join task t on t.kind = any(array[j.kind])
+    cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
+    where o.id = any(ids) and o.state::text <> 'succeeded' and h.kind is not null);
+  if handlers <> '{}' then
+    perform add_jobs(handlers, null);
+  end if;
+end $$;
+
+-- End locked jobs that are in no state table, and were not running.
+create or replace function finish(ids uuid[], final state, code text, message text) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  with ended as (
+    update job set error_code = code, error = message where id = any(ids) returning id, attempts, started_at
+  ), recorded as (
+    insert into event (job_id, at, attempt, state, error_code, error)
+    select id, moment, attempts, final, code, message from ended
+  )
+  insert into outcome (id, started_at, finished_at, attempts, state)
+  select id, started_at, moment, attempts, final from ended;
+  perform after_end(ids);
+end $$;
+
+-- Queue locked jobs that are in no state table anew, at the back.
+create or replace function requeue(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  with revived as (
+    update job set run_at = moment, expires_at = null where id = any(ids) returning id, attempts
+  )
+  insert into event (job_id, at, attempt, state) select id, moment, attempts, 'queued' from revived;
+  perform place(ids);
+end $$;

@@ -1,0 +1,166 @@
+-- Every way to enqueue ends in `add_jobs`.
+
+create or replace function insert_jobs(batches batch[], ids uuid[], parent uuid) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  indirect uuid[];
+  expiring boolean;
+  direct bigint;
+begin
+  with added as (
+    insert into job (id, created_at, run_at, expires_at, parent_id, priority, kind, queue, tenant, key, lock,
+                     coalesce_on, on_failure, payload)
+    select ids[b.first + p.n - 1], moment, coalesce(b.run_at, moment), coalesce(b.run_at, moment) + b.expires, parent,
+           b.priority, b.kind, b.queue, b.tenant, b.key, b.lock, b.coalesce_on, b.on_failure, p.payload::json
+    from unnest(batches) b, string_to_table(b.payloads, chr(30)) with ordinality p (payload, n)
+    returning id, lane(kind, queue, priority, tenant, 0) as lane, run_at, expires_at,
+              octet_length(payload::text) as size, lock is null and run_at <= moment as claimable
+  ), lined_up as (
+    insert into ready (lane, due, id, expires_at, size)
+    select lane, epoch(run_at), id, expires_at, size from added where claimable
+  )
+  select array_agg(id) filter (where not claimable), bool_or(expires_at is not null), count(*) filter (where claimable)
+  into indirect, expiring, direct from added;
+
+  if direct > 0 then
+    perform wake('ready');
+  end if;
+  if indirect is not null then
+    perform place(indirect);
+  end if;
+  if expiring then
+    insert into alarm (at, purpose, subject)
+    select expires_at, 'expire', id from job where id = any(ids) and expires_at is not null;
+  end if;
+end $$;
+
+-- Hold a job that has never been claimed until the caller commits. If it has been, no lock on it is kept.
+create or replace function hold_unclaimed(held uuid) returns boolean
+language plpgsql as $$
+begin
+  perform from job where id = held and attempts = 0 for no key update;
+  if not found or withdraw(array[held]) = '{}' then
+    raise no_data_found;
+  end if;
+  perform place(array[held]);
+  return true;
+exception when no_data_found then
+  return false;
+end $$;
+
+-- `add_jobs` for batches of which some have a key or a coalesce name. Those hold one job each.
+create or replace function add_named_jobs(batches batch[], ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  proposed uuid[] := ids;
+  named record;
+begin
+  -- Each name is now either ours or locked by us, in an order that all producers share.
+  insert into job_name as n (digest, job_id)
+  select distinct on (1) name_digest(kind, tenant, key, coalesce_on), ids[first] from unnest(batches)
+  where key is not null or coalesce_on is not null order by 1, first
+  on conflict (digest) do update set job_id = n.job_id where false;
+
+  for named in
+    select distinct on (n.digest) n.digest, n.job_id, ids[b.first] as new_id
+    from unnest(batches) b
+    join job_name n on n.digest = any(array[name_digest(b.kind, b.tenant, b.key, b.coalesce_on)])
+    where b.coalesce_on is not null order by n.digest, b.first
+  loop
+    if named.job_id <> named.new_id and not hold_unclaimed(named.job_id) then
+      update job_name set job_id = named.new_id where digest = named.digest;
+    end if;
+  end loop;
+
+  for named in
+    select b.first, n.job_id from unnest(batches) b
+    join job_name n on n.digest = any(array[name_digest(b.kind, b.tenant, b.key, b.coalesce_on)])
+  loop
+    ids[named.first] := named.job_id;
+  end loop;
+  perform insert_jobs(array(select b from unnest(batches) b where ids[first] = proposed[first]), proposed, null);
+
+  for named in select ids[first] as id, key, payloads from unnest(batches) where ids[first] <> proposed[first] loop
+    if named.key is null then
+      update job set payload = named.payloads::json where id = named.id;
+    elsif not same_json(named.payloads, (select payload::text from job where id = named.id)) then
+      raise sqlstate 'SF409' using message = format(
+        'this key was used for job %s with other arguments: repeat those, or use a new key', named.id);
+    end if;
+  end loop;
+  return ids;
+end $$;
+
+create or replace function add_jobs(batches batch[], parent uuid) returns uuid[]
+language plpgsql as $$
+declare
+  b batch;
+  total integer := 0;
+  named boolean := false;
+  ids uuid[];
+begin
+  foreach b in array batches loop
+    if fault_in(b) is not null then
+      perform refuse('%s', fault_in(b));
+    end if;
+    total := total + b.count;
+    named := named or b.key is not null or b.coalesce_on is not null;
+  end loop;
+  ids := new_ids(total);
+  if named then
+    return add_named_jobs(batches, ids);
+  end if;
+  perform insert_jobs(batches, ids, parent);
+  return ids;
+end $$;
+
+-- `options` is a JSON array with one object per batch; `payloads` holds each batch's, separated by chr(29).
+create or replace function read_batches(options json, payloads text) returns batch[]
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  return array(
+    select row(first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure,
+               coalesce(run_at, moment + make_interval(secs => delay)), make_interval(secs => expires), texts)::batch
+    from rows from (
+      json_to_recordset(options) as (
+        first integer, count integer, kind text, queue text, priority integer, tenant text, key text, lock text,
+        coalesce_on text, on_failure text, run_at timestamptz, delay float8, expires float8),
+      string_to_table(payloads, chr(29))
+    ) b (first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, delay, expires, texts));
+end $$;
+
+create or replace function enqueue_many(options json, payloads text) returns text
+language plpgsql as $$
+begin
+  return array_to_string(add_jobs(read_batches(options, payloads), null), ',');
+end $$;
+
+-- For jobs with keys: a conflict is an answer, not an error, so that it leaves the caller's transaction usable.
+create or replace function try_enqueue_many(options json, payloads text, out ids text, out conflict text)
+language plpgsql as $$
+begin
+  ids := enqueue_many(options, payloads);
+exception when sqlstate 'SF409' then
+  conflict := sqlerrm;
+end $$;
+
+create or replace function enqueue(
+  kind text, payload anycompatible default '{}'::text, queue text default null, tenant text default null,
+  key text default null, lock text default null, coalesce_on text default null, priority integer default null,
+  run_at timestamptz default null, expires interval default null
+) returns uuid
+language plpgsql as $$
+declare
+  content json := checked_json('the payload', coalesce(payload::text, '{}'));
+begin
+  if json_typeof(content) <> 'object' then
+    perform refuse('the payload must be a JSON object of arguments by name, such as {"id": 7}, not a JSON %s',
+                   json_typeof(content));
+  end if;
+  return (add_jobs(array[
+    row(1, 1, kind, queue, priority, tenant, key, lock, coalesce_on, null, run_at, expires, content::text)::batch
+  ], null))[1];
+end $$;

@@ -1,0 +1,152 @@
+-- Workers' leases, and the rescue of runs whose worker has lost its lease.
+
+-- Record an app's tasks and schedules, for producers that do not import it and for operators.
+create or replace function publish(app_path text, tasks json, schedules json) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  perform pg_advisory_xact_lock(hashtextextended('surefoot.publish', 0));
+  insert into task (kind, queue, priority, guarantee, on_failure, arguments, published_at)
+  select kind, queue, priority, guarantee, on_failure, arguments::json, moment
+  from json_to_recordset(tasks)
+    as t (kind text, queue text, priority integer, guarantee guarantee, on_failure text, arguments text)
+  on conflict (kind) do update
+  set (queue, priority, guarantee, on_failure, arguments, published_at)
+    = (excluded.queue, excluded.priority, excluded.guarantee, excluded.on_failure, excluded.arguments, moment);
+
+  delete from task_limit where kind = any(array(select t ->> 'kind' from json_array_elements(tasks) t));
+  insert into task_limit (kind, name, concurrency, rate, period, per_tenant)
+  select t.kind, l.name, l.concurrency, l.rate, make_interval(secs => l.period), l.per_tenant
+  from json_to_recordset(tasks) as t (kind text, limits json),
+       json_to_recordset(t.limits) as l (name text, concurrency integer, rate integer, period float8, per_tenant boolean);
+
+  perform declare_schedules(app_path, schedules);
+end $$;
+
+create or replace function register(new_id bigint, seconds float8, on_host text, process integer, served text[], tasks json)
+returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  insert into worker (id, renewed_at, steady_since, started_at, lease, pid, host, queues)
+  values (new_id, moment, moment, moment, make_interval(secs => seconds), process, on_host, served)
+  on conflict do nothing;
+  insert into worker_task (worker_id, kind, guarantee, attempts, delay, factor, max_delay, timeout)
+  select new_id, t.* from json_to_recordset(tasks)
+    as t (kind text, guarantee guarantee, attempts integer, delay float8, factor float8, max_delay float8, timeout float8)
+  on conflict do nothing;
+end $$;
+
+-- Whether a worker has been in touch without a gap up to now. Workers renew every fifth of their lease, and at
+-- least once a second.
+create or replace function is_steady(w worker) returns boolean
+language sql
+return not w.lost and w.renewed_at > clock_timestamp() - least(w.lease / 2, interval '2.5 seconds')
+  and w.renewed_at > pg_postmaster_start_time();
+
+-- Gives the jobs that the worker must stop, or null if it has lost its lease.
+create or replace function renew(renewer bigint) returns text[]
+language plpgsql as $$
+begin
+  update worker w
+  set renewed_at = clock_timestamp(), steady_since = case when is_steady(w) then steady_since else clock_timestamp() end
+  where id = renewer and not lost;
+  if not found then
+    return null;
+  end if;
+  return array(select c.id::text from cancellation c
+               where (select worker_id from running where id = c.id) = renewer);
+end $$;
+
+-- A worker's sessions are named 'surefoot <worker>', and a transactional run's 'surefoot <worker> <job>'.
+create or replace function end_sessions(of_worker bigint, of_job uuid) returns void
+language plpgsql as $$
+declare
+  prefix text := 'surefoot ' || lpad(to_hex(of_worker), 16, '0') || coalesce(' ' || of_job, '');
+  session integer;
+begin
+  for session in
+    select pid from pg_stat_activity
+    where datname = current_database() and starts_with(application_name, prefix) and pid <> pg_backend_pid()
+      and state is distinct from 'idle'
+  loop
+    begin
+      perform pg_terminate_backend(session);
+    exception when insufficient_privilege then
+      raise warning 'surefoot may not end session % of a dead run: grant pg_signal_backend to %', session, current_user;
+    end;
+  end loop;
+end $$;
+
+-- End the open transactions of runs that are over, so that they hold up neither their report nor their retry.
+create or replace function abort_runs(ids uuid[], tokens bigint[]) returns void
+language plpgsql as $$
+begin
+  perform end_sessions(r.worker_id, r.id) from unnest(ids, tokens) u (id, token)
+  join running r on r.id = any(array[u.id]) and r.token = u.token;
+end $$;
+
+-- End all runs of a worker but the `kept` ones, passing over those that someone else is busy with.
+create or replace function end_runs_of(of_worker bigint, kept uuid[], how ending, why text, message text)
+returns table (id text, kind text, attempt integer, state text, code text)
+language plpgsql as $$
+#variable_conflict use_column
+begin
+  return query select id::text, kind, attempt, state::text, code from end_runs(array(
+    select row(r.id, r.token, how, why, message, null, null)::report
+    from running r join job j on j.id = any(array[r.id])
+    where r.worker_id = of_worker and r.id not in (select unnest(kept))
+    for no key update of j skip locked for update of r skip locked));
+end $$;
+
+create or replace function forget_worker(gone bigint) returns void
+language plpgsql as $$
+begin
+  if not exists (select from running where worker_id = gone) then
+    delete from worker_task where worker_id = gone;
+    delete from worker where id = gone;
+  end if;
+end $$;
+
+-- Take back what a worker claimed without hearing the answer: it cannot have started those.
+create or replace function release_strays(of_worker bigint, known uuid[]) returns void
+language plpgsql as $$
+begin
+  perform end_runs_of(of_worker, known, 'unstarted', null, null);
+end $$;
+
+create or replace function deregister(leaver bigint) returns void
+language plpgsql as $$
+begin
+  perform from worker where id = leaver for update;
+  update worker set lost = true where id = leaver;
+  perform release_strays(leaver, '{}');
+  perform forget_worker(leaver);
+end $$;
+
+-- A lease counts only while the rescuer could reach the database too: an outage for everyone expires none.
+create or replace function rescue(rescuer bigint)
+returns table (id text, kind text, attempt integer, state text, code text)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  moment timestamptz := clock_timestamp();
+  watched_since timestamptz := (select steady_since from worker w where id = rescuer and is_steady(w));
+  dead bigint;
+begin
+  delete from cancellation where id = any(array(
+    select id from cancellation c where (select true from running where id = c.id) is null for update skip locked));
+  if watched_since is null then
+    return;
+  end if;
+  for dead in select id from worker where lost or greatest(renewed_at, watched_since) + lease < moment loop
+    perform end_sessions(dead, null);
+    perform from worker where id = dead and (lost or renewed_at + lease < moment) for update skip locked;
+    continue when not found;
+    update worker set lost = true where id = dead;
+    return query select * from end_runs_of(dead, '{}', 'lost', 'lost', 'its worker stopped renewing its lease');
+    perform forget_worker(dead);
+  end loop;
+end $$;

@@ -1,0 +1,96 @@
+-- Moving jobs on when their time, their lock or their signal has come. One worker at a time does this, and it
+-- waits for no other transaction: what is locked is put off for a moment.
+
+create or replace function put_off(subjects uuid[], why alarm_purpose) returns void
+language plpgsql as $$
+begin
+  insert into alarm (at, purpose, subject) select clock_timestamp() + interval '250 ms', why, unnest(subjects);
+end $$;
+
+-- Lock those of these jobs that are free, and put off the alarm for the others.
+create or replace function lock_or_put_off(ids uuid[], why alarm_purpose) returns uuid[]
+language plpgsql as $$
+declare
+  locked uuid[] := array(select id from job where id = any(ids) for no key update skip locked);
+begin
+  perform put_off(array(select id from job where id = any(ids) except select unnest(locked)), why);
+  return locked;
+end $$;
+
+-- Give each free lock to the first due job in its line.
+create or replace function admit(locks uuid[]) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  admitted uuid[];
+  busy uuid[];
+begin
+  with heads as materialized (
+    select l.lock, head.id, (select true from blocked where id = head.id for update skip locked) as free
+    from unnest(locks) l (lock)
+    cross join lateral (select id from blocked where lock = l.lock and run_at <= moment order by run_at, id limit 1) head
+    where (select true from holder where lock = l.lock) is null
+  ), unblocked as (
+    delete from blocked where id = any(array(select id from heads where free))
+  ), held as (
+    insert into holder (lock, job_id) select lock, id from heads where free
+  )
+  select array_agg(id) filter (where free), array_agg(lock) filter (where free is null) into admitted, busy from heads;
+  perform make_ready(admitted), put_off(busy, 'admit');
+end $$;
+
+create or replace function expire(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  ids := lock_or_put_off(array(select id from job where id = any(ids) and expires_at is not null), 'expire');
+  perform finish(withdraw(array(select id from job where id = any(ids) and expires_at is not null)),
+                 'failed', 'expired', 'it was not started in time');
+end $$;
+
+-- Gives whether anything was due, and the seconds until the next thing is.
+create or replace function advance(out acted boolean, out next_in float8)
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  next_at timestamptz := least((select min(run_at) from scheduled), (select min(at) from alarm));
+  due uuid[];
+  locks uuid[];
+  expired uuid[];
+  woken uuid[];
+begin
+  acted := false;
+  next_in := epoch(next_at) - epoch(moment);
+  if next_at is null or next_at > moment or not pg_try_advisory_xact_lock(hashtextextended('surefoot.advance', 0)) then
+    return;
+  end if;
+
+  with gone as (
+    delete from scheduled where ctid = any(array(
+      select ctid from scheduled where run_at <= moment order by run_at limit 5000 for update skip locked))
+    returning id
+  )
+  select array_agg(id) into due from gone;
+  with rung as (
+    delete from alarm where ctid = any(array(select ctid from alarm where at <= moment order by at limit 5000))
+    returning purpose, subject
+  )
+  select array_agg(distinct subject) filter (where purpose = 'admit'),
+         array_agg(distinct subject) filter (where purpose = 'expire'),
+         array_agg(distinct subject) filter (where purpose = 'resume')
+  into locks, expired, woken from rung;
+
+  if due is not null then
+    perform make_ready(due);
+  end if;
+  if expired is not null then
+    perform expire(expired);
+  end if;
+  if woken is not null then
+    perform resume(lock_or_put_off(woken, 'resume'));
+  end if;
+  if locks is not null then
+    perform admit(locks);
+  end if;
+  acted := coalesce(due, locks, expired, woken) is not null;
+  next_in := epoch(least((select min(run_at) from scheduled), (select min(at) from alarm))) - epoch(clock_timestamp());
+end $$;

@@ -1,0 +1,39 @@
+-- Workers work out the ticks of the schedules in their own code; the database lets each tick fire once.
+
+-- A schedule that is new, changed or back starts from now. One that has left the app is no longer listed.
+create or replace function declare_schedules(app_path text, schedules json) returns void
+language plpgsql as $$
+begin
+  update schedule set retired = true
+  where app = app_path and name <> all(array(select s ->> 'name' from json_array_elements(schedules) s));
+  insert into schedule as s (name, app, expression, tz, kind, declared_at)
+  select name, app_path, expression, tz, kind, clock_timestamp()
+  from json_to_recordset(schedules) as d (name text, expression text, tz text, kind text)
+  on conflict (name) do update
+  set app = app_path, expression = excluded.expression, tz = excluded.tz, kind = excluded.kind, retired = false,
+      declared_at = case when s.retired or (s.expression, s.tz) <> (excluded.expression, excluded.tz)
+                         then excluded.declared_at else s.declared_at end;
+end $$;
+
+create or replace function list_schedules()
+returns table (name text, expression text, tz text, kind text, fired_at timestamptz, since timestamptz, now timestamptz)
+language plpgsql as $$
+begin
+  return query
+  select s.name, s.expression, s.tz, s.kind, s.fired_at, greatest(s.declared_at, s.fired_at), clock_timestamp()
+  from schedule s where not s.retired order by s.name;
+end $$;
+
+-- Firing covers every tick up to now, so ticks that were missed collapse into one job.
+create or replace function fire(
+  schedule_name text, tick timestamptz, options json, payloads text,
+  out job_id text, out covered timestamptz, out now timestamptz)
+language plpgsql as $$
+begin
+  now := clock_timestamp();
+  update schedule set fired_at = now where name = schedule_name and tick <= now and (fired_at < tick) is not false;
+  if found then
+    job_id := enqueue_many(options, payloads);
+  end if;
+  covered := (select fired_at from schedule where name = schedule_name);
+end $$;

@@ -1,0 +1,67 @@
+-- Fan-out and fan-in.
+
+create or replace function spawn(parent uuid, step_name text, batches batch[]) returns void
+language plpgsql as $$
+declare
+  clash text;
+begin
+  with recursive line as (
+    select parent_id, lock from job where id = parent
+    union all
+    select j.parent_id, j.lock from line l join job j on j.id = any(array[l.parent_id])
+  )
+  select b.kind into clash from unnest(batches) b where b.lock = any(array(select lock from line)) limit 1;
+  if found then
+    perform refuse('a child of kind %s names a lock that its ancestor holds, so it could never run: use another lock',
+                   clash);
+  end if;
+  insert into child (parent_id, step, position, id)
+  select parent, step_name, position, id from unnest(add_jobs(batches, parent)) with ordinality c (id, position);
+end $$;
+
+-- Enqueue the children unless an earlier run has, and say where they stand: 'open', 'done', or 'failed' with the
+-- first that did not succeed. Null if the run must stop.
+create or replace function gather(
+  parent uuid, run_token bigint, step_name text, options json, payloads text, out state text, out value text)
+language plpgsql as $$
+declare
+  s step;
+begin
+  perform lock_jobs(array[parent]);  -- a cancel either sees these children, or is seen here
+  if not may_go_on(parent, run_token) then
+    return;
+  end if;
+  insert into step (job_id, name, turn, call, state, started_at)
+  values (parent, step_name, 0, 'gather', 'open', clock_timestamp()) on conflict do nothing;
+  if found then
+    perform spawn(parent, step_name, read_batches(options, payloads));
+  end if;
+
+  select * into s from step where job_id = parent and name = step_name and turn = 0;
+  if s.state = 'open' and children_have_ended(parent, step_name) then
+    select json_build_object('id', c.id, 'state', o.state, 'code', (select error_code from job where id = c.id))
+    into s.value
+    from child c cross join lateral (select o.state from outcome o where o.id = c.id offset 0) o
+    where c.parent_id = parent and c.step = step_name and o.state <> 'succeeded' order by c.position limit 1;
+    s.state := case when found then 'failed' else 'done' end;
+    update step set state = s.state, value = s.value, finished_at = clock_timestamp()
+    where job_id = parent and name = step_name and turn = 0;
+  end if;
+  state := s.state;
+  value := s.value;
+end $$;
+
+create or replace function child_results(parent uuid, step_name text) returns table (kind text, result text)
+language plpgsql as $$
+begin
+  return query
+  select (select j.kind from job j where j.id = c.id),
+         coalesce((select o.result::text from outcome o where o.id = c.id), 'null')
+  from child c where c.parent_id = parent and c.step = step_name order by c.position;
+end $$;
+
+create or replace function children_of(parents uuid[]) returns uuid[]
+language plpgsql as $$
+begin
+  return array(select id from child where parent_id = any(parents));
+end $$;
