@@ -1,0 +1,182 @@
+"""What producers and operators ask of the database."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields
+from datetime import datetime
+from decimal import Decimal
+from typing import Any, Literal, NamedTuple
+
+from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
+from surefoot.errors import Conflict
+from surefoot.records import Event, JobInfo
+from surefoot.states import State
+
+Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
+_JSON_COLUMNS = ("payload", "result", "progress")
+_COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
+_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+
+
+class Batches(NamedTuple):
+    """Jobs in the form that `read_batches` takes: neighbours with equal options share them."""
+
+    options: str
+    payloads: str
+    keyed: bool
+
+    @classmethod
+    def of(cls, jobs: Iterable[tuple[Options, str]]) -> "Batches":
+        batches: list[tuple[Options, int, list[str]]] = []
+        shared, keyed = None, False
+        for position, (options, payload) in enumerate(jobs, 1):
+            if options is not shared and options != shared:
+                payloads: list[str] = []
+                batches.append((options, position, payloads))
+                keyed = keyed or "key" in options
+                shared = None if "key" in options or "coalesce_on" in options else options
+            payloads.append(payload)
+        return cls(
+            _to_json([{**options, "first": first, "count": len(payloads)} for options, first, payloads in batches]),
+            GROUP_SEPARATOR.join([RECORD_SEPARATOR.join(payloads) for _, _, payloads in batches]),
+            keyed,
+        )
+
+
+class Outcome(NamedTuple):
+    kind: str | None  # None if there is no such job
+    state: str | None
+    code: str | None
+    result: str
+
+
+class Step(NamedTuple):
+    name: str
+    call: str
+    state: str
+    started_at: datetime
+    finished_at: datetime | None
+    wake_at: datetime | None
+    children: dict[str, int] | None
+
+
+class QueueStats(NamedTuple):
+    queue: str
+    paused: bool
+    counts: dict[str, int]
+    oldest_due: float | None
+
+
+class WorkerInfo(NamedTuple):
+    id: str
+    host: str
+    pid: int
+    queues: list[str] | None
+    started_at: datetime
+    silent_for: float
+
+
+def load_json(text: str | None) -> Any:
+    # Another language may have stored a number that is too long for int().
+    return None if text is None else json.loads(text, parse_int=lambda n: int(n) if len(n) < 4000 else Decimal(n))
+
+
+async def enqueue(session: Session, batches: Batches) -> list[str]:
+    if batches.keyed:
+        sql = "select ids, conflict from surefoot.try_enqueue_many($1::text::json, $2::text)"
+    else:
+        sql = "select surefoot.enqueue_many($1::text::json, $2::text), null::text"
+    [(ids, conflict)] = await session.fetch(sql, batches.options, batches.payloads)
+    if conflict:
+        raise Conflict(conflict)
+    return ids.split(",")  # type: ignore[no-any-return]
+
+
+async def get(session: Session, ids: Sequence[str]) -> list[JobInfo]:
+    infos = []
+    for row in await session.fetch(f"select {_COLUMNS} from surefoot.get_jobs($1::uuid[])", array(ids)):
+        columns = {f.name: value for f, value in zip(fields(JobInfo), row, strict=True)}
+        columns |= {name: load_json(columns[name]) for name in _JSON_COLUMNS}
+        columns["state"] = State(columns["state"])
+        infos.append(JobInfo(**columns))
+    return infos
+
+
+async def belongs_to(session: Session, job_id: str, tenant: str | None) -> bool:
+    sql = "select 1 from surefoot.get_jobs(array[$1::uuid]) where tenant is not distinct from $2::text"
+    return bool(await session.fetch(sql, job_id, tenant))
+
+
+async def find(session: Session, where: Mapping[str, str], before: str | None, count: int) -> list[str]:
+    """Ids, newest first. `where` may have `state`, `kind`, `queue`, `tenant`, `code` and `parent_id`."""
+    sql = "select surefoot.find_jobs($1::jsonb, $2::uuid, $3::integer)::text[]"
+    [(ids,)] = await session.fetch(sql, _to_json(where), before, count)
+    return ids  # type: ignore[no-any-return]
+
+
+async def _apply(session: Session, call: str, ids: Sequence[str], *arguments: str | bool) -> list[str]:
+    [(accepted,)] = await session.fetch(f"select surefoot.{call}::text[]", array(ids), *arguments)
+    return accepted  # type: ignore[no-any-return]
+
+
+async def cancel(session: Session, ids: Sequence[str]) -> list[str]:
+    return await _apply(session, "cancel($1::uuid[])", ids)
+
+
+async def retry(session: Session, ids: Sequence[str], force: bool) -> list[str]:
+    return await _apply(session, "retry($1::uuid[], $2::boolean)", ids, force)
+
+
+async def resolve(
+    session: Session, ids: Sequence[str], verdict: Literal["succeeded", "failed"], result: str
+) -> list[str]:
+    return await _apply(session, "resolve($1::uuid[], $2::boolean, $3::text)", ids, verdict == "succeeded", result)
+
+
+async def delete(session: Session, ids: Sequence[str]) -> list[str]:
+    return await _apply(session, "delete($1::uuid[])", ids)
+
+
+async def signal(session: Session, job_id: str, name: str, value: str) -> bool:
+    [(stored,)] = await session.fetch("select surefoot.signal($1::uuid, $2::text, $3::text)", job_id, name, value)
+    return bool(stored)
+
+
+async def set_paused(session: Session, queue: str, paused: bool) -> bool:
+    [(changed,)] = await session.fetch("select surefoot.set_paused($1::text, $2::boolean)", queue, paused)
+    return bool(changed)
+
+
+async def outcomes(session: Session, ids: list[str]) -> dict[str, Outcome]:
+    """The jobs among these that have ended or do not exist."""
+    rows = await session.fetch("select * from surefoot.outcomes($1::uuid[])", array(ids))
+    return {row[0]: Outcome(*row[1:]) for row in rows}
+
+
+async def events(session: Session, job_id: str, after: int) -> tuple[list[Event], bool]:
+    """A job's events after a position, and whether its end is among them."""
+    rows = await session.fetch("select * from surefoot.events($1::uuid, $2::bigint)", job_id, after)
+    return [
+        Event(position, at, State(state), attempt, code, error, load_json(progress))
+        for position, at, state, attempt, code, error, progress, _ in rows
+    ], any(row[-1] for row in rows)
+
+
+async def with_news(session: Session, readers: list[tuple[str, int]]) -> dict[tuple[str, int], None]:
+    """The pairs of job and position, among these, that have events to read or will get no more."""
+    ids, positions = array(job_id for job_id, _ in readers), array(str(position) for _, position in readers)
+    return dict.fromkeys(
+        await session.fetch("select * from surefoot.with_news($1::uuid[], $2::bigint[])", ids, positions)
+    )
+
+
+async def steps(session: Session, job_id: str) -> list[Step]:
+    return [Step(*row) for row in await session.fetch("select * from surefoot.timeline_steps($1::uuid)", job_id)]
+
+
+async def stats(session: Session) -> list[QueueStats]:
+    return [QueueStats(*row) for row in await session.fetch("select * from surefoot.stats()")]
+
+
+async def workers(session: Session) -> list[WorkerInfo]:
+    return [WorkerInfo(*row) for row in await session.fetch("select * from surefoot.list_workers()")]

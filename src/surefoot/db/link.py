@@ -1,0 +1,100 @@
+"""One connection, blocking or async, behind the same coroutines."""
+
+import contextlib
+import os
+import select
+import socket
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import psycopg
+from psycopg.pq import TransactionStatus
+from psycopg.rows import tuple_row
+
+from surefoot.db.session import Parameter, Row
+
+AnyConnection = psycopg.Connection[Any] | psycopg.AsyncConnection[Any]
+
+
+class Link(ABC):
+    """A `Session` on one connection. Results are binary, so no setting of the server changes how they read."""
+
+    conn: AnyConnection
+    prepare: bool = False
+    pooled: bool = False  # behind PgBouncer or the like, where nothing outlasts a transaction
+    needs_begin: bool = False  # the database's default isolation is stricter than the functions expect
+    idle_since: float = 0.0
+
+    @classmethod
+    @abstractmethod
+    async def connect(cls, conninfo: str) -> Self: ...
+
+    @abstractmethod
+    async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]: ...
+
+    @abstractmethod
+    async def script(self, sql: str) -> None:
+        """Run statements without parameters, in one round trip."""
+
+    async def inspect(self) -> None:
+        """Find out what is at the other end."""
+        [(pid, isolation)] = await self.fetch("select pg_backend_pid(), current_setting('transaction_isolation')")
+        self.pooled = pid != self.conn.info.backend_pid  # a pooler makes up the pid that it announces
+        self.prepare = not self.pooled
+        self.needs_begin = isolation != "read committed"
+
+    @property
+    def reusable(self) -> bool:
+        return self.conn.pgconn.transaction_status == TransactionStatus.IDLE
+
+    def hung_up(self) -> bool:
+        """An idle connection has nothing to read, unless the server has ended it."""
+        poll = select.poll()
+        poll.register(self.conn.pgconn.socket, select.POLLIN)
+        return bool(poll.poll(0))
+
+    def sever(self) -> None:
+        """Make a call that is in progress fail at once, however silent the network is."""
+        with contextlib.suppress(OSError, psycopg.Error), socket.socket(fileno=os.dup(self.conn.fileno())) as sock:
+            sock.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.conn.pgconn.finish()
+
+
+class BlockingLink(Link):
+    connection_class: ClassVar[type[psycopg.Connection[Any]]] = psycopg.Connection
+
+    def __init__(self, conn: psycopg.Connection[Any]) -> None:
+        self.conn = conn
+        self._cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
+
+    @classmethod
+    async def connect(cls, conninfo: str) -> Self:
+        return cls(cls.connection_class.connect(conninfo, autocommit=True))
+
+    async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        return self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True).fetchall()
+
+    async def script(self, sql: str) -> None:
+        self._cursor.execute(sql, prepare=False)
+
+
+class AsyncLink(Link):
+    connection_class: ClassVar[type[psycopg.AsyncConnection[Any]]] = psycopg.AsyncConnection
+    conn: psycopg.AsyncConnection[Any]
+
+    def __init__(self, conn: psycopg.AsyncConnection[Any]) -> None:
+        self.conn = conn
+        self._cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
+
+    @classmethod
+    async def connect(cls, conninfo: str) -> Self:
+        return cls(await cls.connection_class.connect(conninfo, autocommit=True))
+
+    async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        await self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True)
+        return await self._cursor.fetchall()
+
+    async def script(self, sql: str) -> None:
+        await self._cursor.execute(sql, prepare=False)

@@ -1,0 +1,129 @@
+"""What a supervisor asks of the database."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from surefoot.db.jobs import Batches
+from surefoot.db.session import RECORD_SEPARATOR, Row, Session, array
+
+Fields = Mapping[str, Any]
+
+
+class Rescued(NamedTuple):
+    id: str
+    kind: str
+    attempt: int
+    state: str
+    code: str | None
+
+
+class ScheduleInfo(NamedTuple):
+    name: str
+    expression: str
+    tz: str
+    kind: str
+    fired_at: datetime | None
+    since: datetime  # ticks up to here are dealt with
+    now: datetime
+
+
+def session_name(worker_id: int, job_id: str | None = None) -> str:
+    """The `application_name` by which `end_sessions` knows a worker's sessions, and a transactional run's."""
+    return f"surefoot {worker_id:016x}" + (f" {job_id}" if job_id else "")
+
+
+async def publish(session: Session, app_path: str, tasks: Sequence[Fields], schedules: Sequence[Fields]) -> None:
+    sql = "select 1 from surefoot.publish($1::text, $2::json, $3::json)"
+    await session.fetch(sql, app_path, json.dumps(tasks), json.dumps(schedules))
+
+
+async def register(
+    session: Session, worker_id: int, lease: float, host: str, pid: int, queues: list[str], tasks: Sequence[Fields]
+) -> None:
+    """No `queues` means all of them."""
+    sql = (
+        "select 1 from surefoot.register($1::bigint, $2::float8, $3::text, $4::integer,"
+        " nullif(string_to_array($5::text, chr(30)), '{}'), $6::json)"
+    )
+    await session.fetch(sql, worker_id, lease, host, pid, RECORD_SEPARATOR.join(queues), json.dumps(tasks))
+
+
+async def renew(session: Session, worker_id: int) -> list[str] | None:
+    """The cancelled jobs that the worker must stop, or None if it has lost its lease."""
+    [(cancelled,)] = await session.fetch("select surefoot.renew($1::bigint)", worker_id)
+    return cancelled  # type: ignore[no-any-return]
+
+
+async def deregister(session: Session, worker_id: int) -> None:
+    await session.fetch("select 1 from surefoot.deregister($1::bigint)", worker_id)
+
+
+async def rescue(session: Session, worker_id: int) -> list[Rescued]:
+    return [Rescued(*row) for row in await session.fetch("select * from surefoot.rescue($1::bigint)", worker_id)]
+
+
+async def release_strays(session: Session, worker_id: int, known: Iterable[str]) -> None:
+    await session.fetch("select 1 from surefoot.release_strays($1::bigint, $2::uuid[])", worker_id, array(known))
+
+
+async def advance(session: Session) -> tuple[bool, float | None]:
+    """Whether anything was due, and the seconds until the next thing is."""
+    [(acted, next_in)] = await session.fetch("select * from surefoot.advance()")
+    return acted, next_in
+
+
+async def has_work(session: Session, worker_id: int) -> bool:
+    [(busy,)] = await session.fetch("select surefoot.has_work($1::bigint)", worker_id)
+    return bool(busy)
+
+
+async def survey(session: Session, worker_id: int, idle_for: float) -> list[Row]:
+    return await session.fetch("select * from surefoot.survey($1::bigint, $2::float8)", worker_id, idle_for)
+
+
+async def claim(session: Session, worker_id: int, picks: Sequence[Fields], budget: int) -> list[Row]:
+    """Rows of (pick, counted from 1; id; token; attempt; due; seconds waited; tenant; payload)."""
+    sql = "select * from surefoot.claim($1::bigint, $2::json, $3::bigint)"
+    return await session.fetch(sql, worker_id, json.dumps(picks), budget)
+
+
+async def _with_values(session: Session, function: str, values: Sequence[tuple[str, int, str]]) -> list[Row]:
+    ids, tokens, texts = zip(*values, strict=True)
+    sql = f"select surefoot.{function}($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
+    return await session.fetch(sql, array(ids), array(map(str, tokens)), RECORD_SEPARATOR.join(texts))
+
+
+async def succeed(session: Session, results: Sequence[tuple[str, int, str]]) -> list[str]:
+    """Store (id, token, result) for each run, and give the ids of those that were stale."""
+    [(refused,)] = await _with_values(session, "succeed", results)
+    return refused  # type: ignore[no-any-return]
+
+
+async def save_progress(session: Session, progress: Sequence[tuple[str, int, str]]) -> None:
+    await _with_values(session, "save_progress", progress)
+
+
+async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:
+    ids, tokens = array(job_id for job_id, _ in runs), array(str(token) for _, token in runs)
+    await session.fetch("select 1 from surefoot.abort_runs($1::uuid[], $2::bigint[])", ids, tokens)
+
+
+async def settle(session: Session, reports: Sequence[Fields]) -> dict[str, tuple[str, str | None]]:
+    """The new state and error code of each job whose report was not stale."""
+    rows = await session.fetch("select * from surefoot.settle($1::json)", json.dumps(reports))
+    return {job_id: (state, code) for job_id, state, code in rows}
+
+
+async def schedules(session: Session) -> list[ScheduleInfo]:
+    return [ScheduleInfo(*row) for row in await session.fetch("select * from surefoot.list_schedules()")]
+
+
+async def fire(
+    session: Session, name: str, tick: datetime, job: Batches
+) -> tuple[str | None, datetime | None, datetime]:
+    """The job's id if this call fired the tick, the instant up to which ticks are dealt with, and the time."""
+    sql = "select * from surefoot.fire($1::text, $2::timestamptz, $3::json, $4::text)"
+    [(job_id, covered, now)] = await session.fetch(sql, name, tick.isoformat(), job.options, job.payloads)
+    return job_id, covered, now
