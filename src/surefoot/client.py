@@ -1,0 +1,55 @@
+"""An app's side of the database: what its tasks and handles share."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from surefoot.content import Codec, codec_for
+from surefoot.db import jobs
+from surefoot.db.address import find_address
+from surefoot.db.borrowed import borrow
+from surefoot.db.database import Database
+from surefoot.options import Job
+
+log = logging.getLogger("surefoot")
+
+
+class Client:
+    def __init__(self, url: str | None) -> None:
+        self.url = url
+        self.results: dict[str, Callable[[], Codec]] = {}  # by kind
+        self._database: Database | None = None
+        self._inherited: list[Database] = []  # from before a fork: never used, never closed
+
+    @property
+    def database(self) -> Database:
+        database = self._database
+        if database is None or database.pid != os.getpid():
+            if database is not None:
+                self._inherited.append(database)
+            database = self._database = Database(find_address(self.url))
+        return database
+
+    def close(self) -> None:
+        if self._database is not None:
+            self.database.close()
+            self._database = None
+
+    def decode_result(self, kind: str, text: str) -> Any:
+        """By the task's return annotation if this app has the task, and otherwise as plain JSON."""
+        codec = self.results[kind]() if kind in self.results else codec_for(Any, "the result")
+        return None if text == "null" else codec.decode(text)
+
+    async def enqueue(self, new: Sequence[Job[Any]], conn: object, *, awaited: bool) -> list[str]:
+        if not new:
+            return []
+        if conn is not None:
+            session = await borrow(conn, awaited=awaited)
+        else:
+            session = self.database.awaited if awaited else self.database.blocking
+        ids = await jobs.enqueue(session, jobs.Batches.of(new))
+        if log.isEnabledFor(logging.INFO):
+            for job_id, job in zip(ids, new, strict=True):
+                log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": job.options["kind"]})
+        return ids

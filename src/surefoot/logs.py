@@ -1,0 +1,95 @@
+"""How workers write their logs. Messages take a mapping of fields, which the JSON format writes out as keys."""
+
+import json
+import logging
+import time
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import psycopg
+
+from surefoot.errors import SurefootError
+
+LogFormat = Literal["text", "json"]
+
+
+@dataclass(frozen=True)
+class LogSettings:
+    level: str = "info"
+    format: LogFormat = "text"
+    content: bool = False  # arguments, results and error messages: for development only
+
+
+class _Formatter(logging.Formatter):
+    _second = 0
+    _stamp = ""
+
+    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
+        if int(record.created) != self._second:
+            self._second = int(record.created)
+            self._stamp = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        return f"{self._stamp}.{int(record.msecs):03d}Z"
+
+
+class TextFormatter(_Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        text = f"{self.formatTime(record)} {record.levelname} {record.name}: {record.getMessage()}"
+        if record.exc_info:
+            text += "\n" + self.formatException(record.exc_info)
+        return text.replace("\n", "\n    ")  # so that no message can pass for another record
+
+
+class JsonFormatter(_Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": self.formatTime(record),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        if record.name == "surefoot" and isinstance(record.args, Mapping):
+            line = {**line, **record.args}
+        return json.dumps(line, default=str)
+
+
+def configure(settings: LogSettings) -> None:
+    """Log to standard error. If the app has set up the root logger, its own records keep going there."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter() if settings.format == "json" else TextFormatter())
+    ours, root = logging.getLogger("surefoot"), logging.getLogger()
+    ours.setLevel(settings.level.upper())
+    ours.addHandler(handler)
+    ours.propagate = False
+    if not root.handlers:
+        root.setLevel(settings.level.upper())
+        root.addHandler(handler)
+
+
+def emit(logger: logging.Logger, level: int, message: str, fields: Mapping[str, object]) -> None:
+    """`logger.log` for per-job lines, whose caller has checked the level. It skips the search for that caller."""
+    logger.handle(logger.makeRecord(logger.name, level, "", 0, message, (fields,), None))
+
+
+def word(text: str) -> str:
+    """Users' text as one field of a line."""
+    return text if text.isprintable() and " " not in text and text else json.dumps(text)
+
+
+def origin(error: BaseException) -> str:
+    """An exception's type and where it was raised. Its message may hold content, so that stays out of logs."""
+    frames = list(traceback.walk_tb(error.__traceback__))
+    place = f" at {frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else ""
+    return type(error).__qualname__ + place
+
+
+def trouble(error: BaseException) -> str:
+    """What may be logged about an error in the worker itself."""
+    if isinstance(error, SurefootError):
+        return str(error)
+    if isinstance(error, psycopg.Error) and error.sqlstate:
+        return f"{type(error).__qualname__} (SQLSTATE {error.sqlstate})"
+    return origin(error)

@@ -1,0 +1,74 @@
+"""The options of one enqueue."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
+
+from surefoot import checks
+from surefoot.checks import Duration
+from surefoot.db.jobs import Options
+from surefoot.errors import InvalidInput
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class JobOptions(TypedDict, total=False):
+    delay: Duration | None
+    run_at: datetime | None
+    expires: Duration | None
+    queue: str | None
+    priority: int | None
+    tenant: str | None
+    key: str | None
+    lock: str | None
+    coalesce: str | None
+
+
+class Job(NamedTuple, Generic[R_co]):
+    """A job that is not enqueued yet, for `enqueue_many`, `gather` and `cron`."""
+
+    options: Options
+    payload: str
+
+    def __repr__(self) -> str:
+        return f"<Job {self.options['kind']}>"
+
+
+_CHECKS: dict[str, Callable[[str, object], object]] = {
+    "delay": checks.seconds,
+    "run_at": checks.instant,
+    "expires": partial(checks.seconds, positive=True),
+    "queue": checks.name,
+    "priority": checks.integer,
+    "tenant": checks.label,
+    "key": checks.label,
+    "lock": checks.label,
+    "coalesce": checks.label,
+}
+
+
+def with_options(base: Options, given: Mapping[str, Any]) -> Options:
+    """`base` and the given options, checked and named as in SQL. None leaves an option as it is."""
+    options = dict(base)
+    for option, value in given.items():
+        if option not in _CHECKS:
+            hint = checks.suggestion(option, _CHECKS) or f": the options are conn, {', '.join(_CHECKS)}"
+            raise InvalidInput(f"there is no option {option!r}{hint}")
+        if value is not None:
+            options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
+    if "delay" in options and "run_at" in options:
+        raise InvalidInput("delay and run_at both say when to start: give one of them")
+    if "key" in options and "coalesce_on" in options:
+        raise InvalidInput("key and coalesce exclude each other: a key keeps the first arguments, coalesce the last")
+    return options
+
+
+def as_jobs(jobs: Any, caller: str) -> list[Job[Any]]:
+    if isinstance(jobs, Job):
+        raise InvalidInput(f"{caller} takes a list of jobs: put this one in a list")
+    listed = list(jobs)
+    for job in listed:
+        if type(job) is not Job:
+            raise InvalidInput(f"{caller} takes jobs made by task.job(...) or app.job(...), not {type(job).__name__}")
+    return listed

@@ -1,0 +1,65 @@
+"""One run of a job, as the code inside it sees it."""
+
+import json
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from surefoot.db.pool import Pool
+from surefoot.task import Task
+
+if TYPE_CHECKING:
+    from surefoot.journal import Journal
+
+_LONGEST_MESSAGE = 1000
+
+
+class Suspend(BaseException):
+    """Unwinds a task that has to wait. It is no `Exception`, so that `except Exception` lets it pass."""
+
+
+class Stop(BaseException):
+    """Unwinds a run that was cancelled, or that has lost its job to another."""
+
+
+class Run:
+    # Most runs never touch these, so they cost nothing until they are set.
+    conn: Any = None
+    journal: "Journal | None" = None
+    stopped = False
+    progress: tuple[float, float | None, str | None] | None = None
+    progress_is_news = False
+
+    def __init__(
+        self,
+        task: Task[..., Any],
+        job_id: str,
+        token: int,
+        attempt: int,
+        tenant: str | None,
+        on_progress: Callable[[Any], None],
+    ) -> None:
+        self.task = task
+        self.id = job_id
+        self.token = token
+        self.attempt = attempt
+        self.tenant = tenant
+        self.on_progress = on_progress  # called with this run when its progress becomes news
+
+    @property
+    def pool(self) -> Pool:
+        database = self.task.client.database
+        return database.awaited if self.task.is_async else database.blocking
+
+    def take_progress(self) -> str | None:
+        """The latest progress, unless it has been taken before."""
+        if not self.progress_is_news:
+            return None
+        self.progress_is_news = False  # first, so that a value set meanwhile is news again
+        return self.latest_progress()
+
+    def latest_progress(self) -> str | None:
+        if self.progress is None:
+            return None
+        done, total, message = self.progress
+        text = None if message is None else message[:_LONGEST_MESSAGE]
+        return json.dumps({"done": done, "total": total, "message": text}, default=float)

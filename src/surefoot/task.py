@@ -1,0 +1,151 @@
+"""Tasks, and enqueueing them with their argument types checked."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Generic, ParamSpec, TypeVar, Unpack
+
+from surefoot import checks
+from surefoot.checks import Duration
+from surefoot.client import Client
+from surefoot.content import Arguments, Codec, return_annotation, signature, task_parameters
+from surefoot.db.jobs import Options
+from surefoot.db.session import blocking
+from surefoot.errors import InvalidInput
+from surefoot.handle import Handle
+from surefoot.options import Job, JobOptions, with_options
+from surefoot.policy import GUARANTEES, Guarantee, Limit, Retry
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Call(Generic[P, R]):
+    """A task with the options for an enqueue. It takes the task's arguments, without the context."""
+
+    def __init__(self, task: "Task[P, R]", options: Options, conn: object = None) -> None:
+        self._task = task
+        self._options = options
+        self._conn = conn
+
+    def using(self, *, conn: object = None, **options: Unpack[JobOptions]) -> "Call[P, R]":
+        """The same task with other options. With `conn`, the job commits or rolls back with that connection."""
+        return Call(self._task, with_options(self._options, options), self._conn if conn is None else conn)
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        return blocking(self._enqueue(args, kwargs, awaited=False))
+
+    async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        return await self._enqueue(args, kwargs, awaited=True)
+
+    def job(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
+        """The job, without enqueueing it."""
+        if self._conn is not None:
+            raise InvalidInput("job() stores nothing, so it cannot use conn: pass conn to enqueue_many() instead")
+        return self._job(args, kwargs)
+
+    def _job(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Job[R]:
+        arguments = self._task.arguments
+        return Job(self._options, arguments.encode(arguments.bind(args, kwargs) if args else kwargs))
+
+    async def _enqueue(self, args: tuple[Any, ...], kwargs: dict[str, Any], *, awaited: bool) -> Handle[R]:
+        client = self._task.client
+        [job_id] = await client.enqueue([self._job(args, kwargs)], self._conn, awaited=awaited)
+        return Handle(client, job_id)
+
+
+class Task(Call[P, R]):
+    """What `@app.task` makes of a function."""
+
+    def __init__(
+        self,
+        client: Client,
+        fn: Callable[..., Any],
+        kind: str,
+        *,
+        queue: str,
+        priority: int,
+        guarantee: Guarantee,
+        retry: Retry | None,
+        timeout: Duration | None,
+        isolated: bool | None,
+        on_failure: "Task[..., Any] | None",
+        limits: Sequence[Limit],
+    ) -> None:
+        _check_function(fn, kind)
+        _check_policy(kind, guarantee, retry, limits)
+        self.client = client
+        self.fn = fn
+        self.kind = kind
+        self.is_async = inspect.iscoroutinefunction(fn)
+        self.queue = checks.name("queue", queue)
+        self.priority = checks.integer("priority", priority)
+        self.guarantee = guarantee
+        self.retry = retry or Retry()
+        self.timeout = None if timeout is None else checks.seconds("timeout", timeout, positive=True)
+        self.isolated = guarantee == "at_most_once" if isolated is None else checks.flag("isolated", isolated)
+        self.on_failure = None if on_failure is None else _checked_handler(on_failure)
+        self.limits = tuple(limits)
+        self.__doc__, self.__module__ = fn.__doc__, fn.__module__
+
+        options = {"kind": kind, "queue": self.queue, "priority": self.priority}
+        super().__init__(self, options | {"on_failure": self.on_failure.kind} if self.on_failure else options)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Call the function itself, here and now."""
+        return self.fn(*args, **kwargs)
+
+    def __repr__(self) -> str:
+        return f"<Task {self.kind}>"
+
+    @property
+    def options(self) -> Options:
+        return self._options
+
+    # Annotations are read at first use, since they may name what the module defines further down.
+    @cached_property
+    def arguments(self) -> Arguments:
+        return Arguments(self.fn, self.kind)
+
+    @cached_property
+    def result(self) -> Codec:
+        return Codec(return_annotation(self.fn), f"the result of {self.kind}")
+
+
+def _check_function(fn: Callable[..., Any], kind: str) -> None:
+    if not callable(fn) or inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise InvalidInput(f"task {kind} must be a function that returns its result, sync or async")
+    parameters = list(signature(fn).parameters.values())
+    if not parameters or parameters[0].kind > inspect.Parameter.POSITIONAL_OR_KEYWORD:
+        raise InvalidInput(f"task {kind} must take the context first, as in `def run(ctx: surefoot.Context, ...)`")
+    if parameters[0].annotation in (int, str, float, bool, "int", "str", "float", "bool"):
+        raise InvalidInput(f"task {kind} must take the context first: add `ctx` before `{parameters[0].name}`")
+    for parameter in parameters[1:]:
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
+            raise InvalidInput(f"task {kind} gets its arguments by name, so `{parameter}` must be a named parameter")
+
+
+def _check_policy(kind: str, guarantee: str, retry: object, limits: object) -> None:
+    if guarantee not in GUARANTEES:
+        raise InvalidInput(
+            f"guarantee must be one of {', '.join(GUARANTEES)}, not {guarantee!r}"
+            + checks.suggestion(str(guarantee), GUARANTEES)
+        )
+    if not isinstance(retry, Retry | None):
+        checks.refuse("retry", "a Retry, such as surefoot.Retry(attempts=5)", retry)
+    if retry and guarantee == "at_most_once":
+        raise InvalidInput(f"task {kind} runs at most once, so it cannot have retry: raise Snooze if nothing was done")
+    if not isinstance(limits, Sequence) or not all(isinstance(limit, Limit) for limit in limits):
+        checks.refuse("limits", 'a list such as [surefoot.Limit("llm", concurrency=4)]', limits)
+
+
+def _checked_handler(handler: "Task[..., Any]") -> "Task[..., Any]":
+    if not isinstance(handler, Task):
+        checks.refuse("on_failure", "a task", handler)
+    try:
+        inspect.Signature(task_parameters(handler.fn)).bind(job_id=None)
+    except TypeError:
+        raise InvalidInput(
+            f"{handler.kind} is an on_failure task, so it must take `job_id: UUID` and need no other argument"
+        ) from None
+    return handler
