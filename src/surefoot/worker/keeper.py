@@ -1,0 +1,95 @@
+"""The keeper: forks runners on request, tells when they end, and ends them when the supervisor is gone.
+
+It has imported surefoot but not the app, so a runner starts fast and inherits no connection or thread. It runs no task
+code either, so it can act however stuck a runner is.
+"""
+
+import contextlib
+import gc
+import os
+import select
+import signal
+import socket
+import sys
+from typing import NoReturn
+
+from surefoot.worker import runner
+from surefoot.worker.processes import kill_family
+from surefoot.worker.protocol import ALIVE, KEEPER_MESSAGE
+
+
+class Keeper:
+    def __init__(self, supervisor: socket.socket) -> None:
+        self._supervisor = supervisor
+        self._numbers: dict[int, int] = {}  # by pid
+        self._signals, self._signals_in = socket.socketpair()
+
+    def serve(self) -> None:
+        self._signals_in.setblocking(False)
+        signal.set_wakeup_fd(self._signals_in.fileno())
+        # A service manager may signal every process at once. Stopping is the supervisor's business.
+        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
+            signal.signal(number, lambda *_: None)
+        gc.freeze()  # keeps the collector from writing to pages that the runners share
+        try:
+            with contextlib.suppress(ConnectionError):
+                while self._step():
+                    pass
+        finally:
+            for pid in self._numbers:
+                kill_family(pid)
+            for pid in self._numbers:
+                os.waitpid(pid, 0)
+
+    def _step(self) -> bool:
+        readable, _, _ = select.select([self._supervisor, self._signals], [], [])
+        if self._signals in readable:
+            self._signals.recv(4096)
+            self._reap()
+        if self._supervisor in readable:
+            request, descriptors, _, _ = socket.recv_fds(self._supervisor, KEEPER_MESSAGE.size, 2)
+            if not request:
+                return False
+            self._fork(KEEPER_MESSAGE.unpack(request)[0], descriptors)
+        return True
+
+    def _fork(self, number: int, descriptors: list[int]) -> None:
+        pid = os.fork()
+        if pid == 0:
+            self._become_runner(*descriptors)
+        with contextlib.suppress(OSError):
+            os.setpgid(pid, pid)  # on both sides, so that it holds whichever runs first
+        for descriptor in descriptors:
+            os.close(descriptor)
+        self._numbers[pid] = number
+        self._supervisor.sendall(KEEPER_MESSAGE.pack(number, pid, ALIVE))
+
+    def _become_runner(self, channel: int, marks: int) -> NoReturn:
+        try:
+            os.setpgid(0, 0)
+            signal.set_wakeup_fd(-1)
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for inherited in (self._supervisor, self._signals, self._signals_in):
+                inherited.close()
+            os.set_inheritable(channel, False)
+            runner.main(socket.socket(fileno=channel), marks)
+            sys.stdout.flush()
+            os._exit(0)
+        except BaseException:
+            sys.excepthook(*sys.exc_info())
+        finally:
+            os._exit(1)
+
+    def _reap(self) -> None:
+        while self._numbers:
+            pid, status = os.waitpid(-1, os.WNOHANG)
+            if pid == 0:
+                return
+            kill_family(pid, alive=False)
+            number = self._numbers.pop(pid)
+            self._supervisor.sendall(KEEPER_MESSAGE.pack(number, pid, os.waitstatus_to_exitcode(status)))
+
+
+if __name__ == "__main__":
+    Keeper(socket.socket(fileno=int(sys.argv[1]))).serve()
+    os._exit(0)

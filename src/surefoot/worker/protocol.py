@@ -1,0 +1,52 @@
+"""What the supervisor, the keeper and the runners say to each other.
+
+A runner has a socket to the supervisor, for messages of plain data, and an array of *marks* in shared memory, one per
+*seat*. Each job that it is given has a seat until it is reported. The supervisor reads the marks however busy, stuck or
+dead the runner is, and so always knows which jobs have started, and when.
+
+To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, kinds, seats, rows)
+                  (STOP, seat)  (RECALL,)  (EXIT,)
+From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
+"""
+
+import marshal
+import mmap
+import struct
+from typing import Any, BinaryIO
+
+SETUP, JOBS, STOP, RECALL, EXIT, READY, BROKEN, REPORTS = range(8)
+
+# A mark is 0 until its job starts, then the monotonic time of the start, then this.
+FINISHED = -1.0
+
+# Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
+SUCCEEDED = "succeeded"
+COMMITTED = "committed"  # a transactional run, which has stored its own result
+PROGRESS = "progress"  # no ending: the job keeps its seat
+
+Report = tuple[int, str, Any, float]
+
+HEADER = struct.Struct("!Q")
+KEEPER_MESSAGE = struct.Struct("!qqq")  # a runner's number, its pid, and its exit code or ALIVE
+ALIVE = 1000
+
+
+def pack(*message: Any) -> bytes:
+    body = marshal.dumps(message)
+    return HEADER.pack(len(body)) + body
+
+
+def unpack(body: bytes | bytearray | memoryview) -> tuple[Any, ...]:
+    return marshal.loads(body)  # type: ignore[no-any-return]
+
+
+def read(stream: BinaryIO) -> tuple[Any, ...]:
+    """Raises `EOFError` or `OSError` once the other side is gone."""
+    header = stream.read(HEADER.size)
+    if len(header) < HEADER.size:
+        raise EOFError
+    return unpack(stream.read(HEADER.unpack(header)[0]))
+
+
+def map_marks(descriptor: int) -> "memoryview[float]":
+    return memoryview(mmap.mmap(descriptor, 0)).cast("d")

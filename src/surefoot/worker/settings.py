@@ -1,0 +1,33 @@
+"""A worker's settings."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from surefoot import checks
+from surefoot.errors import InvalidInput
+from surefoot.logs import LogSettings
+
+
+@dataclass(frozen=True)
+class Settings:
+    app_path: str
+    queues: Mapping[str, int | None] = field(default_factory=dict)  # each with its cap; empty means every queue
+    concurrency: int = 16
+    processes: int = 1
+    lease: float = 15
+    grace: float = 25
+    burst: bool = False
+    logs: LogSettings = field(default_factory=LogSettings)
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.concurrency <= 100_000:
+            checks.refuse("--concurrency", "from 1 to 100000", self.concurrency)
+        if checks.integer("--processes", self.processes, lowest=1) > self.concurrency:
+            raise InvalidInput("the processes share --concurrency, so it must be at least as large as --processes")
+        if not 1 <= self.lease <= 86400:
+            checks.refuse("--lease", "from 1 to 86400 seconds", self.lease)
+        checks.seconds("--grace", self.grace)
+        for queue, cap in self.queues.items():
+            checks.name("--queue", queue)
+            if cap is not None:
+                checks.integer(f"the cap of queue {queue}", cap, lowest=1)

@@ -1,0 +1,141 @@
+"""Claiming jobs whenever there is room for them."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+
+from surefoot.db import runs
+from surefoot.db.session import Row, Session
+from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor.dispatcher import Dispatcher
+from surefoot.worker.supervisor.lanes import Lanes, Plan, Room
+from surefoot.worker.supervisor.lease import Lease
+from surefoot.worker.supervisor.loops import Bell, Poll
+from surefoot.worker.supervisor.pace import BYTES_AHEAD
+from surefoot.worker.supervisor.staffing import Staffing
+
+_QUICK_SURVEY = 0.02  # a slower one carries on beside the claims
+_SURVEY_SHARE = 0.04  # of the time, while there is work without one
+_DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
+
+
+class Surveyor:
+    """A survey starts at the head of each lane, so it pays for many lanes and for dead rows. Claims do not."""
+
+    def __init__(self, session: Session, lease: Lease, lanes: Lanes, on_late_answer: Callable[[], None]) -> None:
+        self._session = session
+        self._lease = lease
+        self._lanes = lanes
+        self._on_late_answer = on_late_answer
+        self._running: asyncio.Task[list[Row]] | None = None
+        self._cost = 0.0
+        self._due = 0.0
+
+    async def refresh(self, *, urgent: bool, idle_for: float) -> None:
+        """`urgent` says that what is known yields nothing."""
+        if self._running is None and (monotonic() >= self._due or (urgent and self._cost < _QUICK_SURVEY)):
+            self._running = asyncio.create_task(self._survey(idle_for))
+            done = Bell()
+            self._running.add_done_callback(lambda _: done.ring())
+            if not await done.wait(_QUICK_SURVEY if self._cost < _QUICK_SURVEY else 0):
+                self._running.add_done_callback(lambda _: self._on_late_answer())
+        if self._running and self._running.done():
+            survey, self._running = self._running, None
+            self._lanes.update(survey.result())
+        elif urgent:
+            self._lanes.assume_refilled()
+
+    def close(self) -> None:
+        if self._running:
+            self._running.add_done_callback(lambda survey: survey.cancelled() or survey.exception())
+
+    async def _survey(self, idle_for: float) -> list[Row]:
+        started = monotonic()
+        rows = await runs.survey(self._session, self._lease.worker_id, idle_for)
+        self._cost = monotonic() - started
+        self._due = monotonic() + min(self._cost / _SURVEY_SHARE, max(0.5, self._cost))
+        return rows
+
+
+class Claimer:
+    def __init__(
+        self,
+        settings: Settings,
+        session: Session,
+        lease: Lease,
+        lanes: Lanes,
+        dispatcher: Dispatcher,
+        staffing: Staffing,
+        on_dispatch: Callable[[], None],
+    ) -> None:
+        self.poll = Poll()  # its bell says that there may be new jobs
+        self.claiming = False
+        self._room = Bell()
+        self._stopped = False
+        self._short_of_room = False
+        self._session = session
+        self._lease = lease
+        self._lanes = lanes
+        self._dispatcher = dispatcher
+        self._staffing = staffing
+        self._on_dispatch = on_dispatch
+        self._surveyor = Surveyor(session, lease, lanes, self.poll.bell.ring)
+        self._stale_after = settings.lease / 2
+        self._doubt_until = self._next_stray_check = 0.0
+
+    def on_room(self) -> None:
+        self._room.ring()
+        if self._short_of_room:
+            self.poll.bell.ring()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._surveyor.close()
+
+    async def claim(self) -> None:
+        if self._next_stray_check <= monotonic() < self._doubt_until:
+            await self._release_strays()
+        if self._stopped or not self._lease.registered or self._dispatcher.room().jobs <= 0:
+            await self._room.wait(self.poll.longest)
+            return
+
+        self.poll.bell.clear()
+        urgent = not self._lanes or self.poll.is_idle
+        await self._surveyor.refresh(urgent=urgent, idle_for=self.poll.pause + 0.1 if self.poll.is_idle else 0)
+        room = self._dispatcher.room()
+        plan = self._lanes.plan(room)
+        self._staffing.want_isolated(plan.runners_wanted)
+        if plan.picks and not self._stopped and await self._claim(plan, room):
+            self.poll.reset()
+            if self._lanes:
+                return
+        self._short_of_room = bool(self._lanes)
+        await self.poll.wait(self._lanes.opens_in)
+
+    async def _claim(self, plan: Plan, room: Room) -> bool:
+        worker_id, started = self._lease.worker_id, monotonic()
+        self.claiming = True
+        try:
+            rows = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
+        except Exception:
+            self._doubt_until, self._next_stray_check = monotonic() + _DOUBT_LASTS, 0.0
+            raise
+        finally:
+            self.claiming = False
+        size = sum([len(row[-1]) for row in rows])
+        self._lanes.advance(plan, rows, cut_short=size >= BYTES_AHEAD // 4)
+        if not rows:
+            return False
+        if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
+            self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
+        else:
+            self._dispatcher.pace.saw_payloads(len(rows), size)
+            self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=len(rows) > room.slots)
+            self._on_dispatch()
+        return True
+
+    async def _release_strays(self) -> None:
+        """Only between claims: the jobs of one in flight would look like strays."""
+        known = [claim.id for claim in self._dispatcher.claims()]
+        await runs.release_strays(self._session, self._lease.worker_id, known)
+        self._next_stray_check = monotonic() + 1

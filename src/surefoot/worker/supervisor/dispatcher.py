@@ -1,0 +1,135 @@
+"""Handing claimed jobs to runners, and taking their reports."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable, Iterator
+from time import monotonic
+
+from surefoot.db.session import Row
+from surefoot.worker import protocol
+from surefoot.worker.protocol import COMMITTED, PROGRESS, SUCCEEDED, Report
+from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor.claims import Claim
+from surefoot.worker.supervisor.crew import Runner
+from surefoot.worker.supervisor.enforcer import ending_after_stop
+from surefoot.worker.supervisor.lanes import Lane, Room
+from surefoot.worker.supervisor.pace import WINDOW, Pace
+from surefoot.worker.supervisor.settler import Settler
+from surefoot.worker.supervisor.staffing import Staffing
+
+_START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
+_START_WITHIN = 1.0  # a job with a free slot is taken back only from a runner that is stuck
+
+
+class Dispatcher:
+    def __init__(self, settings: Settings, staffing: Staffing, settler: Settler, on_room: Callable[[], None]) -> None:
+        self.pace = Pace()
+        self._concurrency = settings.concurrency
+        self._caps = {queue: cap for queue, cap in settings.queues.items() if cap is not None}
+        self._staffing = staffing
+        self._settler = settler
+        self._on_room = on_room
+        staffing.on_reports = self._take_reports
+
+    def claims(self) -> Iterator[Claim]:
+        """Every job that the database counts as running here."""
+        for runner in self._staffing.runners:
+            yield from (claim for claim in runner.seated.values() if not claim.returned)
+        yield from self._settler
+
+    def room(self) -> Room:
+        """A slot is free again once its job's end is stored, so the database never shows more than was asked for."""
+        shared = self._staffing.shared()
+        slots = self._concurrency - len(self._settler) - sum([len(runner.seated) for runner in self._staffing.runners])
+        ahead = self.pace.ahead() if self._shared_slots(shared) > 0 else 0
+        jobs = slots + ahead if shared else 0
+        if slots <= 0 and jobs < ahead // 4:
+            jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
+        used = Counter(claim.lane.queue for claim in self.claims()) if self._caps else Counter[str]()
+        caps = {queue: cap - used[queue] for queue, cap in self._caps.items()}
+        return Room(jobs, min(slots, jobs), len(self._staffing.idle_isolated()), caps)
+
+    def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Row], *, ahead: bool) -> None:
+        start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
+        if any(lane.isolated for lane in lanes):
+            alone = [row for row in rows if lanes[row[0] - 1].isolated]
+            rows = [row for row in rows if not lanes[row[0] - 1].isolated]
+            idle = self._staffing.idle_isolated()
+            for runner, row in zip(idle, alone, strict=False):
+                self._send(runner, worker_id, start_by, 1, lanes, [row])
+            self.hand_back(lanes, alone[len(idle) :])
+
+        shared = self._staffing.shared()
+        if not shared:  # they died during the claim
+            self.hand_back(lanes, rows)
+            return
+        each, spare = divmod(self._shared_slots(shared), len(shared))
+        slots = [each + (index < spare) for index in range(len(shared))]
+        for runner, limit, part in zip(shared, slots, _level(rows, shared, slots), strict=True):
+            if part:
+                self._send(runner, worker_id, start_by, limit, lanes, part)
+
+    def hand_back(self, lanes: list[Lane], rows: list[Row]) -> None:
+        for claim in _claims(lanes, rows, 0):
+            self._settler.add(claim, "unstarted", {})
+
+    def _shared_slots(self, shared: list[Runner]) -> int:
+        elsewhere = sum([len(runner.seated) for runner in self._staffing.runners if runner not in shared])
+        return max(0, self._concurrency - elsewhere)
+
+    def _send(
+        self, runner: Runner, worker_id: int, start_by: float, slots: int, lanes: list[Lane], rows: list[Row]
+    ) -> None:
+        seats = runner.free_seats[-len(rows) :]
+        del runner.free_seats[-len(rows) :]
+        runner.seated.update(zip(seats, _claims(lanes, rows, start_by), strict=True))
+        runner.send(protocol.JOBS, worker_id, start_by, slots, [lane.task["kind"] for lane in lanes], seats, rows)
+
+    def _take_reports(self, runner: Runner, reports: list[Report]) -> None:
+        seated, marks, free_seats = runner.seated, runner.marks, runner.free_seats
+        successes = []
+        quick = result_size = 0
+        for seat, ending, detail, seconds in reports:
+            if ending == PROGRESS:
+                if seat in seated and seated[seat].id == detail[0]:  # a stray thread may outlive its run
+                    self._settler.add_progress(seated[seat], detail[1])
+                continue
+            claim = seated.pop(seat)
+            marks[seat] = 0.0
+            free_seats.append(seat)
+            if claim.returned:
+                continue
+            if claim.stop is not None and ending != COMMITTED:
+                ending, detail = ending_after_stop(claim, ending, detail)
+            if ending == SUCCEEDED:
+                successes.append((claim, ending, detail, seconds))
+                result_size += len(detail)
+            else:
+                self._settler.add(claim, ending, detail, seconds)
+            quick += 0 < seconds < WINDOW / 2
+        if successes:
+            self._settler.add_successes(successes)
+        if quick and not runner.isolated:
+            self.pace.saw_quick_jobs(quick, result_size)
+        runner.idle_since = monotonic()
+        self._on_room()
+
+
+def _claims(lanes: list[Lane], rows: list[Row], start_by: float) -> list[Claim]:
+    return [
+        Claim(lanes[pick - 1], job_id, token, attempt, waited, start_by)
+        for pick, job_id, token, attempt, _, waited, _, _ in rows
+    ]
+
+
+def _level(rows: list[Row], runners: list[Runner], slots: list[int]) -> list[list[Row]]:
+    """Give each job to the runner that would start it soonest."""
+    if len(runners) == 1:
+        return [rows]
+    parts: list[list[Row]] = [[] for _ in runners]
+    backlogs = sorted((len(runner.seated) - slots[i], i) for i, runner in enumerate(runners) if slots[i]) or [(0, 0)]
+    for row in rows:
+        backlog, index = backlogs[0]
+        parts[index].append(row)
+        heapq.heapreplace(backlogs, (backlog + 1, index))
+    return parts

@@ -1,0 +1,113 @@
+"""Watching runs from outside: taking back what has not started, and stopping what must stop."""
+
+import logging
+from collections.abc import Collection
+from time import monotonic
+from typing import Any
+
+from surefoot.worker import protocol
+from surefoot.worker.protocol import FINISHED, SUCCEEDED
+from surefoot.worker.supervisor.claims import Claim
+from surefoot.worker.supervisor.crew import Runner
+from surefoot.worker.supervisor.loops import Bell
+from surefoot.worker.supervisor.settler import Settler
+from surefoot.worker.supervisor.staffing import Staffing
+
+log = logging.getLogger("surefoot")
+
+_TICK, _IDLE_TICK = 0.05, 0.5
+_MARK_LATENCY = 0.005  # far more than a write to shared memory takes to be seen
+_TIME_TO_UNWIND = 1.5  # for a cancelled coroutine's cleanup, or for a late report that clears up a doubt
+_TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
+
+
+class Enforcer:
+    def __init__(self, staffing: Staffing, settler: Settler) -> None:
+        self.bell = Bell()  # ring it after a dispatch
+        self._staffing = staffing
+        self._settler = settler
+        staffing.on_death = self._settle_the_dead
+
+    def stop(self, why: str, ids: Collection[str] | None = None) -> None:
+        """Stop these jobs, or all."""
+        for runner in self._staffing.runners:
+            for seat, claim in runner.seated.items():
+                if ids is None or claim.id in ids:
+                    self._stop(runner, seat, claim, why)
+
+    async def watch(self) -> None:
+        if any(runner.seated for runner in self._staffing.runners):
+            await Bell().wait(_TICK)
+        else:
+            await self.bell.wait(_IDLE_TICK)
+        for runner in list(self._staffing.runners):
+            self._inspect(runner)
+        self._staffing.review()
+
+    def _inspect(self, runner: Runner) -> None:
+        now, marks = monotonic(), runner.marks
+        overdue = others = 0
+        for seat, claim in runner.seated.items():
+            started = marks[seat]
+            if started == 0 or claim.returned:
+                if now > claim.start_by + _MARK_LATENCY and not claim.returned:
+                    claim.returned = True
+                    self._settler.add(claim, "unstarted", {})
+                continue
+            timeout = claim.lane.task["timeout"]
+            if started != FINISHED and timeout is not None and now > started + timeout:
+                self._stop(runner, seat, claim, "timeout")
+            if started != FINISHED and claim.stop and monotonic() >= claim.kill_at:
+                overdue += 1
+            else:
+                others += 1
+        if overdue and runner.exit_at is None:
+            runner.exit_at = now + _TIME_FOR_NEIGHBOURS
+            runner.send(protocol.RECALL)
+            if not runner.isolated:
+                log.warning("a job in runner %s does not stop: replacing that runner", runner.pid)
+        if overdue and not others:
+            runner.kill()
+
+    def _stop(self, runner: Runner, seat: int, claim: Claim, why: str) -> None:
+        if claim.stop is None:
+            claim.stop = why
+            can_unwind = claim.lane.task["is_async"] or why == "lost"
+            claim.kill_at = monotonic() + (_TIME_TO_UNWIND if can_unwind else 0)
+            runner.send(protocol.STOP, seat)
+
+    def _settle_the_dead(self, runner: Runner, how: str) -> None:
+        for seat, claim in runner.seated.items():
+            if claim.returned:
+                continue
+            started = runner.marks[seat]
+            ending, detail = _ending_after_death(runner, claim, started, how)
+            self._settler.add(claim, ending, detail, monotonic() - started if started > 0 else 0.0)
+        runner.seated.clear()
+
+
+def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]:
+    """What a report means, given that its run was told to stop."""
+    too_late = ending == SUCCEEDED and claim.lane.task["guarantee"] != "at_most_once"
+    if claim.stop == "timeout" and (too_late or ending == "interrupted"):
+        return "error", _timed_out(claim)
+    return ending, detail
+
+
+def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) -> tuple[str, dict[str, str]]:
+    if started == 0:
+        return "unstarted", {}
+    if claim.stop == "timeout":
+        return "error" if runner.isolated else "killer", _timed_out(claim)
+    if claim.stop is not None:
+        return "interrupted", {"code": "interrupted"}
+    if runner.killed and runner.exit_at is not None:
+        return "bystander", {"code": "interrupted", "error": "its process was killed to stop another job"}
+    crashed = {"code": "crashed", "error": f"its process {how}"}
+    if runner.isolated:
+        return "error", crashed
+    return "interrupted" if started == FINISHED else "bystander", crashed
+
+
+def _timed_out(claim: Claim) -> dict[str, str]:
+    return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.lane.task['timeout']:g} s"}

@@ -1,0 +1,222 @@
+"""Whose turn it is. Queues take turns; within one, higher priority goes first, then tenants in turn, then due time.
+
+This is a worker's memory of the last survey, kept up by its own claims. It is only ever a hint: the claim decides.
+"""
+
+import itertools
+import math
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from surefoot.db.session import Row
+from surefoot.manifest import TaskSpec
+
+_REMEMBERED = 32  # drained lanes whose cursors are kept
+_EXACT_DEPTH = 16  # lanes that are merged by due time are each read at least this far
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    name: str
+    task: TaskSpec
+    queue: str
+    priority: int
+    tenant: str
+    due: float  # with `id`, the cursor: reading from here skips the dead rows at the head
+    id: str
+    jobs: float  # how many it can yield
+    limited: bool
+    isolated: bool
+    needs_slot: bool  # its jobs may not be claimed ahead
+
+
+@dataclass
+class Room:
+    """What a worker can take now."""
+
+    jobs: int
+    slots: int  # how many of them would start at once
+    isolated: int  # idle isolated runners
+    queues: dict[str, int]  # free slots of the capped ones
+
+
+@dataclass
+class Plan:
+    lanes: list[Lane] = field(default_factory=list)
+    picks: list[dict[str, Any]] = field(default_factory=list)  # for `claim`, one per lane
+    runners_wanted: int = 0  # isolated jobs whose turn has come, but which have no process yet
+    needs_slots: bool = False
+
+
+Tier = dict[str, list[Lane]]  # by tenant, next in turn first
+
+
+class Lanes:
+    def __init__(self, tasks: Mapping[str, TaskSpec], capped: Iterable[str]) -> None:
+        self.opens_in: float | None = None  # when a rate lets the next throttled job start
+        self._tasks = tasks
+        self._capped = set(capped)
+        self._queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
+        self._drained: dict[str, Lane] = {}
+        self._clock = itertools.count()
+        self._turns: dict[tuple[str, str | None], int] = {}  # when a queue, or a tenant in it, came or was last served
+
+    def __bool__(self) -> bool:
+        return bool(self._queues)
+
+    def update(self, survey: list[Row]) -> None:
+        lanes = []
+        for name, kind, queue, priority, tenant, alone, due, first, jobs, limited, _ in survey:
+            task = self._tasks[kind]
+            isolated = alone or task["isolated"]
+            needs_slot = isolated or limited or queue in self._capped or task["guarantee"] == "at_most_once"
+            jobs = math.inf if jobs is None else jobs
+            lanes.append(Lane(name, task, queue, priority, tenant, due, first, jobs, limited, isolated, needs_slot))
+        self.opens_in = min((row[-1] for row in survey if row[-1] is not None), default=None)
+        self._arrange(lanes)
+
+    def assume_refilled(self) -> None:
+        """Try the lanes that ran dry again, from their cursors. This stands in for a survey while surveys are slow."""
+        known = {lane.name: lane for tiers in self._queues.values() for lane in _lanes_in(tiers)}
+        for lane in self._drained.values():
+            lane.jobs = math.inf
+        self._arrange(list((self._drained | known).values()))
+
+    def plan(self, room: Room) -> Plan:
+        plan = self._plan(room, room.jobs)
+        if plan.needs_slots and room.jobs > room.slots:
+            return self._plan(room, room.slots)  # claiming others ahead would keep the slots from ever being free
+        return plan
+
+    def advance(self, plan: Plan, rows: list[Row], *, cut_short: bool) -> None:
+        """Move the cursors past a claim, and send those who were served to the back."""
+        counts = Counter([row[0] for row in rows])
+        last = {row[0]: row for row in rows}
+        merges: Counter[int] = Counter()
+        for number, count in counts.items():
+            merges[plan.picks[number - 1]["merge"]] += count
+        for number, (lane, pick) in enumerate(zip(plan.lanes, plan.picks, strict=True), 1):
+            if count := counts[number]:
+                lane.id, lane.due = last[number][1], last[number][4]
+                lane.jobs -= count
+                self._send_back(lane)
+            ran_dry = count < pick["depth"] and merges[pick["merge"]] < pick["share"] and not cut_short
+            if ran_dry or lane.jobs <= 0:
+                self._drop(lane)
+
+    def _arrange(self, lanes: list[Lane]) -> None:
+        lanes.sort(key=lambda lane: lane.due)
+        before = self._turns
+        turns: dict[tuple[str, str | None], int] = {}
+        for lane in lanes:  # throttled ones too: they keep their place
+            for key in (lane.queue, None), (lane.queue, lane.tenant):
+                if key not in turns:
+                    turns[key] = before[key] if key in before else next(self._clock)
+        self._turns = turns
+        self._queues = {}
+        lanes.sort(key=lambda lane: (turns[lane.queue, None], -lane.priority, turns[lane.queue, lane.tenant]))
+        for lane in lanes:
+            if lane.jobs > 0:
+                tier = self._queues.setdefault(lane.queue, {}).setdefault(lane.priority, {})
+                tier.setdefault(lane.tenant, []).append(lane)
+
+    def _plan(self, room: Room, wanted: int) -> Plan:
+        planner = _Planner(room.isolated)
+        open_queues = (queue for queue in self._queues if room.queues.get(queue, 1) > 0)
+        queues = list(itertools.islice(open_queues, max(wanted, 0)))
+        for served, queue in enumerate(queues):
+            share = min(_fair_share(wanted, len(queues) - served), room.queues.get(queue, wanted))
+            wanted -= planner.take_from_queue(self._queues[queue].values(), share)
+        return planner.plan
+
+    def _send_back(self, lane: Lane) -> None:
+        self._turns[lane.queue, None] = self._turns[lane.queue, lane.tenant] = next(self._clock)
+        tiers = self._queues[lane.queue] = self._queues.pop(lane.queue)
+        tiers[lane.priority][lane.tenant] = tiers[lane.priority].pop(lane.tenant)
+
+    def _drop(self, lane: Lane) -> None:
+        tiers = self._queues[lane.queue]
+        tier = tiers[lane.priority]
+        tier[lane.tenant].remove(lane)
+        if not tier[lane.tenant]:
+            del tier[lane.tenant]
+        if not tier:
+            del tiers[lane.priority]
+        if not tiers:
+            del self._queues[lane.queue]
+        self._drained.pop(lane.name, None)
+        self._drained[lane.name] = lane
+        if len(self._drained) > _REMEMBERED:
+            del self._drained[next(iter(self._drained))]
+
+
+class _Planner:
+    """Shares out one claim. Each method gives how much of its share it used."""
+
+    def __init__(self, idle_runners: int) -> None:
+        self.plan = Plan()
+        self._idle_runners = idle_runners
+
+    def take_from_queue(self, tiers: Iterable[Tier], share: int) -> int:
+        left = share
+        for rank, tier in enumerate(tiers):
+            tenants = list(itertools.islice(tier.values(), left))
+            exhausted = len(tenants) == len(tier)
+            for served, lanes in enumerate(tenants):
+                available = sum([lane.jobs for lane in lanes])
+                taken = self._take_from_tenant(
+                    lanes, int(min(available, _fair_share(left, len(tenants) - served))), rank
+                )
+                left -= taken
+                exhausted = exhausted and taken == available
+            if not (left and exhausted):
+                break
+        return share - left
+
+    def _take_from_tenant(self, lanes: list[Lane], share: int, rank: int) -> int:
+        oldest = sorted(lanes, key=lambda lane: lane.due)[: share + _EXACT_DEPTH] if len(lanes) > 1 else lanes
+        if not any(lane.needs_slot for lane in oldest):
+            merge, depth = len(self.plan.picks), min(share, max(_EXACT_DEPTH, 4 * share // len(oldest)))
+            for lane in oldest:
+                self._pick(lane, depth, rank, merge, share)
+            return share
+
+        left = share
+        oldest = oldest[:share]
+        for served, lane in enumerate(oldest):  # each of these has bounds of its own, so they cannot be merged
+            depth = int(min(lane.jobs, _fair_share(left, len(oldest) - served)))
+            left -= depth
+            self.plan.needs_slots |= lane.needs_slot
+            if lane.isolated:
+                self.plan.runners_wanted += max(0, depth - self._idle_runners)
+                depth = min(depth, self._idle_runners)
+                self._idle_runners -= depth
+            self._pick(lane, depth, rank, len(self.plan.picks), depth)
+        return share - left
+
+    def _pick(self, lane: Lane, depth: int, rank: int, merge: int, share: int) -> None:
+        if depth:
+            self.plan.lanes.append(lane)
+            self.plan.picks.append(
+                {
+                    "lane": lane.name,
+                    "due": lane.due,
+                    "id": lane.id,
+                    "depth": depth,
+                    "queue": lane.queue,
+                    "tier": rank,
+                    "merge": merge,
+                    "share": share,
+                    "limited": lane.limited,
+                }
+            )
+
+
+def _fair_share(amount: int, takers: int) -> int:
+    return -(-amount // takers)
+
+
+def _lanes_in(tiers: dict[int, Tier]) -> Iterable[Lane]:
+    return (lane for tier in tiers.values() for lanes in tier.values() for lane in lanes)

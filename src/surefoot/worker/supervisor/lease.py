@@ -1,0 +1,77 @@
+"""The worker's lease. One lease covers all its runs, so renewing costs the same for one job as for thousands."""
+
+import logging
+import os
+import secrets
+import socket
+from collections.abc import Callable
+from time import monotonic
+
+from surefoot.db import runs
+from surefoot.errors import DatabaseUnavailable
+from surefoot.manifest import TaskSpec
+from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor.connections import WatchedPool
+from surefoot.worker.supervisor.loops import Bell
+
+log = logging.getLogger("surefoot")
+
+
+class Lease:
+    def __init__(
+        self,
+        settings: Settings,
+        tasks: list[TaskSpec],
+        pool: WatchedPool,
+        on_cancelled: Callable[[list[str]], None],
+        on_lost: Callable[[], None],
+    ) -> None:
+        self.bell = Bell()  # ring it to learn of cancellations now
+        self._settings = settings
+        self._tasks = tasks
+        self._pool = pool
+        self._on_cancelled = on_cancelled
+        self._on_lost = on_lost
+        self._beat = min(settings.lease / 5, 1)  # `is_steady` in SQL counts on this
+        # A connection of its own, so that a renewal never waits for other work.
+        self._own = WatchedPool(pool.conninfo, size=1, patience=min(max(settings.lease / 3, 1), 5))
+        self._take_new_identity()
+
+    def _take_new_identity(self) -> None:
+        self.worker_id = secrets.randbits(63)
+        self.registered = False
+        self._pool.name_after(self.worker_id)
+
+    async def register(self) -> None:
+        settings = self._settings
+        await runs.register(
+            self._own,
+            self.worker_id,
+            settings.lease,
+            socket.gethostname(),
+            os.getpid(),
+            [*settings.queues],
+            self._tasks,
+        )
+        self.registered = True
+
+    async def renew(self) -> None:
+        started = monotonic()
+        try:
+            if not self.registered:
+                await self.register()
+            cancelled = await runs.renew(self._own, self.worker_id)
+        except DatabaseUnavailable:
+            self._pool.sever()  # the other connections took the same way
+            raise
+        if cancelled is None:
+            log.error("this worker's lease ran out and its jobs were taken over: stopping them")
+            self._take_new_identity()
+            self._on_lost()
+            return
+        if cancelled:
+            self._on_cancelled(cancelled)
+        await self.bell.wait(max(0, started + self._beat - monotonic()))
+
+    def close(self) -> None:
+        self._own.sever()

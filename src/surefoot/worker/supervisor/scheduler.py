@@ -1,0 +1,41 @@
+"""Firing a schedule of this worker's own code, by the database's clock."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from datetime import datetime
+
+from surefoot.cron import next_tick
+from surefoot.db import runs
+from surefoot.db.jobs import Batches
+from surefoot.db.session import Session
+from surefoot.manifest import ScheduleSpec
+
+log = logging.getLogger("surefoot")
+
+_LONGEST_SLEEP = 30.0  # this host's clock may run differently, or stand still
+
+
+class Scheduler:
+    def __init__(self, session: Session, spec: ScheduleSpec, since: datetime, on_fired: Callable[[], None]) -> None:
+        self._session = session
+        self._spec = spec
+        self._job = Batches.of([(spec["options"], spec["payload"])])
+        self._since = since
+        self._on_fired = on_fired
+
+    async def fire(self) -> float:
+        """Fire if a tick is due, and give the seconds until the next."""
+        job_id, covered, now = await runs.fire(self._session, self._spec["name"], self._next(), self._job)
+        self._since = max(self._since, covered or self._since)
+        if job_id:
+            fields = {"job_id": job_id, "kind": self._spec["kind"], "schedule": self._spec["name"]}
+            log.info("job %(job_id)s enqueued kind=%(kind)s schedule=%(schedule)s", fields)
+            self._on_fired()
+        return (self._next() - now).total_seconds()
+
+    async def tick(self) -> None:
+        await asyncio.sleep(min(max(await self.fire(), 0.001), _LONGEST_SLEEP))
+
+    def _next(self) -> datetime:
+        return next_tick(self._spec["expression"], self._spec["tz"], self._since)

@@ -1,0 +1,102 @@
+"""Keeping the right runners alive: the shared ones always, isolated ones while there is call for them."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+from surefoot.errors import ConfigurationError
+from surefoot.worker import protocol
+from surefoot.worker.protocol import Report
+from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor.crew import Crew, Runner
+from surefoot.worker.supervisor.pace import MOST_AHEAD
+
+log = logging.getLogger("surefoot")
+
+_IDLE_LIFE = 10.0
+_TIME_TO_EXIT = 5.0  # for the app's lifespan to end
+_PAUSE_AFTER_BAD_START = 1.0
+
+
+class Staffing:
+    # The dispatcher and the supervisor put their own here, once the first runner has described the app.
+    on_reports: Callable[[Runner, list[Report]], None]
+    on_death: Callable[[Runner, str], None] = staticmethod(lambda runner, how: None)
+    on_change: Callable[[], None] = staticmethod(lambda: None)
+    on_other_code: Callable[[], None] = staticmethod(lambda: None)
+
+    def __init__(self, settings: Settings) -> None:
+        self.manifest: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
+        self.hiring = True
+        self._settings = settings
+        self._crew = Crew(settings, self._welcome, lambda *reports: self.on_reports(*reports), self._part_with)
+        self.runners = self._crew.runners.values()
+        self._not_before = 0.0
+
+    def shared(self) -> list[Runner]:
+        return [runner for runner in self.runners if runner.available and not runner.isolated]
+
+    def idle_isolated(self) -> list[Runner]:
+        return [runner for runner in self.runners if runner.isolated and runner.available and not runner.seated]
+
+    def want_isolated(self, count: int) -> None:
+        """Have this many isolated runners on their way."""
+        starting = sum(runner.isolated and not runner.ready for runner in self.runners)
+        for _ in range(count - starting if self._may_hire() else 0):
+            self._crew.start(seats=1, isolated=True)
+
+    def review(self) -> None:
+        shared = sum(not runner.isolated and runner.exit_at is None for runner in self.runners)
+        for _ in range(self._settings.processes - shared if self._may_hire() else 0):
+            self._crew.start(seats=self._settings.concurrency + MOST_AHEAD, isolated=False)
+        now = monotonic()
+        for runner in self.idle_isolated():
+            if now - runner.idle_since > _IDLE_LIFE:
+                self.dismiss(runner)
+        for runner in self.runners:
+            if runner.exit_at is not None and now >= runner.exit_at:
+                runner.kill()
+
+    def dismiss(self, runner: Runner) -> None:
+        """Let an idle runner leave its lifespan and exit."""
+        if runner.exit_at is None:
+            runner.exit_at = monotonic() + (_TIME_TO_EXIT if runner.ready else 0)
+            runner.send(protocol.EXIT)
+
+    def close(self) -> None:
+        self.hiring = False
+        self._crew.close()
+
+    def _may_hire(self) -> bool:
+        return self.hiring and monotonic() >= self._not_before
+
+    def _welcome(self, runner: Runner, manifest: dict[str, Any]) -> None:
+        if not self.manifest.done():
+            self.manifest.set_result(manifest)
+        elif self.manifest.exception() or _policies(manifest) != _policies(self.manifest.result()):
+            # The database holds the first runner's guarantees for this worker's claims.
+            self.dismiss(runner)
+            self.on_other_code()
+        self.on_change()
+
+    def _part_with(self, runner: Runner, how: str) -> None:
+        if not runner.ready and runner.exit_at is None:
+            fault = runner.fault or f"a runner {how} while importing {self._settings.app_path}"
+            self._not_before = monotonic() + _PAUSE_AFTER_BAD_START
+            if self.manifest.done():
+                log.error("a runner could not start: %s", fault)
+            else:
+                self.manifest.set_exception(ConfigurationError(fault))
+        elif runner.fault:
+            log.error("%s", runner.fault)
+        elif runner.exit_at is None:
+            log.error("runner %s %s", runner.pid, how)
+        self.on_death(runner, how)
+        self.review()
+        self.on_change()
+
+
+def _policies(manifest: dict[str, Any]) -> dict[str, Any]:
+    return {task["kind"]: task | {"arguments": None} for task in manifest["tasks"]}

@@ -1,0 +1,50 @@
+"""Duties that every worker does for all: they are safe to run from any number at once."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from surefoot.db import runs
+from surefoot.db.session import Session
+from surefoot.worker.supervisor.lease import Lease
+from surefoot.worker.supervisor.loops import Poll
+
+log = logging.getLogger("surefoot")
+
+_RESCUE_EVERY = 0.5
+
+
+class Upkeep:
+    def __init__(self, session: Session, lease: Lease, on_jobs: Callable[[], None]) -> None:
+        self.poll = Poll()  # its bell says that something may be due
+        self._session = session
+        self._lease = lease
+        self._on_jobs = on_jobs
+
+    async def advance(self) -> None:
+        """Move on the jobs whose time, lock or signal has come."""
+        self.poll.bell.clear()
+        acted, next_in = await runs.advance(self._session)
+        if acted:
+            self._on_jobs()
+            self.poll.reset()
+        if next_in is None or next_in > 0:
+            await self.poll.wait(next_in)
+        elif not acted:  # another worker is at it
+            await self.poll.wait()
+
+    async def rescue(self) -> None:
+        """Take over from workers that have died."""
+        await asyncio.sleep(_RESCUE_EVERY)
+        for job in await runs.rescue(self._session, self._lease.worker_id):
+            log.log(
+                logging.WARNING if job.state == "queued" else logging.ERROR,
+                "job %(job_id)s lost its worker outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d",
+                {
+                    "job_id": job.id,
+                    "outcome": "retry" if job.state == "queued" else job.state,
+                    "kind": job.kind,
+                    "attempt": job.attempt,
+                },
+            )
+            self._on_jobs()
