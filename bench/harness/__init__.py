@@ -1,0 +1,1 @@
+"""The driver: it starts the adapters, watches them from outside and keeps the results."""
