@@ -1,0 +1,26 @@
+"""The commands for development: `dev` and `demo`. What they need is imported only when they run."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from surefoot.cli.serving import APP_HELP
+
+
+def dev(app_path: Annotated[str, typer.Argument(metavar="APP", help=APP_HELP)]) -> None:
+    """Run a database and a worker that reloads when code changes."""
+    from surefoot.dev.develop import develop
+
+    develop(app_path)
+
+
+def demo(
+    directory: Annotated[
+        Path | None, typer.Argument(metavar="[DIR]", help="The files to work on. Default: Python's standard library.")
+    ] = None,
+) -> None:
+    """Kill a worker in the middle of real work, and see what each guarantee does."""
+    from surefoot.dev.demo import run_demo
+
+    raise typer.Exit(run_demo(directory))
