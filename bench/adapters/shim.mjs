@@ -6,6 +6,7 @@ import { PACKAGES, URL, hear, microseconds, say } from "./protocol.mjs";
 
 const JOBS_PER_CALL = 1_000;
 const BYTES_PER_CALL = 8_000_000;
+const WARM_UP_JOBS = 20;
 const now = () => microseconds() / 1e6;
 
 async function waitForGo() {
@@ -47,11 +48,14 @@ class Producer {
 }
 
 async function produce(peer, mode, padding, n, seconds) {
-  const [one, many] = await peer.producer(URL);
+  const producer = new Producer(...(await peer.producer(URL)), padding);
+  // Some peers connect and prepare statements at first use.
+  if (mode === "bulk" || mode === "single") await producer[mode](Math.min(n, WARM_UP_JOBS), Infinity);
   await waitForGo();
-  const producer = new Producer(one, many, padding);
+  const untimed = producer.count;
+  producer.start = now();
   await producer[mode](n, seconds);
-  say({ result: { n: producer.count, start: producer.start, end: now() } });
+  say({ result: { n: producer.count, untimed, start: producer.start, end: now() } });
 }
 
 const [module, command, ...numbers] = process.argv.slice(2);

@@ -5,6 +5,7 @@ import importlib
 import importlib.metadata
 import importlib.util
 import json
+import math
 import os
 import platform
 import sys
@@ -15,6 +16,7 @@ from protocol import URL, hear, microseconds, say
 
 JOBS_PER_CALL = 1_000
 BYTES_PER_CALL = 8_000_000
+WARM_UP_JOBS = 20
 
 
 def wait_for_go():
@@ -55,11 +57,14 @@ class Producer:
 
 
 async def produce(peer, mode, padding, n, seconds):
-    one, many = await peer.producer(URL)
+    producer = Producer(*await peer.producer(URL), padding)
+    enqueue = getattr(producer, mode)
+    if mode in ("bulk", "single"):  # some peers connect and prepare statements at first use
+        await enqueue(min(n, WARM_UP_JOBS), math.inf)
     wait_for_go()
-    producer = Producer(one, many, padding)
-    await getattr(producer, mode)(n, seconds)
-    say(result={"n": producer.count, "start": producer.start, "end": time.monotonic()})
+    untimed, producer.start = producer.count, time.monotonic()
+    await enqueue(n, seconds)
+    say(result={"n": producer.count, "untimed": untimed, "start": producer.start, "end": time.monotonic()})
 
 
 async def obey(peer, command, numbers):

@@ -12,7 +12,7 @@ def enqueue(peer, options, mode, producers=1):
             for child in children:
                 child.go()
             results = [child.expect("result") for child in children]
-        n = sum(result["n"] for result in results)
-        trial.require_stored(n)
+        trial.require_stored(sum(result["n"] for result in results))
+    n = sum(result["n"] - result["untimed"] for result in results)
     seconds = max(result["end"] for result in results) - min(result["start"] for result in results)
     return {"jobs_s": round(n / seconds), "n": n}
