@@ -1,7 +1,7 @@
 """What producers and operators ask of the database."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
@@ -60,6 +60,15 @@ class Step(NamedTuple):
     children: dict[str, int] | None
 
 
+class Surroundings(NamedTuple):
+    now: datetime
+    cancelling: bool
+    ahead: str | None  # the job that holds its lock, or is first in line for it
+    limits: list[str]
+    worker: str | None
+    worker_is_silent: bool | None
+
+
 class QueueStats(NamedTuple):
     queue: str
     paused: bool
@@ -92,11 +101,12 @@ async def enqueue(session: Session, batches: Batches) -> list[str]:
     return ids.split(",")  # type: ignore[no-any-return]
 
 
-async def get(session: Session, ids: Sequence[str]) -> list[JobInfo]:
+async def get(session: Session, ids: Sequence[str], load: Callable[[str | None], Any] = load_json) -> list[JobInfo]:
+    """`load` reads the JSON text of each payload and result."""
     infos = []
     for row in await session.fetch(f"select {_COLUMNS} from surefoot.get_jobs($1::uuid[])", array(ids)):
         columns = {f.name: value for f, value in zip(fields(JobInfo), row, strict=True)}
-        columns |= {name: load_json(columns[name]) for name in _JSON_COLUMNS}
+        columns |= {name: (load_json if name == "progress" else load)(columns[name]) for name in _JSON_COLUMNS}
         columns["state"] = State(columns["state"])
         infos.append(JobInfo(**columns))
     return infos
@@ -107,8 +117,8 @@ async def belongs_to(session: Session, job_id: str, tenant: str | None) -> bool:
     return bool(await session.fetch(sql, job_id, tenant))
 
 
-async def find(session: Session, where: Mapping[str, str], before: str | None, count: int) -> list[str]:
-    """Ids, newest first. `where` may have `state`, `kind`, `queue`, `tenant`, `code` and `parent_id`."""
+async def find(session: Session, where: Mapping[str, Any], before: str | None, count: int) -> list[str]:
+    """Ids, newest first. `where` may have `ids`, `states`, `kind`, `queue`, `tenant`, `code` and `parent_id`."""
     sql = "select surefoot.find_jobs($1::jsonb, $2::uuid, $3::integer)::text[]"
     [(ids,)] = await session.fetch(sql, _to_json(where), before, count)
     return ids  # type: ignore[no-any-return]
@@ -172,6 +182,16 @@ async def with_news(session: Session, readers: list[tuple[str, int]]) -> dict[tu
 
 async def steps(session: Session, job_id: str) -> list[Step]:
     return [Step(*row) for row in await session.fetch("select * from surefoot.timeline_steps($1::uuid)", job_id)]
+
+
+async def surroundings(session: Session, job_id: str) -> Surroundings:
+    [row] = await session.fetch("select * from surefoot.surroundings($1::uuid)", job_id)
+    return Surroundings(*row)
+
+
+async def task_queues(session: Session) -> dict[str, str]:
+    """The queue of each published kind."""
+    return dict(await session.fetch("select * from surefoot.list_tasks()"))
 
 
 async def stats(session: Session) -> list[QueueStats]:

@@ -6,34 +6,81 @@ begin
   return query select j.* from unnest(ids) u (id), lateral (select * from jobs where id = u.id offset 0) j;
 end $$;
 
--- Ids of matching jobs, newest first. Starts from the smallest table that can hold jobs of the wanted state.
-create or replace function find_jobs(filter jsonb, before uuid, count integer) returns uuid[]
-language plpgsql stable as $$
-declare
-  source text := case filter ->> 'state'
+-- A query for the ids of all jobs in these states.
+create or replace function ids_in(states text[]) returns text
+language sql immutable
+return (
+  select string_agg(case state
     when 'queued' then 'select id from blocked union all select id from scheduled union all select id from ready'
     when 'running' then 'select id from running'
     when 'waiting' then 'select id from waiting'
-    else case when filter ? 'state' then format('select id from outcome where state = %L', filter ->> 'state')
-              else 'select id from job' end
-  end;
+    else format('select id from outcome where state = %s', quote_literal(state))
+  end, ' union all ')
+  from (select distinct unnest(states)) s (state));
+
+-- Ids of matching jobs, newest first. Starts from the fewest rows that must hold all of them.
+create or replace function find_jobs(filter jsonb, before uuid, count integer) returns uuid[]
+language plpgsql stable as $$
+declare
+  states text[] := array(select jsonb_array_elements_text(filter -> 'states'));
+  conditions text := concat_ws(' and ',
+    case when filter ? 'kind' then format('j.kind = %L', filter ->> 'kind') end,
+    case when filter ? 'tenant' then format('j.tenant = %L', filter ->> 'tenant') end,
+    case when filter ? 'parent_id' then format('j.parent_id is not distinct from %L', filter ->> 'parent_id') end,
+    case when filter ? 'queue' then format(
+      $q$coalesce(j.queue, (select jsonb_object_agg(kind, queue) from task) ->> j.kind, 'default') = %L$q$,
+      filter ->> 'queue') end,
+    case when filter ? 'code' then format(
+      $q$j.error_code = %L and (select state from outcome where id = j.id) is distinct from 'succeeded'$q$,
+      filter ->> 'code') end);
+  source text;
   ids uuid[];
 begin
-  execute format($query$
-    select array(
-      select s.id from (select id from (%s) s where id < $2 order by id desc offset 0) s
-      cross join lateral (select * from job where id = s.id offset 0) j
-      where (not $1 ? 'kind' or j.kind = $1 ->> 'kind')
-        and (not $1 ? 'tenant' or j.tenant = $1 ->> 'tenant')
-        and (not $1 ? 'parent_id' or j.parent_id = ($1 ->> 'parent_id')::uuid)
-        and (not $1 ? 'queue'
-             or coalesce(j.queue, (select queue from task where kind = j.kind), 'default') = $1 ->> 'queue')
-        and (not $1 ? 'code' or j.error_code = $1 ->> 'code'
-                                and (select state from outcome where id = j.id) is distinct from 'succeeded')
-      limit $3)
-    $query$, source)
-  into ids using filter, coalesce(before, 'ffffffff-ffff-ffff-ffff-ffffffffffff'), count;
+  if filter ? 'ids' then
+    source := $q$select jsonb_array_elements_text($1 -> 'ids')::uuid$q$;
+  elsif filter ->> 'parent_id' is not null then
+    source := format('select distinct id from child where parent_id = %L', filter ->> 'parent_id');
+  elsif conditions = '' or not 'succeeded' = any(states) then  -- most jobs succeed, so that state narrows nothing
+    source := ids_in(states);
+    states := '{}';
+  end if;
+  if states <> '{}' then
+    conditions := concat_ws(' and ', nullif(conditions, ''), '(select state from jobs where id = j.id) = any($4)');
+  end if;
+
+  execute case
+    when source is null then format(
+      'select array(select id from job j where id < $2 and %s order by id desc limit $3)',
+      coalesce(nullif(conditions, ''), 'true'))
+    when conditions = '' then format(
+      'select array(select id from (%s) s (id) where id < $2 order by id desc limit $3)', source)
+    else format(
+      'select array(select id from (select id from (%s) s (id) where id < $2 order by id desc offset 0) s '
+      'where (select true from job j where j.id = s.id and %s) limit $3)', source, conditions)
+  end into ids using filter, coalesce(before, 'ffffffff-ffff-ffff-ffff-ffffffffffff'), count, states;
   return ids;
+end $$;
+
+-- What explains a job's state beyond its own row.
+create or replace function surroundings(
+  of_job uuid, out now timestamptz, out cancelling boolean, out ahead text, out limits text[], out worker text,
+  out worker_is_silent boolean)
+language plpgsql stable as $$
+begin
+  now := clock_timestamp();
+  cancelling := exists (select from cancellation where id = of_job);
+  ahead := (select coalesce((select job_id from holder where lock = b.lock),
+                            (select id from blocked where lock = b.lock order by run_at, id limit 1))
+            from blocked b where b.id = of_job);
+  limits := array(select name from task_limit where kind = (select kind from job where id = of_job) order by name);
+  select format('%s (pid %s)', w.host, w.pid), w.lost or w.renewed_at + w.lease < now into worker, worker_is_silent
+  from worker w where w.id = (select worker_id from running where id = of_job);
+end $$;
+
+create or replace function list_tasks() returns table (kind text, queue text)
+language plpgsql stable as $$
+begin
+  return query select t.kind, t.queue from task t;
 end $$;
 
 -- For each id: whether the job exists and, once it has ended, how.
