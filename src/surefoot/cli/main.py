@@ -1,26 +1,68 @@
 """The commands, and what happens around each: `.env` before, and one clear message for an error."""
 
+import io
 import sys
+from typing import Annotated
 
+import psycopg
 import typer
 from dotenv import load_dotenv
 
-from surefoot.cli import serving
-from surefoot.errors import SurefootError
+from surefoot.cli import developing, listing, producing, queues, serving, showing, steering, watching
+from surefoot.cli.terminal import complain, say
+from surefoot.errors import ConfigurationError, SurefootError
 
-cli = typer.Typer(
-    help="Durable background jobs on PostgreSQL.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-)
-for command in serving.migrate, serving.worker:
+cli = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (
+    developing.demo,
+    developing.dev,
+    serving.migrate,
+    serving.worker,
+    producing.enqueue,
+    listing.jobs,
+    showing.show,
+    watching.watch,
+    producing.signal,
+    steering.retry,
+    steering.cancel,
+    steering.resolve,
+    steering.delete,
+    queues.stats,
+    queues.schedules,
+    queues.pause,
+    queues.resume,
+):
     cli.command()(command)
 
 
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        say(f"surefoot {version('surefoot')}")
+        raise typer.Exit
+
+
+@cli.callback(help="Durable background jobs on PostgreSQL.")
+def _prepare(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    try:
+        load_dotenv(".env", encoding="utf-8-sig")
+    except ValueError:
+        raise ConfigurationError(".env is not UTF-8 text: save it as UTF-8") from None
+
+
 def main() -> None:
-    load_dotenv(".env")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # not every locale can spell every job
     try:
         cli(prog_name="surefoot")
-    except SurefootError as error:
-        sys.exit(f"error: {error}")
+    except (SurefootError, OSError) as error:
+        complain(error)
+        sys.exit(1)
+    except psycopg.Error as error:
+        complain(f"the database refused this: {error.diag.message_primary or error}")
+        sys.exit(1)

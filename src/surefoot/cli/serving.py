@@ -25,7 +25,7 @@ class LogLevel(StrEnum):
     CRITICAL = "critical"
 
 
-def migrate(app_path: Annotated[str | None, typer.Argument(metavar="[APP]", help=APP_HELP)] = None) -> None:
+def migrate(app_path: Annotated[str | None, typer.Argument(metavar="APP", help=APP_HELP)] = None) -> None:
     """Create or upgrade the schema. With APP, also publish its tasks and schedules."""
     app = load_app(app_path) if app_path else App()
     tasks = task_specs(app)

@@ -1,0 +1,57 @@
+"""Choosing jobs by filter, for listing them or acting on them."""
+
+import math
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from surefoot import checks
+from surefoot.app import App
+from surefoot.cli.inputs import read_choice
+from surefoot.db import jobs
+from surefoot.db.session import Session, blocking
+from surefoot.states import State
+
+Filter = dict[str, Any]  # as `jobs.find` takes it
+
+ByState = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only jobs in this state. Repeatable.")]
+ByKind = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs of this kind.")]
+ByQueue = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs in this queue.")]
+ByTenant = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's jobs.")]
+ByCode = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs with this error code.")]
+ByParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this job's children.")]
+
+_IDS_PER_QUERY = 100_000  # each query sorts all jobs that are ready, so few and large ones are best
+
+
+def read_filter(
+    states: list[str] | None,
+    kind: str | None,
+    queue: str | None,
+    tenant: str | None,
+    code: str | None,
+    parent: str | None,
+) -> Filter:
+    texts = {"kind": kind, "queue": queue, "tenant": tenant, "code": code}
+    where: Filter = {name: checks.label(f"--{name}", text) for name, text in texts.items() if text is not None}
+    if states:
+        names = [state.value for state in State]
+        where["states"] = [read_choice("a state", state, names) for given in states for state in given.split(",")]
+    if parent is not None:
+        where["parent_id"] = str(App().get(parent).id)
+    return where
+
+
+def matching(
+    session: Session, where: Filter, batch: int, before: str | None = None, limit: float = math.inf
+) -> Iterator[list[str]]:
+    """The ids of matching jobs, newest first, `batch` at a time."""
+    while limit > 0:
+        wanted = int(min(limit, _IDS_PER_QUERY))
+        ids = blocking(jobs.find(session, where, before, wanted))
+        for start in range(0, len(ids), batch):
+            yield ids[start : start + batch]
+        if len(ids) < wanted:
+            return
+        before, limit = ids[-1], limit - wanted

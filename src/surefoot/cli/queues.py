@@ -1,0 +1,102 @@
+"""The commands about the whole system: `stats`, `schedules`, `pause` and `resume`."""
+
+import shlex
+from datetime import timedelta
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import typer
+
+from surefoot import checks
+from surefoot.app import App
+from surefoot.cli.inputs import AsJson
+from surefoot.cli.terminal import Table, clipped, columns, duration, instant, paint, plain, remark, say, to_json
+from surefoot.cron import next_tick
+from surefoot.db import jobs, runs
+from surefoot.db.session import blocking
+from surefoot.states import State
+
+Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
+
+_LATE = timedelta(seconds=5)  # a running worker fires a tick well within this
+
+
+def stats(as_json: AsJson = False) -> None:
+    """Count each queue's jobs, and list the workers."""
+    session = App().client.database.blocking
+    queues, workers = blocking(jobs.stats(session)), blocking(jobs.workers(session))
+    if as_json:
+        filled = [queue._replace(counts={state: queue.counts.get(state, 0) for state in State}) for queue in queues]
+        say(to_json({"queues": list(map(columns, filled)), "workers": list(map(columns, workers))}))
+        return
+    queue_table = Table("queue", *State, "oldest due", "", numeric=range(1, len(State) + 2))
+    worker_table = Table("worker", "host", "pid", "started", "last seen", "queues")
+    say(*(queue_table.lines(map(_queue_row, queues)) if queues else ["There are no jobs."]), "")
+    say(*(worker_table.lines(map(_worker_row, workers)) if workers else ["No worker is running."]))
+
+
+def _queue_row(queue: jobs.QueueStats) -> list[str]:
+    return [
+        clipped(queue.queue),
+        *(paint(f"{queue.counts[state]:,}", state) if state in queue.counts else "0" for state in State),
+        "-" if queue.oldest_due is None else duration(queue.oldest_due),
+        paint("paused", bold=True) if queue.paused else "",
+    ]
+
+
+def _worker_row(worker: jobs.WorkerInfo) -> list[str]:
+    queues = "(all)" if worker.queues is None else plain(", ".join(worker.queues))
+    seen = f"{duration(worker.silent_for)} ago"
+    return [worker.id, clipped(worker.host), str(worker.pid), instant(worker.started_at), seen, queues]
+
+
+def schedules(as_json: AsJson = False) -> None:
+    """List the schedules, each with its next time."""
+    listed = blocking(runs.schedules(App().client.database.blocking))
+    if as_json:
+        say(to_json(list(map(_schedule_fields, listed))))
+    elif listed:
+        say(*Table("name", "kind", "cron", "zone", "last", "next", "in").lines(map(_schedule_row, listed)))
+    else:
+        remark("There are no schedules. `surefoot migrate APP` or a worker publishes those of `app.cron`.")
+
+
+def _schedule_fields(schedule: runs.ScheduleInfo) -> dict[str, Any]:
+    return {
+        **{name: getattr(schedule, name) for name in ("name", "kind", "expression", "tz", "fired_at")},
+        "next_at": next_tick(schedule.expression, schedule.tz, schedule.now),
+        "overdue": next_tick(schedule.expression, schedule.tz, schedule.since) < schedule.now - _LATE,
+    }
+
+
+def _schedule_row(schedule: runs.ScheduleInfo) -> list[str]:
+    fields, zone = _schedule_fields(schedule), ZoneInfo(schedule.tz)
+    times = schedule.fired_at, fields["next_at"]
+    return [
+        *map(clipped, (schedule.name, schedule.kind, schedule.expression, schedule.tz)),
+        *(time.astimezone(zone).isoformat(timespec="seconds") if time else "never" for time in times),
+        duration((fields["next_at"] - schedule.now).total_seconds()),
+        paint("overdue: no worker fires it", State.FAILED) if fields["overdue"] else "",
+    ]
+
+
+def pause(queue: Queue) -> None:
+    """Start no more of a queue's jobs. Running ones finish."""
+    if _set_paused(queue, True):
+        say(plain(f"Paused queue {queue}. Undo this with `surefoot resume {shlex.quote(queue)}`."))
+    else:
+        say(plain(f"Queue {queue} was already paused."))
+
+
+def resume(queue: Queue) -> None:
+    """Start a paused queue's jobs again."""
+    say(plain(f"Resumed queue {queue}." if _set_paused(queue, False) else f"Queue {queue} was not paused."))
+
+
+def _set_paused(queue: str, paused: bool) -> bool:
+    checks.name("the queue", queue)
+    session = App().client.database.blocking
+    known = set(blocking(jobs.task_queues(session)).values())
+    if queue not in known and (hint := checks.suggestion(queue, known)):
+        remark(f"warning: no published task has the queue {queue!r}{hint}")
+    return blocking(jobs.set_paused(session, queue, paused))
