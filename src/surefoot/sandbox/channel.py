@@ -1,0 +1,94 @@
+"""Messages between the caller, the keeper and the template. A child holds no channel, so all of them are trusted."""
+
+import json
+import socket
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Self
+
+_LENGTH = struct.Struct("!I")
+_MOST_DESCRIPTORS = 2
+
+
+class Plan(NamedTuple):
+    """What a server is to import, and what it may read."""
+
+    module: str
+    file: str
+    is_main: bool
+    reads: Sequence[str]
+    packages: Sequence[str]
+    allow_missing: Sequence[str]
+    temporary: str
+
+
+class Order(NamedTuple):
+    """One call."""
+
+    function: str
+    folder: str
+    timeout: float
+    memory: int
+    max_result: int
+
+
+class Verdict(NamedTuple):
+    """How a child ended: the limit that it passed, if any, its exit code, and the last that it printed."""
+
+    passed: str | None
+    exit_code: int
+    output: str
+
+
+class Channel:
+    """JSON values and descriptors over a Unix socket. A peer that has gone is a `ConnectionError`."""
+
+    def __init__(self, end: socket.socket | int) -> None:
+        self._socket = socket.socket(fileno=end) if isinstance(end, int) else end
+        self._socket.setblocking(True)  # whatever the application's default timeout is
+
+    @classmethod
+    def pair(cls) -> tuple[Self, Self]:
+        near, far = socket.socketpair()
+        return cls(near), cls(far)
+
+    def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
+        body = json.dumps(message).encode()
+        data = _LENGTH.pack(len(body)) + body
+        sent = socket.send_fds(self._socket, [data], descriptors) if descriptors else 0
+        if sent < len(data):
+            self._socket.sendall(data[sent:])
+
+    def receive(self) -> Any:
+        return self.receive_with_descriptors()[0]
+
+    def receive_with_descriptors(self) -> tuple[Any, list[int]]:
+        first, descriptors, _, _ = socket.recv_fds(self._socket, _LENGTH.size, _MOST_DESCRIPTORS)
+        [length] = _LENGTH.unpack(self._complete(first, _LENGTH.size))
+        return json.loads(self._complete(b"", length)), descriptors
+
+    def hang_up(self) -> None:
+        """Stop sending. Unlike closing, this reaches the peer even if a forked process holds a copy of our end."""
+        try:
+            self._socket.shutdown(socket.SHUT_WR)
+        except OSError:  # already closed, here or there
+            return
+
+    def fileno(self) -> int:
+        return self._socket.fileno()
+
+    def close(self) -> None:
+        self._socket.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _complete(self, data: bytes, size: int) -> bytes:
+        while len(data) < size:
+            if not (more := self._socket.recv(size - len(data))):
+                raise ConnectionResetError("the other process has gone")
+            data += more
+        return data

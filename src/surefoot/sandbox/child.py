@@ -1,0 +1,40 @@
+"""The process of one call."""
+
+import asyncio
+import inspect
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from surefoot.sandbox import arguments, function, results, workspace
+from surefoot.sandbox.channel import Order
+from surefoot.sandbox.guards import Confinement
+
+
+def main(find: Callable[[str], Callable[..., Any]], order: Order, exchange: int, confinement: Confinement) -> None:
+    """Read the arguments from `exchange`, and leave the outcome in their place."""
+    confinement.narrow(order)
+    function.role = "child"
+    tempfile.tempdir = str(Path(order.folder, workspace.TEMPORARY))
+    os.putenv("TMPDIR", tempfile.tempdir)  # for native libraries
+    os.chdir(tempfile.tempdir)
+    with open(exchange, "r+b") as stream:
+        try:
+            try:
+                args, kwargs = arguments.read(stream)
+            finally:
+                stream.seek(0)
+                stream.truncate()
+            fn = find(order.function)
+            value = fn(*args, **kwargs)
+            if inspect.iscoroutine(value):
+                value = asyncio.run(value)
+            results.write_value(stream, fn, value, order.max_result)
+        except BaseException as error:  # a Rust panic is not an Exception
+            results.write_error(stream, error)
+    with suppress(Exception):
+        sys.stdout.flush()

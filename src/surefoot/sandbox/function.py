@@ -1,0 +1,165 @@
+"""The decorator. The machinery behind it loads at the first call."""
+
+import functools
+import inspect
+import os
+import re
+from collections.abc import Callable, Coroutine, Iterable
+from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+
+from surefoot import checks
+from surefoot.checks import Duration
+from surefoot.errors import ConfigurationError, InvalidInput
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+_UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
+
+
+class Declaration(NamedTuple):
+    fn: Callable[..., Any]
+    timeout: float
+    memory: int
+    max_result: int
+    reads: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"{self.fn.__module__}.{self.fn.__qualname__}"
+
+
+declared: dict[tuple[str, str], Declaration] = {}
+role: Literal["caller", "template", "child"] = "caller"
+
+
+class Sandboxed(Generic[P, R]):
+    """A function each call of which runs in a fresh, confined process."""
+
+    __name__: str
+    __qualname__: str
+
+    def __init__(self, declaration: Declaration) -> None:
+        functools.update_wrapper(self, declaration.fn)
+        self._declaration = declaration
+
+    def __call__(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        from surefoot.sandbox.call import Call
+
+        call = self._declaration.fn if _already_confined() else Call(self._declaration).run
+        result: R = call(*args, **kwargs)
+        return result
+
+    async def acall(self, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        """Call it without blocking the event loop. Cancelling kills the process."""
+        from surefoot.sandbox.call import Call
+
+        call = self._declaration.fn if _already_confined() else Call(self._declaration).arun
+        outcome: Any = call(*args, **kwargs)
+        if inspect.isawaitable(outcome):
+            outcome = await outcome
+        result: R = outcome
+        return result
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(  # type: ignore[overload-overlap]
+        self, fn: Callable[P, Coroutine[Any, Any, R]], /
+    ) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    @overload
+    def __call__(self, fn: Callable[P, R], /) -> Sandboxed[P, R]: ...
+
+
+@overload
+def sandboxed(  # type: ignore[overload-overlap]
+    fn: Callable[P, Coroutine[Any, Any, R]], /
+) -> Callable[P, Coroutine[Any, Any, R]]: ...
+@overload
+def sandboxed(fn: Callable[P, R], /) -> Sandboxed[P, R]: ...
+@overload
+def sandboxed(
+    *,
+    timeout: Duration = 30,
+    memory: int | str = "512MiB",
+    max_result: int | str = "64MiB",
+    reads: Iterable[str | os.PathLike[str]] = (),
+) -> Decorator: ...
+def sandboxed(
+    fn: Callable[..., Any] | None = None,
+    /,
+    *,
+    timeout: Duration = 30,
+    memory: int | str = "512MiB",
+    max_result: int | str = "64MiB",
+    reads: Iterable[str | os.PathLike[str]] = (),
+) -> Any:
+    """Run each call in a fresh process with no secrets, no network and no files but its code and its arguments.
+
+    `reads` names files and folders that every call may read as well, such as fonts.
+    """
+    if isinstance(reads, str | os.PathLike):
+        checks.refuse("reads", "a list of paths", reads)
+    options = (
+        checks.seconds("timeout", timeout, positive=True),
+        _size("memory", memory, least="1MiB"),
+        _size("max_result", max_result, least="1KiB"),
+        tuple(sorted(os.path.abspath(path) for path in reads)),
+    )
+
+    def declare(fn: Callable[..., Any]) -> Callable[..., Any]:
+        _check_importable(fn)
+        declaration = declared[fn.__module__, fn.__qualname__] = Declaration(fn, *options)
+        function: Sandboxed[..., Any] = Sandboxed(declaration)
+        if not inspect.iscoroutinefunction(fn):
+            return function
+
+        @functools.wraps(fn)
+        async def awaited(*args: Any, **kwargs: Any) -> Any:
+            return await function.acall(*args, **kwargs)
+
+        return awaited
+
+    return declare if fn is None else declare(fn)
+
+
+def check_modules() -> None:
+    """Raise `ConfigurationError` unless the module of every function declared so far imports under the guards."""
+    if declared:
+        from surefoot.sandbox.server import try_each
+
+        try_each(list(declared.values()))
+
+
+def _already_confined() -> bool:
+    if role == "template":
+        raise ConfigurationError(
+            'a sandboxed function is called during the import: put the call under `if __name__ == "__main__":`'
+        )
+    return role == "child"
+
+
+def _check_importable(fn: object) -> None:
+    if not inspect.isfunction(fn):
+        checks.refuse("what @sandboxed decorates", "a function (options go by name, as in timeout=30)", fn)
+    if "<" in fn.__qualname__:
+        raise InvalidInput(f"the sandbox imports {fn.__qualname__} by name: define it at the top level of a module")
+    if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
+        raise InvalidInput(f"{fn.__qualname__} is a generator, and a sandboxed call has one result: return a list")
+
+
+def _size(option: str, value: object, *, least: str) -> int:
+    size = _in_bytes(value)
+    if not _in_bytes(least) <= size < 2**50:
+        checks.refuse(option, f'a number of bytes or a size such as "512MiB", and at least {least}', value)
+    return size
+
+
+def _in_bytes(value: object) -> int:
+    """Zero for what is not a size."""
+    if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z]+)", value.lower())):
+        return int(float(match[1]) * _UNITS.get(match[2], 0))
+    return value if type(value) is int else 0
