@@ -1,17 +1,14 @@
 """Find PostgreSQL's programs on this machine, or else install conda-forge's."""
 
-import fcntl
 import glob
-import importlib.util
 import os
 import re
 import shutil
 import subprocess
-import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from surefoot.dev import account
+from surefoot.dev import account, conda
 from surefoot.errors import ConfigurationError
 
 OLDEST_VERSION = 15
@@ -46,7 +43,7 @@ def find_or_install(version: int | None) -> Path:
         found = _version_in(directory)
         if found is not None and found >= OLDEST_VERSION and version in (None, found):
             return directory
-    return _install_once(version or DEFAULT_VERSION)
+    return _install(version or DEFAULT_VERSION)
 
 
 def _system_directories() -> Iterator[Path]:
@@ -73,36 +70,9 @@ def _version_in(directory: Path) -> int | None:
     return int(match[1]) if match else None
 
 
-def _install_once(version: int) -> Path:
-    shared = account.make_shared_directory()
-    prefix = shared / f"postgresql-{version}"
-    with (shared / "install.lock").open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not prefix.exists():
-            _install(version, prefix, lock.fileno())
+def _install(version: int) -> Path:
+    prefix = account.make_shared_directory() / f"postgresql-{version}"
+    conda.install_once(f"PostgreSQL {version}", f"postgresql {version}.*", prefix)
     if _version_in(prefix / "bin") != version:
         raise ConfigurationError(f"the PostgreSQL in {prefix} does not run; remove that directory to install it anew")
     return prefix / "bin"
-
-
-def _install(version: int, prefix: Path, lock: int) -> None:
-    if importlib.util.find_spec("rattler") is None:
-        raise ConfigurationError(
-            f"PostgreSQL {version} is not on this machine; install it, or install surefoot with its `dev` extra, "
-            "which downloads it"
-        )
-    channel = os.environ.get("SUREFOOT_CONDA_CHANNEL") or "conda-forge"
-    print(f"Installing PostgreSQL {version} in {prefix}", file=sys.stderr)
-    # In a process of its own, the download has its own umask and event loop, and leaves no threads here.
-    download = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("download.py"), channel, str(version), prefix],
-        stdout=subprocess.PIPE,
-        text=True,
-        umask=0o022,
-        pass_fds=[lock],
-    )
-    if not prefix.exists():
-        raise ConfigurationError(
-            f"could not download PostgreSQL {version}: {download.stdout.strip() or 'the download was stopped'}\n"
-            "Install it with your package manager, or set SUREFOOT_CONDA_CHANNEL to the URL of a conda-forge mirror."
-        )

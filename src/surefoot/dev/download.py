@@ -1,4 +1,4 @@
-"""A script that installs PostgreSQL from a conda channel, wholly or not at all, and prints why if it could not."""
+"""A script that installs a package from a conda channel, wholly or not at all, and prints why if it could not."""
 
 import asyncio
 import shutil
@@ -8,13 +8,13 @@ from pathlib import Path
 import rattler
 
 
-async def download(channel: str, version: str, prefix: Path) -> None:
-    staging = prefix.with_suffix(".partial")
+async def download(channel: str, spec: str, prefix: Path) -> None:
+    staging = Path(f"{prefix}.partial")
     shutil.rmtree(staging, ignore_errors=True)
     try:
         packages = await rattler.solve(
             [channel],
-            [f"postgresql {version}.*"],
+            [spec],
             gateway=rattler.Gateway(cache_dir=staging / "index", show_progress=True),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
