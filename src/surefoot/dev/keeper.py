@@ -16,24 +16,24 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-_STOP_SIGNALS = [signal.SIGINT, signal.SIGQUIT, signal.SIGKILL]
+_STOP_SIGNALS = [signal.SIGTERM, signal.SIGINT, signal.SIGQUIT, signal.SIGKILL]
 _SECONDS_PER_SIGNAL = 10
 
 
 class Keeper:
     """The owner's hold on a running server.
 
-    `options` go to the server's `Popen`. The file descriptors in `hold` stay open until the server has ended.
-    Before they close, the directories in `remove` are removed, and those in `remove_if_orphaned` too if the owner
-    ended without calling `stop`.
+    `options` go to the server's `Popen`. With no `log`, it writes where the owner does. The file descriptors in `hold`
+    stay open until the server has ended. Before they close, the directories in `remove` are removed, and those in
+    `remove_if_orphaned` too if the owner ended without calling `stop`.
     """
 
     def __init__(
         self,
         command: Sequence[str | Path],
         *,
-        options: Mapping[str, Any],
-        log: Path,
+        options: Mapping[str, Any] | None = None,
+        log: Path | None = None,
         hold: Sequence[int] = (),
         remove: Sequence[Path] = (),
         remove_if_orphaned: Sequence[Path] = (),
@@ -41,11 +41,11 @@ class Keeper:
         orders = {
             "owner": os.getpid(),
             "command": command,
-            "options": options,
+            "options": options or {},
             "remove": remove,
             "remove_if_orphaned": remove_if_orphaned,
         }
-        with log.open("ab") as output:
+        with log.open("ab") if log else contextlib.nullcontext() as output:
             self._process = subprocess.Popen(
                 [sys.executable, "-I", "-S", __file__, json.dumps(orders, default=str)],
                 stdin=subprocess.PIPE,
@@ -60,8 +60,10 @@ class Keeper:
         return self._process.poll() is None
 
     def stop(self, first_signal: signal.Signals = signal.SIGINT) -> None:
-        """Send SIGINT or SIGQUIT, then harsher signals if need be, and wait until the server has ended."""
-        self._process.communicate(bytes([first_signal]))
+        """Send this signal, then harsher ones if need be, and wait until the server has ended."""
+        if self._process.stdin and not self._process.stdin.closed:  # Closed by a call that Ctrl-C cut short.
+            self._process.communicate(bytes([first_signal]))
+        self._process.wait()
 
 
 def _keep(

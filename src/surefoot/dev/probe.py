@@ -1,0 +1,52 @@
+"""Ask an app where its database is. A process of its own imports it, so that each answer comes from fresh code."""
+
+import json
+import os
+import signal
+import sys
+from typing import Any
+
+from surefoot.db.address import Address, find_address
+from surefoot.dev.keeper import Keeper
+from surefoot.errors import ConfigurationError
+from surefoot.loader import load_app
+
+
+class BrokenApp(ConfigurationError):
+    """The app's module is there, but cannot be imported."""
+
+
+def database_of(app_path: str) -> Address | None:
+    """None if neither the app nor the environment names a database."""
+    ours, theirs = os.pipe()
+    with open(ours) as answers:
+        with open(theirs, "w"):
+            command = [sys.executable, "-P", "-m", __name__, app_path, str(theirs)]
+            process = Keeper(command, options={"pass_fds": [theirs]}, hold=[theirs])
+        try:
+            answer = json.loads(answers.readline() or "null")
+        finally:
+            process.stop(signal.SIGKILL)
+    match answer:
+        case {"address": address}:
+            return Address(*address) if address else None
+        case {"error": message} if not message.startswith("importing "):
+            raise ConfigurationError(message)
+        case {"error": message}:
+            raise BrokenApp(message)
+        case _:
+            raise BrokenApp(f"importing {app_path} ended the process")
+
+
+def _answer(app_path: str) -> dict[str, Any]:
+    try:
+        address = find_address(load_app(app_path).client.url)
+    except ConfigurationError as error:
+        return {"address": None} if str(error).startswith("no database is set") else {"error": str(error)}
+    return {"address": [address.conninfo, address.session_conninfo]}
+
+
+if __name__ == "__main__":
+    with open(int(sys.argv[2]), "w") as pipe:
+        os.set_inheritable(pipe.fileno(), False)
+        print(json.dumps(_answer(sys.argv[1])), file=pipe)

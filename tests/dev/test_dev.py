@@ -1,0 +1,163 @@
+import os
+import re
+import shlex
+import signal
+import subprocess
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import surefoot
+from tests.support.waiting import reaches, until
+
+APP = """
+import os, pathlib, time
+import surefoot
+
+app = surefoot.App({url})
+
+@app.task("greet")
+def greet(ctx, name: str) -> str:
+    return "{greeting} " + name
+
+@app.task("store")
+def store(ctx) -> str:
+    return os.environ["SUREFOOT_FILES"]
+
+@app.task("linger")
+def linger(ctx) -> int:
+    if ctx.attempt == 1:
+        pathlib.Path("lingering").touch()
+        time.sleep(600)
+    return ctx.attempt
+"""
+
+
+def write_app(folder, greeting="hello", url=None):
+    """Every version has the same time, as if saved within one second, which Python's cache cannot tell apart."""
+    draft = folder / "tasks.draft"
+    draft.write_text(APP.format(greeting=greeting, url=repr(url)))
+    os.utime(draft, (1e9, 1e9))
+    draft.replace(folder / "tasks.py")
+
+
+def exports(dev):
+    return dict(shlex.split(line)[0].split("=", 1) for line in re.findall(r"export (.*)", dev.output))
+
+
+def client(dev):
+    return closing(surefoot.App(exports(dev)["SUREFOOT_DATABASE_URL"]))
+
+
+def greet(app):
+    return app.enqueue("greet", {"name": "world"}).result(30)
+
+
+def test_serves_an_app_from_nothing_and_keeps_its_data(project, launch):
+    write_app(project)
+    dev = launch("dev", "tasks:app").says("worker started")
+    with client(dev) as app:
+        job = app.enqueue("greet", {"name": "world"})
+        assert job.result(30) == "hello world"
+        assert app.enqueue("store").result(30) == exports(dev)["SUREFOOT_FILES"] == str(project / ".surefoot/files")
+    dev.says("hello world")
+    assert Path(re.search("its data in (.*)", dev.output)[1], "PG_VERSION").exists()
+    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
+    assert ".surefoot" not in subprocess.check_output(["git", "status", "--porcelain"], cwd=project, text=True)
+    assert dev.end(signal.SIGINT) == 0
+    assert "Traceback" not in dev.output
+
+    (project / ".env").write_text("".join(f"{name}={shlex.quote(value)}\n" for name, value in exports(dev).items()))
+    launch("dev", "tasks:app").says("worker started")
+    with client(dev) as app:
+        assert app.get(job.id).result(0) == "hello world"
+        assert greet(app) == "hello world"
+
+
+def test_follows_the_code_through_mistakes(project, launch):
+    (project / "tasks.py").write_text("import not_installed")
+    dev = launch("dev", "tasks:app", PYTHONDONTWRITEBYTECODE="").says("Waiting for the code")
+    write_app(project)
+    dev.says("worker started")
+    with client(dev) as app:
+        lingering = app.enqueue("linger")
+        until((project / "lingering").exists)
+        write_app(project, "howdy")
+        dev.says("worker started", 2)
+        assert greet(app) == "howdy world"
+        assert lingering.result(30) == 2
+
+        (project / "tasks.py").write_text("def broken(:")
+        dev.says("Waiting for the code", 2)
+        waiting = app.enqueue("greet", {"name": "again"})
+        write_app(project, "salut")
+        assert waiting.result(30) == "salut again"
+    assert dev.output.count("SyntaxError") == dev.output.count("export SUREFOOT_DATABASE_URL") == 1
+    assert "Traceback" not in dev.output
+
+
+@pytest.mark.parametrize(("number", "code"), [(signal.SIGTERM, 0), (signal.SIGKILL, -9)])
+def test_leaves_no_process_behind(project, launch, number, code):
+    write_app(project)
+    dev = launch("dev", "tasks:app").says("worker started")
+    with client(dev) as app:
+        reaches(app.enqueue("linger"), "running")
+    assert dev.end(number) == code
+
+
+def test_leaves_no_process_behind_in_an_import_that_hangs(project, launch):
+    (project / "tasks.py").write_text("import time; print('importing', flush=True); time.sleep(600)")
+    launch("dev", "tasks:app").says("importing").end(signal.SIGKILL)
+
+
+@pytest.mark.parametrize("source", ["environment", ".env", "App"])
+def test_uses_the_database_that_is_set(blank_site, project, launch, source):
+    url = blank_site.url.replace("postgres@", "postgres:hunter2@")
+    write_app(project, url=url if source == "App" else None)
+    (project / ".env").write_text(f"DATABASE_URL='{url}'" if source == ".env" else "")
+    env = {"SUREFOOT_DATABASE_URL": url} if source == "environment" else {}
+    dev = launch("dev", "tasks:app", SUREFOOT_FILES="elsewhere", **env).says("worker started")
+    with closing(surefoot.App(url)) as app:
+        assert greet(app) == "hello world"
+        assert app.enqueue("store").result(30) == "elsewhere"
+    assert blank_site.database in dev.output
+    assert "hunter2" not in dev.output
+    assert not (project / ".surefoot").exists()
+
+
+def test_watches_an_app_that_lives_elsewhere_and_only_code(site, project, launch, tmp_path):
+    source = tmp_path / "source"
+    source.mkdir()
+    write_app(source)
+    dev = launch("dev", "tasks:app", PYTHONPATH=str(source), SUREFOOT_DATABASE_URL=site.url).says("worker started")
+    (project / "notes.txt").touch()
+    (project / ".surefoot/files/upload.py").touch()
+    write_app(source, "howdy")
+    dev.says("worker started", 2)
+    assert re.findall("(.*) changed: reloading", dev.output) == ["../source/tasks.py"]
+
+
+@pytest.mark.parametrize(
+    ("path", "env", "message"),
+    [
+        ("taks:app", {}, "there is no module 'taks'"),
+        ("tasks:ap", {}, "did you mean tasks:app?"),
+        ("tasks.py", {}, "write module:attribute"),
+        ("tasks:app", {"DATABASE_URL": "nonsense"}, "DATABASE_URL is not a PostgreSQL URL"),
+    ],
+)
+def test_a_wrong_start_fails_with_one_message(project, launch, path, env, message):
+    write_app(project)
+    dev = launch("dev", path, **env)
+    assert dev.process.wait(60) == 1
+    [line] = dev.output.splitlines()
+    assert message in line
+    assert not (project / ".surefoot").exists()
+
+
+def test_names_the_extra_when_watchfiles_is_missing(project, launch):
+    (project / "sitecustomize.py").write_text("import sys; sys.modules['watchfiles'] = None")
+    dev = launch("dev", "tasks:app", PYTHONPATH=str(project))
+    assert dev.process.wait(60) == 1
+    assert dev.output == "error: `surefoot dev` needs watchfiles; install surefoot with its `dev` extra\n"
