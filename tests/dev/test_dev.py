@@ -3,12 +3,14 @@ import re
 import shlex
 import signal
 import subprocess
+import sys
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 import surefoot
+from surefoot.dev.changes import watch_code
 from tests.support.waiting import reaches, until
 
 APP = """
@@ -161,3 +163,13 @@ def test_names_the_extra_when_watchfiles_is_missing(project, launch):
     dev = launch("dev", "tasks:app", PYTHONPATH=str(project))
     assert dev.process.wait(60) == 1
     assert dev.output == "error: `surefoot dev` needs watchfiles; install surefoot with its `dev` extra\n"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_name_that_is_not_text_does_not_end_the_watch(project):
+    with closing(watch_code([project])) as ticks:
+        next(ticks)
+        (project / os.fsdecode(b"odd\xff")).touch()
+        next(ticks)
+        (project / "tasks.py").touch()
+        assert until(lambda: next(ticks)) == [project / "tasks.py"]

@@ -3,7 +3,7 @@
 import contextlib
 import importlib.util
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 from surefoot.errors import ConfigurationError
@@ -27,25 +27,15 @@ def watch_code(directories: list[Path]) -> Generator[list[Path], None, None]:
     """The Python files that have changed, if any, a few times a second. Watching begins with the first answer."""
     if importlib.util.find_spec("watchfiles") is None:
         raise ConfigurationError("`surefoot dev` needs watchfiles; install surefoot with its `dev` extra")
-    import watchfiles
-
-    # With a filter of its own, watchfiles says nothing for as long as other files keep changing.
-    ticks = watchfiles.watch(
-        *directories,
-        watch_filter=None,
-        debounce=_TICK_MS,
-        rust_timeout=_TICK_MS,
-        yield_on_timeout=True,
-        ignore_permission_denied=True,
-    )
-    try:
-        for changes in ticks:
-            paths = {Path(path) for _, path in changes}
-            yield sorted(path for path in paths if any(_is_code(path, directory) for directory in directories))
-    except (OSError, RuntimeError) as error:
-        raise ConfigurationError(
-            f"cannot watch {directories[0]} for changes: {error}; set WATCHFILES_FORCE_POLLING=1"
-        ) from None
+    while True:
+        try:
+            for paths in _watch(directories):
+                yield sorted(path for path in paths if any(_is_code(path, directory) for directory in directories))
+        except (OSError, RuntimeError) as error:
+            if "Unable to decode path" not in str(error):  # A name that is not UTF-8 ends a watch: begin another.
+                raise ConfigurationError(
+                    f"cannot watch {directories[0]} for changes: {error}; set WATCHFILES_FORCE_POLLING=1"
+                ) from None
 
 
 def forget_bytecode(sources: list[Path]) -> None:
@@ -53,6 +43,21 @@ def forget_bytecode(sources: list[Path]) -> None:
     for source in sources:
         with contextlib.suppress(OSError):
             os.unlink(importlib.util.cache_from_source(str(source)))
+
+
+def _watch(directories: list[Path]) -> Iterator[set[Path]]:
+    import watchfiles
+
+    # With a filter of its own, watchfiles says nothing for as long as other files keep changing.
+    for changes in watchfiles.watch(
+        *directories,
+        watch_filter=None,
+        debounce=_TICK_MS,
+        rust_timeout=_TICK_MS,
+        yield_on_timeout=True,
+        ignore_permission_denied=True,
+    ):
+        yield {Path(path) for _, path in changes}
 
 
 def _is_code(path: Path, directory: Path) -> bool:
