@@ -6,7 +6,7 @@ from dramatiq.brokers.redis import RedisBroker
 
 from protocol import record, settings
 
-SETTINGS = settings(processes=1, threads=16, worker_timeout=1000)
+SETTINGS = settings(processes=2, threads=16, worker_timeout=1000)
 META = {  # for the Redis backend, `stored` and `done` are Lua
     "package": "dramatiq",
     "backend": "redis",

@@ -7,7 +7,7 @@ from pgqueuer import AsyncpgDriver, PgQueuer, Queries
 
 from protocol import record, settings
 
-SETTINGS = settings(processes=1, batch_size=500, pool=0)  # pool 0: one connection
+SETTINGS = settings(processes=2, batch_size=500, pool=0)  # pool 0: one connection
 META = {
     "package": "pgqueuer",
     "n": 100_000,

@@ -1,4 +1,4 @@
-"""Which peers run which workloads for the published figures. The adapters' defaults are their best for a drain."""
+"""Which peers run which workloads for the published figures."""
 
 from harness.workloads import CROWDS
 
@@ -6,16 +6,16 @@ PLANS = {
     # The comparisons, each against the peers that are best at it.
     "targets": {
         "drain": "surefoot,graphile,surefoot:sync_tasks=1,surefoot:logs=1,surefoot:python=3.11",
-        "pinned": "surefoot,pgboss",
+        "pinned": "surefoot,graphile",
         "steady": "surefoot,graphile",
         "bulk": "surefoot,graphile",
         "single": "surefoot,surefoot:sync_producer=1,pgqueuer",
         "single_16": "surefoot,pgqueuer",
-        "latency": "surefoot,graphile,oban",
-        "transactional": "surefoot,dbos",
-        "at_most_once": "surefoot,graphile",
-        "locks": "surefoot,graphile,pgboss",
-        "tenants": "surefoot,graphile,pgboss",
+        "latency": "surefoot,graphile:processes=1,oban",
+        "transactional": "surefoot,dbos:processes=2",
+        "at_most_once": "surefoot,graphile:processes=1",
+        "locks": "surefoot,graphile:processes=1",
+        "tenants": "surefoot,graphile:processes=1:localQueue=500,pgboss:processes=1",
         "steps": "surefoot,dbos",
     },
     # surefoot against its own bounds.

@@ -35,7 +35,7 @@ def large_payloads(peer, options):
 
 
 def transactional(peer, options):
-    n = options.jobs(min(peer.meta["n"] // 2, 5_000))
+    n = options.jobs(min(peer.meta["n"] // 5, 5_000))
     with fresh_trial(peer, Shape("transactional")) as trial:
         trial.add_backlog(n)
         figures = empty_backlog(trial, n, options)
