@@ -156,12 +156,8 @@ class Arguments(Codec):
 
 
 def _adapter(annotation: Any) -> TypeAdapter[Any]:
-    try:
-        adapter: TypeAdapter[Any] = TypeAdapter(annotation, config=_CONFIG)
-    except PydanticUserError as error:
-        if error.code != "type-adapter-config-unused":  # models and the like bring their own
-            raise
-        adapter = TypeAdapter(annotation)
+    alias: Any = typing_extensions.TypeAliasType  # pydantic takes no config for a bare dataclass or TypedDict
+    adapter: TypeAdapter[Any] = TypeAdapter(alias("Content", annotation), config=_CONFIG)
     if not adapter.pydantic_complete:
         adapter.rebuild()
     return adapter

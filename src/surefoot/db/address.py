@@ -53,7 +53,7 @@ def find_address(url: str | None) -> Address:
         parts = {option: env[name] for name, option in _DB_VARIABLES.items() if env.get(name)}
         conninfo = parse_url(make_conninfo(**parts), "DB_HOST or DB_PORT")
     elif any(env.get(name) for name in _LIBPQ_VARIABLES):
-        conninfo = parse_url("", "the PG* variables")
+        conninfo = make_conninfo("", **_DEFAULTS)  # type: ignore[arg-type]
     else:
         raise ConfigurationError(
             f"no database is set: set SUREFOOT_DATABASE_URL to a URL such as {_EXAMPLE}, "
@@ -72,7 +72,7 @@ def parse_url(url: str, source: str) -> str:
     except (psycopg.Error, ValueError, AttributeError):
         raise unreadable from None
     host, port = str(options.get("host", "")), str(options.get("port", ""))
-    if "@" in host[1:] or not re.fullmatch(r"[\d,]*", port):
+    if not url.strip() or "@" in host[1:] or not re.fullmatch(r"[\d,]*", port):
         raise unreadable
     defaults = {**_DEFAULTS, "target_session_attrs": "read-write"} if "," in host else _DEFAULTS
     return make_conninfo("", **{**defaults, **options})  # type: ignore[arg-type]

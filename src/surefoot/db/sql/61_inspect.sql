@@ -45,7 +45,8 @@ begin
     states := '{}';
   end if;
   if states <> '{}' then
-    conditions := concat_ws(' and ', nullif(conditions, ''), '(select state from jobs where id = j.id) = any($4)');
+    conditions := concat_ws(' and ', nullif(conditions, ''),  -- one lookup settles it for an ended job
+      'coalesce((select state::text from outcome where id = j.id), (select state from jobs where id = j.id)) = any($4)');
   end if;
 
   execute case

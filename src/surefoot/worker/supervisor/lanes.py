@@ -8,6 +8,7 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any
 
 from surefoot.db.session import Row
@@ -15,6 +16,7 @@ from surefoot.manifest import TaskSpec
 
 _REMEMBERED = 32  # drained lanes whose cursors are kept
 _EXACT_DEPTH = 16  # lanes that are merged by due time are each read at least this far
+_head = attrgetter("due", "id")
 
 
 @dataclass(slots=True, eq=False)
@@ -97,17 +99,19 @@ class Lanes:
         merges: Counter[int] = Counter()
         for number, count in counts.items():
             merges[plan.picks[number - 1]["merge"]] += count
+        # Shares differ by one when a claim does not divide evenly. Who got more waits longer.
+        for number in sorted(counts, key=lambda number: merges[plan.picks[number - 1]["merge"]]):
+            self._send_back(plan.lanes[number - 1])
         for number, (lane, pick) in enumerate(zip(plan.lanes, plan.picks, strict=True), 1):
             if count := counts[number]:
                 lane.id, lane.due = last[number][1], last[number][4]
                 lane.jobs -= count
-                self._send_back(lane)
             ran_dry = count < pick["depth"] and merges[pick["merge"]] < pick["share"] and not cut_short
             if ran_dry or lane.jobs <= 0:
                 self._drop(lane)
 
     def _arrange(self, lanes: list[Lane]) -> None:
-        lanes.sort(key=lambda lane: lane.due)
+        lanes.sort(key=_head)
         before = self._turns
         turns: dict[tuple[str, str | None], int] = {}
         for lane in lanes:  # throttled ones too: they keep their place
@@ -176,7 +180,7 @@ class _Planner:
         return share - left
 
     def _take_from_tenant(self, lanes: list[Lane], share: int, rank: int) -> int:
-        oldest = sorted(lanes, key=lambda lane: lane.due)[: share + _EXACT_DEPTH] if len(lanes) > 1 else lanes
+        oldest = sorted(lanes, key=_head)[: share + _EXACT_DEPTH] if len(lanes) > 1 else lanes
         if not any(lane.needs_slot for lane in oldest):
             merge, depth = len(self.plan.picks), min(share, max(_EXACT_DEPTH, 4 * share // len(oldest)))
             for lane in oldest:
