@@ -1,0 +1,239 @@
+"""Leases: dead workers lose their jobs, and healthy ones never do."""
+
+import signal
+import time
+
+import psutil
+import pytest
+
+from tests.support import effects, tasks
+from tests.support.servers import libfaketime
+from tests.support.site import is_alive
+from tests.support.waiting import reaches, throughout, until
+
+LEASE = "--lease", 2
+
+
+def test_a_worker_presumed_dead_changes_nothing(site):
+    tasks.create_ledger(site)
+    handles = [
+        tasks.scripted[guarantee, "async"].enqueue(f"gate:old {end}|gate:new", label=f"{guarantee} {end}")
+        for guarantee in ("at_least_once", "transactional")
+        for end in ("ok", "fail", "snooze:0", "raise")
+    ]
+    old = site.worker(*LEASE)
+    effects.await_recorded("start", 8, attempt=1)
+    old.freeze()
+    site.worker(*LEASE)
+    effects.await_recorded("start", 8, attempt=2)
+
+    effects.open_gate("old")
+    old.thaw()
+    until(lambda: old.log().count("outcome=stale") == 8)
+    assert [(info.state, info.attempts) for info in (handle.info() for handle in handles)] == [("running", 2)] * 8
+    effects.open_gate("new")
+    assert [handle.result(30) for handle in handles] == [2] * 8
+    assert [attempt for _, attempt in tasks.ledger(site)] == [2] * 4
+
+
+def test_a_worker_that_lost_its_lease_stops_its_runs_and_carries_on(site):
+    handle = tasks.plain.enqueue("spawn gate|ok")
+    old = site.worker(*LEASE)
+    [spawned] = effects.await_recorded("spawn")
+    old.freeze()
+    new = site.worker(*LEASE)
+    assert handle.result(30) == 2
+    new.stop()
+    old.thaw()
+    until(lambda: not is_alive(spawned.pid) and not is_alive(spawned.child))
+    assert tasks.add.enqueue(1).result(30) == 2
+
+
+@pytest.mark.parametrize(
+    ("end", "verdict", "state"),
+    [("ok", None, "succeeded"), ("fail", None, "failed"), ("raise", None, "uncertain"), ("ok", "failed", "failed")],
+)
+def test_a_late_report_settles_a_doubt_unless_a_person_has(site, end, verdict, state):
+    handle = tasks.scripted["at_most_once", "sync"].enqueue(f"gate {end}")
+    old = site.worker(*LEASE)
+    effects.await_recorded("start")
+    old.freeze()
+    site.worker(*LEASE)
+    reaches(handle, "uncertain")
+    if verdict:
+        handle.resolve(verdict)
+    effects.open_gate()
+    old.thaw()
+    old.logs(f"job {handle.id} ended")
+    assert handle.info().state == state
+    assert len(effects.recorded("start")) == 1
+
+
+def test_a_dead_runs_transaction_is_ended(site):
+    """Frozen, its connection stays open, and its insert would block the retry's for ever."""
+    site.sql("create table ledger (label text primary key, attempt integer)")
+    handle = tasks.scripted["transactional", "sync"].enqueue("gate|ok")
+    old = site.worker(*LEASE)
+    effects.await_recorded("start")
+    old.freeze()
+    site.worker(*LEASE)
+    assert handle.result(30) == 2
+    assert tasks.ledger(site) == [("job", 2)]
+
+
+@pytest.mark.parametrize(
+    ("task", "script"), [(tasks.plain, "sleep:5"), (tasks.aplain, "block:5"), (tasks.plain, "hold_gil:5")]
+)
+def test_a_long_job_keeps_its_lease_whatever_it_does(site, task, script):
+    site.workers(2, *LEASE)
+    handle = task.enqueue(script)
+    effects.await_recorded("start")
+    silences = []
+    while handle.info().state == "running":
+        silences.append(
+            site.value("select extract(epoch from clock_timestamp() - min(renewed_at)) from surefoot.worker")
+        )
+        time.sleep(0.1)
+    assert handle.result() == 1
+    assert max(silences) < 1.5
+
+
+def test_a_restart_with_the_same_identity_loses_nothing(site):
+    handle = tasks.plain.enqueue("gate")
+    old = site.worker(*LEASE)
+    [start] = effects.await_recorded("start")
+    site.worker(*LEASE)
+    old.signal(signal.SIGTERM)
+    old.logs("draining")
+    later = tasks.app.enqueue_many([tasks.plain.job(label="later") for _ in range(20)])
+    assert [job.result(30) for job in later] == [1] * 20
+    assert start.pid not in {run.pid for run in effects.recorded("start", label="later")}
+    effects.open_gate()
+    assert handle.result(30) == 1
+    assert old.wait() == 0
+
+
+def pause_sweeps(site):
+    """Hold every sweep between choosing a dead worker and ending its runs, until the connection given is closed."""
+    site.sql(
+        "create function hold() returns trigger language plpgsql as $$ begin"
+        "  perform pg_advisory_xact_lock_shared(1); return new; end $$;"
+        "create trigger hold before update of lost on surefoot.worker for each row execute function hold()"
+    )
+    holder = site.connect(autocommit=True)
+    holder.execute("select pg_advisory_lock(1)")
+    return holder
+
+
+def paused_sweeper(site):
+    """The pid of the supervisor whose sweep is held."""
+    [(pid,)] = until(
+        lambda: site.sql(
+            "select w.pid from pg_stat_activity a join surefoot.worker w"
+            " on a.application_name = 'surefoot ' || lpad(to_hex(w.id), 16, '0') where a.wait_event = 'advisory'"
+        )
+    )
+    return pid
+
+
+def abandon(site, count):
+    """Leave this many jobs running on a worker that is dead."""
+    handles = tasks.app.enqueue_many([tasks.aplain.job("gate|ok") for _ in range(count)])
+    worker = site.worker("--lease", 1, "--concurrency", count)
+    effects.await_recorded("start", count)
+    worker.kill()
+    return handles
+
+
+@pytest.mark.parametrize("meanwhile", ["completed", "claimed afresh"])
+def test_a_sweep_never_acts_on_an_outdated_read(site, meanwhile):
+    [handle] = abandon(site, 1)
+    [(job_id, token)] = site.sql("select id, token from surefoot.running")
+    with pause_sweeps(site):
+        sweeper = site.worker(*LEASE, "--queue", "other")
+        paused_sweeper(site)
+        if meanwhile == "completed":
+            site.sql("select surefoot.succeed(%s, %s::bigint[], '{7}')", [job_id], [token])
+        else:
+            site.sql(
+                "select surefoot.end_runs(array[row(%s, %s, 'snoozed', null, null, 0, null)::surefoot.report])",
+                job_id,
+                token,
+            )
+            site.sql("""update surefoot.job set payload = '{"script": "gate"}'""")
+            site.worker("--lease", 60)
+            effects.await_recorded("start", 2)
+        before = handle.info()
+    until(lambda: site.value("select count(*) from surefoot.worker where lease = '1 s'") == 0)
+    assert handle.info() == before
+    assert before.state == ("succeeded" if meanwhile == "completed" else "running")
+    assert "lost its worker" not in sweeper.log()
+
+
+@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP])
+def test_recovery_outlives_the_worker_that_is_mid_sweep(site, fate):
+    handles = abandon(site, 10)
+    with pause_sweeps(site):
+        workers = {worker.pid: worker for worker in site.workers(2, *LEASE)}
+        workers[paused_sweeper(site)].signal_all(fate)
+    assert [handle.result(30) for handle in handles] == [2] * 10
+
+
+def test_recovery_outlives_a_database_crash(private_site):
+    site = private_site
+    abandon(site, 250)
+    with pause_sweeps(site) as holder:
+        site.worker(*LEASE)
+        paused_sweeper(site)
+        site.restart_database(lambda: time.sleep(2))
+        holder.close()
+    site.await_states(succeeded=250)
+
+
+def test_an_outage_for_everyone_takes_no_job_away(private_site):
+    site = private_site
+    workers = site.workers(2, *LEASE, "--concurrency", 2)
+    handles = [tasks.scripted["at_most_once", "sync"].enqueue(f"gate:{i % 2}") for i in range(4)]
+    effects.await_recorded("start", 4)
+
+    def downtime():
+        effects.open_gate("0")  # these end while nobody can be told
+        time.sleep(4)
+
+    site.restart_database(downtime)
+    site.await_states(succeeded=2, running=2)
+    throughout(3, lambda: site.states() == {"succeeded": 2, "running": 2})
+    effects.open_gate("1")
+    assert [handle.result(30) for handle in handles] == [1] * 4
+    assert not any("lease ran out" in worker.log() for worker in workers)
+
+
+def test_a_frozen_database_takes_no_job_away(private_site):
+    site = private_site
+    site.workers(2, *LEASE, "--concurrency", 1)
+    handles = [tasks.plain.enqueue("gate") for _ in range(2)]
+    effects.await_recorded("start", 2)
+    postmaster = psutil.Process(site.value("select pg_backend_pid()")).parent()
+    server = [postmaster, *postmaster.children()]
+    for process in server:
+        process.suspend()
+    time.sleep(4)
+    for process in server:
+        process.resume()
+    throughout(3, lambda: site.states() == {"running": 2})
+    effects.open_gate()
+    assert [handle.result(30) for handle in handles] == [1, 1]
+
+
+def skewed(offset):
+    return {"LD_PRELOAD": str(libfaketime()), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+
+
+def test_only_the_databases_clock_counts(site):
+    workers = [site.worker(*LEASE, env=skewed(offset)) for offset in ("+1h", "-1h")]
+    assert len({worker.log()[11:13] for worker in workers}) == 2  # their clocks really differ
+    long = tasks.aplain.enqueue("sleep:4")
+    soon, later = (tasks.aplain.using(delay=delay).enqueue() for delay in (2, 1800))
+    assert (long.result(30), soon.result(30)) == (1, 1)
+    assert soon.info().started_at >= soon.info().run_at
+    assert later.info().state == "queued"

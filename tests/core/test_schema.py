@@ -1,0 +1,103 @@
+"""Migrating, and running against a schema of another version."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import surefoot
+from surefoot.db import schema
+from tests.support import tasks
+from tests.support.tasks import add
+
+
+def migrate_at_once(site, count):
+    with ThreadPoolExecutor(count) as pool:
+        return list(pool.map(lambda _: site.command("migrate"), range(count)))
+
+
+def test_migrating_from_three_processes_applies_once(blank_site):
+    done = migrate_at_once(blank_site, 3)
+    assert [run.returncode for run in done] == [0] * 3
+    assert sorted("already" in run.stdout for run in done) == [False, True, True]
+
+
+def test_migrating_under_load_loses_no_job(site):
+    site.workers(4, "--concurrency", 2)
+    tasks.app.enqueue_many([tasks.aplain.job("sleep:0.02") for _ in range(2000)])
+    with site.connect() as conn:
+        add.using(conn=conn, key="open").enqueue(1)
+        site.sql("update surefoot.migration set functions = 'those of an earlier release'")
+        assert [run.stderr for run in migrate_at_once(site, 3)] == [""] * 3
+    assert site.value("select functions from surefoot.migration") != "those of an earlier release"
+    site.await_states(succeeded=2001)
+    assert site.value("select max(attempts) from surefoot.jobs") == 1
+
+
+def test_a_migration_that_cannot_get_its_locks_changes_nothing_and_stalls_nobody(site, monkeypatch):
+    site.worker()
+    newer = schema.Migration(2, 1, "create index by_kind on job (kind)")
+    monkeypatch.setattr(schema, "migrations", lambda known=schema.migrations(): [*known, newer])  # noqa: B008
+    monkeypatch.setattr(schema, "_PATIENCE", 2)
+    database = surefoot.App().client.database
+    with site.connect() as conn, ThreadPoolExecutor() as pool:
+        conn.execute("select surefoot.enqueue('add', '{\"a\": 1}')")
+        attempt = pool.submit(database.migrate)
+        while not attempt.done():
+            site.sql("select surefoot.enqueue('add', '{\"a\": 1}')")
+        with pytest.raises(surefoot.SchemaError, match="changed nothing"):
+            attempt.result()
+    assert database.migrate() == (1, 2)
+    site.await_states(succeeded=site.value("select count(*) from surefoot.jobs"))
+
+
+def test_a_missing_schema_names_the_command_and_spares_the_transaction(blank_site):
+    with blank_site.connect() as conn:
+        for call in add, add.using(conn=conn):
+            with pytest.raises(surefoot.SchemaError, match="run `surefoot migrate`"):
+                call.enqueue(1)
+        assert conn.execute("select 1").fetchone() == (1,)
+    done = blank_site.command("worker", "tests.support.tasks:app")
+    assert (done.returncode, done.stderr) == (
+        1,
+        "error: this database has no surefoot schema: run `surefoot migrate`\n",
+    )
+
+
+def test_an_older_schema_names_the_command(site):
+    site.sql("update surefoot.migration set version = 0")
+    with pytest.raises(surefoot.SchemaError, match="version 0, and this surefoot needs 1: run `surefoot migrate`"):
+        add.enqueue(1)
+
+
+def test_a_deploy_can_be_rolled_back_over_a_compatible_schema(site):
+    site.sql("insert into surefoot.migration values (2, 1, 'newer')")
+    assert site.command("migrate").returncode == 0
+    assert site.value("select functions from surefoot.migration where version = 2") == "newer"
+    handle = add.enqueue(1)
+    site.burst()
+    assert handle.result(0) == 2
+
+
+def test_an_incompatible_schema_names_both_versions(site):
+    site.sql("insert into surefoot.migration values (3, 2, 'newer')")
+    for command in ["migrate"], ["worker", "tests.support.tasks:app"]:
+        done = site.command(*command)
+        assert done.returncode == 1
+        assert "schema is version 3" in done.stderr
+        assert "for version 1: upgrade surefoot" in done.stderr
+
+
+def test_migrate_publishes_an_apps_tasks(site):
+    handle = surefoot.App().enqueue("urgent")
+    assert site.command("migrate", "tests.support.tasks:app").returncode == 0
+    assert (handle.info().queue, handle.info().priority) == ("mail", 5)
+    assert site.value("select arguments from surefoot.task where kind = 'add'")["required"] == ["a"]
+
+
+def test_nothing_is_granted_to_public_and_no_function_trusts_the_search_path(site):
+    assert not site.sql(
+        "select proname from pg_proc where pronamespace = 'surefoot'::regnamespace and ("
+        " has_function_privilege('public', oid, 'execute')"
+        " or prosqlbody is null and not coalesce('search_path=surefoot, pg_temp' = any(proconfig), false))"
+    )
+    assert not site.value("select has_schema_privilege('public', 'surefoot', 'usage')")
