@@ -1,0 +1,87 @@
+"""Tenants and queues take turns; queues can be capped and paused."""
+
+from tests.flow.tasks import app, free, free_sync
+from tests.support import effects
+from tests.support.claiming import Claimant
+from tests.support.waiting import throughout
+
+APP = {"app": "tests.flow.tasks:app"}
+
+
+def test_tenants_take_turns_across_kinds_within_a_priority(site):
+    app.enqueue_many(
+        [(free, free_sync)[i % 2].using(tenant=tenant).job() for tenant in (None, "a", "b") for i in range(20)]
+        + [free.using(tenant="urgent", priority=1).job()] * 3
+    )
+    site.burst("--concurrency", 1, **APP)
+    order = [start.tenant for start in effects.recorded("start")]
+    assert order[:3] == ["urgent"] * 3
+    for seen in range(3, len(order)):
+        counts = [order[3:seen].count(tenant) for tenant in (None, "a", "b")]
+        assert max(counts) - min(counts) <= 2
+
+
+def test_a_huge_backlog_does_not_delay_another_tenants_job(site):
+    app.enqueue_many([free.job()] * 50_000)
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        claimant.survey()
+        claimant.claim(100)
+        small = free.using(tenant="small").enqueue()
+        claimant.survey()
+        assert str(small.id) in [job_id for job_id, _ in claimant.claim(1) + claimant.claim(1)]
+
+
+def test_more_tenants_than_slots_all_get_a_turn_before_any_gets_two(site):
+    app.enqueue_many([free.using(tenant=str(tenant)).job() for tenant in range(100) for _ in range(3)])
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        for _ in range(25):
+            claimant.survey()
+            claimant.claim(4)
+    assert site.value("select count(distinct tenant) from surefoot.jobs where state = 'running'") == 100
+
+
+def test_no_queue_starves_whatever_its_priorities(site):
+    app.enqueue_many([free.using(queue="busy", priority=9).job(label="busy")] * 50 + [free.job(label="quiet")] * 2)
+    site.burst("--concurrency", 1, **APP)
+    assert [start.label for start in effects.recorded("start")][:5].count("quiet") == 2
+
+
+def test_a_capped_queue_leaves_room_for_the_others(site):
+    app.enqueue_many([free.using(queue="capped").job("gate")] * 10)
+    site.worker("--queue", "capped=2", "--queue", "default", **APP)
+    app.enqueue_many([free.job()] * 500)
+    site.await_states(running=2, queued=8, succeeded=500)
+    effects.open_gate()
+    site.await_states(succeeded=510)
+
+
+def test_a_pause_is_kept_in_the_database_and_spares_running_jobs(site):
+    running = free.enqueue("gate")
+    site.worker(**APP)
+    effects.await_recorded("start")
+    assert site.command("pause", "default").returncode == 0
+    held = [free.enqueue(), app.get(site.value("select surefoot.enqueue('free')"))]
+    effects.open_gate()
+    assert (running.result(30), free.using(queue="other").enqueue().result(30)) == (1, 1)
+    site.burst(**APP)
+    throughout(0.7, lambda: [handle.info().reason for handle in held] == ["pause"] * 2)
+    assert site.command("resume", "default").returncode == 0
+    assert [handle.result(30) for handle in held] == [1, 1]
+
+
+def test_a_pause_holds_from_its_commit_even_against_an_old_survey(site):
+    free.enqueue()
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        claimant.survey()
+        site.sql("select surefoot.set_paused('default', true)")
+        assert claimant.claim(1) == []
+
+
+def test_a_job_with_a_worker_but_no_slot_waits_for_its_turn(site):
+    site.worker("--concurrency", 1, "--queue", "default", **APP)
+    free.enqueue("gate")
+    effects.await_recorded("start")
+    assert [free.using(queue=queue).enqueue().info().reason for queue in ("default", "unserved")] == ["turn", "worker"]

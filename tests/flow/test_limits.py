@@ -1,0 +1,156 @@
+"""Limits on concurrency and rate."""
+
+import pytest
+
+import surefoot
+from surefoot import Limit
+from tests.flow import tasks
+from tests.flow.tasks import app, free, most_at_once, one, spans
+from tests.support import effects
+from tests.support.claiming import Claimant
+from tests.support.site import is_alive
+from tests.support.waiting import throughout, until
+
+APP = {"app": "tests.flow.tasks:app"}
+
+
+def test_a_limit_is_shared_by_name_across_tasks_workers_and_languages(site):
+    for i in range(10):
+        site.sql("select surefoot.enqueue('one', %s)", f'{{"script": "sleep:0.02", "label": "sql {i}"}}')
+    app.enqueue_many([task.job("sleep:0.02", f"{task.kind} {i}") for task in (one, tasks.one_too) for i in range(10)])
+    site.workers(3, **APP)
+    site.await_states(succeeded=30)
+    assert most_at_once(spans()) == 1
+
+
+def test_several_limits_hold_at_once_per_tenant_and_in_all(site):
+    handles = app.enqueue_many([tasks.two_each.using(tenant=t).job("gate", f"{t}{i}") for t in "abc" for i in range(6)])
+    site.workers(2, **APP)
+    effects.await_recorded("start", 5)
+    throughout(1, lambda: site.states() == {"running": 5, "queued": 13})
+    assert (handles[-1].info().reason, handles[-1].info().attempts) == ("limit", 0)
+    effects.open_gate()
+    site.await_states(succeeded=18)
+    assert most_at_once(spans()) == 5
+    assert all(most_at_once(spans(tenant=tenant)) <= 2 for tenant in "abc")
+
+
+def test_a_dead_workers_permit_is_freed(site):
+    handles = app.enqueue_many([one.job("gate|sleep:0.2", "1"), one.job("sleep:0.2", "2")])
+    dead = site.worker("--lease", 1, **APP)
+    effects.await_recorded("start")
+    dead.kill()
+    site.worker("--lease", 1, **APP)
+    assert [handle.result(30) for handle in handles] == [2, 1]
+    assert most_at_once(spans()) == 1
+
+
+@pytest.mark.parametrize("end", ["ok", "fail", "snooze:0"])
+def test_a_worker_presumed_dead_frees_no_permit_twice(site, end):
+    first = one.enqueue(f"gate:old {end}|gate:new")
+    old = site.worker("--lease", 2, **APP)
+    effects.await_recorded("start")
+    old.freeze()
+    site.worker("--lease", 2, **APP)
+    effects.await_recorded("start", attempt=2)
+    app.enqueue_many([one.job("gate:new")] * 10)
+    effects.open_gate("old")
+    old.thaw()
+    old.logs(f"job {first.id} ended outcome=stale")
+    throughout(1, lambda: site.states() == {"running": 1, "queued": 10})
+
+
+def test_a_permit_is_kept_until_the_code_has_stopped(site):
+    app.enqueue_many([tasks.one_hasty.job("silent_socket|gate"), one.job("gate")])
+    site.worker(**APP)
+    first, _ = effects.await_recorded("start", 2)[:2]
+    assert not is_alive(first.pid)
+
+
+@pytest.mark.parametrize("priority", [0, 9])
+def test_two_claims_cannot_both_see_the_last_permit(site, priority):
+    one.enqueue()
+    with site.connect(autocommit=True) as a, site.connect(autocommit=True) as b:
+        first, second = Claimant(a, app, 1), Claimant(b, app, 2)
+        first.survey()
+        with a.transaction():
+            assert len(first.claim(2)) == 1
+            one.using(priority=priority).enqueue()
+            second.survey()
+            assert second.claim(2) == []
+        assert second.claim(2) == []
+    assert site.states() == {"running": 1, "queued": 1}
+
+
+def test_a_new_rate_lets_one_through_and_leaves_the_rest_untouched(site):
+    versions = " union all ".join(f"select id, ctid::text, xmin::text from surefoot.{t}" for t in ("ready", "job"))
+    app.enqueue_many([tasks.one_a_minute.job()] * 20_000)
+    unlimited = free.enqueue()
+    site.sql("select surefoot.set_paused('default', true)")
+    site.workers(8, **APP)
+    before = site.sql(versions)
+    site.sql("select surefoot.set_paused('default', false)")
+    assert unlimited.result(30) == 1
+    site.await_states(succeeded=2, queued=19_999)
+    throughout(1.5, lambda: len(effects.recorded("start")) == 2)
+    after = site.sql(versions)
+    assert set(after) < set(before)
+    assert site.value("select sum(attempts) from surefoot.jobs") == 2
+
+
+def test_a_backlog_does_not_burst_past_the_rate(site):
+    site.burst(**APP)
+    app.enqueue_many([tasks.five_a_second.job()] * 17)
+    site.workers(2, **APP)
+    site.await_states(succeeded=17)
+    starts = [start for (start,) in site.sql("select started_at from surefoot.jobs order by 1")]
+    assert all((later - earlier).total_seconds() >= 1 for earlier, later in zip(starts, starts[5:], strict=False))
+
+
+def test_a_rate_per_tenant_throttles_each_alone(site):
+    app.enqueue_many([tasks.one_a_minute_each.using(tenant=t).job() for t in (None, "a", "b") for _ in range(3)])
+    site.worker(**APP)
+    site.await_states(succeeded=3, queued=6)
+    assert {start.tenant for start in effects.recorded("start")} == {None, "a", "b"}
+    site.sql("update surefoot.start_count set at = at - interval '1 minute'")
+    site.await_states(succeeded=6, queued=3)
+    until(lambda: site.value("select count(*) from surefoot.start_count") == 3)
+
+
+def test_tenants_take_turns_at_a_shared_limit(site):
+    app.enqueue_many([one.using(tenant="big").job()] * 30 + [one.using(tenant="small").job()] * 3)
+    site.burst(**APP)
+    assert [start.tenant for start in effects.recorded("start")][:7] == ["big", "small"] * 3 + ["big"]
+
+
+@pytest.mark.parametrize(
+    ("rate", "read"),
+    [
+        ("100/min", (100, 60)),
+        (" 5 / 10s ", (5, 10)),
+        ("2/HOUR", (2, 3600)),
+        ("1 per day", (1, 86400)),
+        ("3/0.5s", (3, 0.5)),
+    ],
+)
+def test_rates_as_people_write_them(rate, read):
+    described = Limit("l", rate=rate).describe()
+    assert (described["rate"], described["period"]) == read
+
+
+@pytest.mark.parametrize("rate", ["100", "fast", "0/s", "1/0s", "-1/s", "1.5/s", "1/month", 100])
+def test_an_unreadable_rate_shows_a_valid_one(rate):
+    with pytest.raises(surefoot.InvalidInput, match='such as "100/min"'):
+        Limit("l", rate=rate)
+
+
+def test_a_limit_needs_a_bound_and_one_definition():
+    with pytest.raises(surefoot.InvalidInput, match="needs a bound"):
+        Limit("l")
+    with pytest.raises(surefoot.InvalidInput, match="concurrency must be a whole number from 1"):
+        Limit("l", concurrency=0)
+    other = surefoot.App()
+    other.task("a", limits=[Limit("l", rate="60/min")])(lambda ctx: None)
+    other.task("b", limits=[Limit("l", rate="60/minute")])(lambda ctx: None)
+    with pytest.raises(surefoot.InvalidInput, match=r"defined twice.*limits=\[shared\]"):
+        other.task("c", limits=[Limit("l", concurrency=2)])(lambda ctx: None)

@@ -1,0 +1,125 @@
+"""Cron schedules."""
+
+import itertools
+import time
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+import surefoot
+from surefoot.cron import next_tick
+from tests.support.servers import libfaketime
+from tests.support.waiting import throughout, until
+
+ZONE = ZoneInfo("America/Los_Angeles")
+EVERY_TWO_SECONDS = "*/2 * * * * *"
+
+
+def ticks(expression, day, lateness):
+    """Three local days of ticks, each fired `lateness` after it was due."""
+    found, since = [], datetime.combine(day - timedelta(days=1), datetime.min.time(), ZONE).astimezone(UTC)
+    end = datetime.combine(day + timedelta(days=2), datetime.min.time(), ZONE)
+    while (tick := next_tick(expression, ZONE.key, since)) < end:
+        found.append(tick)
+        since = tick + lateness
+    return found
+
+
+@pytest.mark.parametrize("lateness", [timedelta(0), timedelta(milliseconds=3), timedelta(minutes=45)])
+@pytest.mark.parametrize("day", [datetime(2027, 3, 14).date(), datetime(2027, 11, 7).date()])
+def test_clock_changes_neither_skip_nor_double(day, lateness):
+    hourly = ticks("0 * * * *", day, lateness)
+    assert {later - earlier for earlier, later in itertools.pairwise(hourly)} == {timedelta(hours=1)}
+    for hour, minute in (1, 30), (2, 30), (12, 0):
+        daily = [tick.astimezone(ZONE) for tick in ticks(f"{minute} {hour} * * *", day, lateness)]
+        assert [tick.date() - day for tick in daily] == [timedelta(days=n) for n in (-1, 0, 1)]
+        on_the_day = (3, 0) if (day.month, hour) == (3, 2) else (hour, minute)
+        assert [(tick.hour, tick.minute) for tick in daily] == [(hour, minute), on_the_day, (hour, minute)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "tz", "message"),
+    [
+        ("every day", "UTC", 'such as "0 2'),
+        ("61 * * * *", "UTC", 'such as "0 2'),
+        ("0 0 30 2 *", "UTC", 'such as "0 2'),
+        (5, "UTC", 'such as "0 2'),
+        ("0 2 * * *", "Berlin", "Europe/Berlin"),
+        ("0 2 * * *", "../etc", "Europe/Berlin"),
+        ("0 2 * * *", "Europe", "Europe/Berlin"),
+    ],
+)
+def test_an_unreadable_schedule_shows_a_valid_form(expression, tz, message):
+    app = surefoot.App()
+    with pytest.raises(surefoot.InvalidInput, match=message):
+        app.cron("s", expression, app.job("t"), tz=tz)
+
+
+def deploy(site, version, **schedules):
+    lines = ["import surefoot", "app = surefoot.App()", "tick = app.task('tick')(lambda ctx, name: None)"]
+    lines += [f"app.cron({name!r}, {expression!r}, tick.job({name!r}))" for name, expression in schedules.items()]
+    folder = site.folder / version
+    folder.mkdir()
+    (folder / "scheduled.py").write_text("\n".join(lines))
+    return {"app": "scheduled:app", "env": {"PYTHONPATH": str(folder)}}
+
+
+def fired(site, name):
+    """The two-second period in which each job was made."""
+    query = "select floor(extract(epoch from created_at) / 2)::bigint from surefoot.jobs where payload ->> 'name' = %s"
+    return sorted(period for (period,) in site.sql(query, name))
+
+
+def await_ticks(site, name, count):
+    wanted = len(fired(site, name)) + count
+    until(lambda: len(fired(site, name)) >= wanted)
+
+
+def is_unbroken(periods):
+    return periods == list(range(periods[0], periods[-1] + 1))
+
+
+def test_each_tick_fires_once_as_workers_are_killed_around_it(site):
+    code = deploy(site, "only", s=EVERY_TWO_SECONDS)
+    workers = site.workers(3, **code)
+    for offset in -0.02, 0, 0.02:
+        time.sleep((offset - time.time()) % 2)
+        workers.pop(0).kill()
+        workers.append(site.worker(**code))
+    await_ticks(site, "s", 1)
+    assert is_unbroken(fired(site, "s"))
+
+
+def test_ticks_missed_in_an_outage_collapse_to_one(site):
+    code = deploy(site, "only", s="0 0 1 1 *")
+    site.burst(**code)
+    assert fired(site, "s") == []  # a new schedule has missed nothing
+    site.sql("update surefoot.schedule set declared_at = now() - interval '5 years'")
+    site.burst(**code)
+    site.burst(**code)
+    assert site.states() == {"succeeded": 1}
+
+
+def test_a_deploy_neither_doubles_nor_drops_a_tick_and_ends_what_left_the_code(site):
+    old = site.worker(**deploy(site, "old", kept=EVERY_TWO_SECONDS, gone=EVERY_TWO_SECONDS, changed=EVERY_TWO_SECONDS))
+    await_ticks(site, "kept", 1)
+    site.worker(**deploy(site, "new", kept=EVERY_TWO_SECONDS, changed="0-58/2 * * * * *"))
+    await_ticks(site, "kept", 2)
+    old.stop()
+    gone = fired(site, "gone")
+    await_ticks(site, "changed", 2)
+    assert is_unbroken(fired(site, "kept"))
+    assert is_unbroken(fired(site, "changed"))
+    assert fired(site, "gone") == gone != []
+    assert site.sql("select name from surefoot.list_schedules()") == [("changed",), ("kept",)]
+
+
+@pytest.mark.parametrize("offset", ["+400d", "-400d"])
+def test_schedules_go_by_the_databases_clock(site, offset):
+    code = deploy(site, "only", often=EVERY_TWO_SECONDS, yearly="0 0 1 7 *")
+    code["env"] |= {"LD_PRELOAD": str(libfaketime()), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    site.worker(**code)
+    await_ticks(site, "often", 2)
+    assert is_unbroken(fired(site, "often"))
+    throughout(0.1, lambda: fired(site, "yearly") == [])
