@@ -17,10 +17,12 @@ from surefoot.errors import (
     WaitTimeout,
     WrongState,
 )
+from surefoot.files import File, Files
 from surefoot.handle import Handle
 from surefoot.options import Job
 from surefoot.policy import Limit, Retry
 from surefoot.records import Event, JobInfo
+from surefoot.sandbox import SandboxError, sandboxed
 from surefoot.states import State
 from surefoot.task import Task
 
@@ -33,6 +35,8 @@ __all__ = [
     "DatabaseUnavailable",
     "Event",
     "Fail",
+    "File",
+    "Files",
     "Handle",
     "InvalidInput",
     "Job",
@@ -41,6 +45,7 @@ __all__ = [
     "JobNotFound",
     "Limit",
     "Retry",
+    "SandboxError",
     "SchemaError",
     "Snooze",
     "State",
@@ -49,4 +54,5 @@ __all__ = [
     "Uncertain",
     "WaitTimeout",
     "WrongState",
+    "sandboxed",
 ]

@@ -15,6 +15,7 @@ from surefoot.context import AsyncContext, Context
 from surefoot.cron import next_tick
 from surefoot.db.session import blocking
 from surefoot.errors import InvalidInput
+from surefoot.files import Files
 from surefoot.handle import Handle
 from surefoot.options import Job, JobOptions, as_jobs, with_options
 from surefoot.policy import Guarantee, Limit, Retry
@@ -53,6 +54,15 @@ class App:
         self.middlewares: list[Callable[..., Any]] = []
         self.lifespans: list[Callable[..., Any]] = []
         self._limits: dict[str, Limit] = {}
+
+    @property
+    def files(self) -> Files:
+        """The whole file store: by default the one at SUREFOOT_FILES."""
+        return self.client.files
+
+    @files.setter
+    def files(self, files: Files) -> None:
+        self.client.files = files
 
     def task(
         self,

@@ -10,6 +10,7 @@ from surefoot.db import jobs
 from surefoot.db.address import find_address
 from surefoot.db.borrowed import borrow
 from surefoot.db.database import Database
+from surefoot.files import Files
 from surefoot.options import Job
 
 log = logging.getLogger("surefoot")
@@ -18,6 +19,7 @@ log = logging.getLogger("surefoot")
 class Client:
     def __init__(self, url: str | None) -> None:
         self.url = url
+        self.files = Files()
         self.results: dict[str, Callable[[], Codec]] = {}  # by kind
         self._database: Database | None = None
         self._inherited: list[Database] = []  # from before a fork: never used, never closed

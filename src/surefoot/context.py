@@ -12,6 +12,7 @@ from surefoot import checks
 from surefoot.checks import Duration
 from surefoot.db.session import blocking
 from surefoot.errors import Fail
+from surefoot.files import AsyncFiles, Files
 from surefoot.journal import Journal
 from surefoot.options import Job
 from surefoot.run import Run
@@ -82,6 +83,11 @@ class Context(_BaseContext):
         """The transaction that commits together with the job's result."""
         return self._conn  # type: ignore[no-any-return]
 
+    @property
+    def files(self) -> Files:
+        """The file store. A job with a tenant reaches only that tenant's files."""
+        return self._run.files
+
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Cheap enough for a tight loop: a few values a second are stored, and always the last."""
         self._progress(done, total, message)
@@ -117,6 +123,10 @@ class AsyncContext(_BaseContext):
     @property
     def conn(self) -> psycopg.AsyncConnection[Any]:
         return self._conn  # type: ignore[no-any-return]
+
+    @property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self._run.files)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> Awaitable[None]:
         """Takes effect whether or not it is awaited, so callbacks can use it too."""

@@ -4,7 +4,10 @@ import json
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
+from surefoot.db import steps
 from surefoot.db.pool import Pool
+from surefoot.db.session import blocking
+from surefoot.files import Files
 from surefoot.task import Task
 
 if TYPE_CHECKING:
@@ -49,6 +52,14 @@ class Run:
     def pool(self) -> Pool:
         database = self.task.client.database
         return database.awaited if self.task.is_async else database.blocking
+
+    @property
+    def files(self) -> Files:
+        return self.task.client.files.for_tenant(self.tenant, fence=self._check_token)
+
+    def _check_token(self) -> None:
+        if not blocking(steps.holds(self.task.client.database.blocking, self.id, self.token)):
+            raise Stop
 
     def take_progress(self) -> str | None:
         """The latest progress, unless it has been taken before."""

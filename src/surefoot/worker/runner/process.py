@@ -15,7 +15,7 @@ from typing import Any, BinaryIO
 
 import uvloop
 
-from surefoot import logs
+from surefoot import logs, sandbox
 from surefoot.app import App
 from surefoot.errors import SurefootError
 from surefoot.loader import describe_failure, load_app
@@ -47,6 +47,8 @@ def main(channel: socket.socket, marks_descriptor: int) -> None:
             "schedules": schedule_specs(app),
             "address": (address.conninfo, address.session_conninfo),
         }
+        if not setup["isolated"]:  # once is enough, and an isolated runner is awaited
+            sandbox.check_modules()
         settings = logs.LogSettings(**setup["logs"])
         logs.configure(settings)
         process = Process(app, channel, inbox, marks, settings, setup["concurrency"])

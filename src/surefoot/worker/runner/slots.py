@@ -11,7 +11,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from time import monotonic
 from typing import Any, TypeVar
 
-from surefoot import logs
+from surefoot import files, logs
 from surefoot.app import App
 from surefoot.db.session import Row, blocking
 from surefoot.worker.processes import started_since
@@ -44,6 +44,7 @@ class Slots:
         self._loop.set_default_executor(_TrackingExecutor(most + 32, "surefoot-to-thread"))
         self._threads = ThreadPoolExecutor(most, "surefoot-job")
         self._context = contextvars.copy_context()  # each run gets a copy, so that none sees another's variables
+        files.set_provider(lambda: (run := current_run.get()) and run.files)
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
         self._lock = threading.Lock()

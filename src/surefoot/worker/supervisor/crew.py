@@ -130,6 +130,7 @@ class Crew:
         runner.listen(self._hear_runner)
         setup = {
             "app_path": self._settings.app_path,
+            "isolated": isolated,
             "concurrency": 1 if isolated else self._settings.concurrency,
             "logs": dataclasses.asdict(self._settings.logs),
         }
