@@ -4,7 +4,9 @@ import ast
 import contextlib
 import threading
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any
+
+from typing_extensions import TypedDict
 
 import surefoot
 from surefoot.dev.demo.sources import digest, read
