@@ -135,6 +135,6 @@ def _folded(spans: list[Span]) -> Iterator[Span]:
 def _summary(stretch: list[Span]) -> Span:
     steps = sum(span.is_step for span in stretch)
     attempts = sum(span.busy and not span.is_step for span in stretch)
-    parts = [counted(count, noun) for count, noun in [(attempts, "attempt"), (steps, "step")] if count]
+    parts = [counted(count, noun) for count, noun in [(attempts, "attempt"), (steps, "step")] if count] or ["waits"]
     end, busy = max(span.end for span in stretch), any(span.busy for span in stretch)
     return Span(stretch[0].start, end, f"... {', '.join(parts)}", busy, "", "--full shows each", steps == len(stretch))
