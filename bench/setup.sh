@@ -33,7 +33,7 @@ venv procrastinate procrastinate==3.10.0 "$psycopg" $pool $uvloop
 venv chancy chancy==0.26.0 "$psycopg" $pool $uvloop
 venv dbos dbos==3.9.0 "$psycopg" sqlalchemy==2.1.10 $uvloop
 venv dramatiq dramatiq==2.2.1 $redis $hiredis
-venv celery celery==5.7.0 $redis $hiredis
+venv celery 'celery[redis]==5.7.0' $redis $hiredis
 if uv python find "$python311" > /dev/null 2>&1; then
   python=$python311 venv surefoot-3.11 -e "$checkout" "$psycopg" $uvloop
 else
