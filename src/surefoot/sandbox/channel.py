@@ -1,4 +1,4 @@
-"""Messages between the caller, the keeper and the template. A child holds no channel, so all of them are trusted."""
+"""Messages between the processes. All are trusted, since a child closes its channel before it reads any input."""
 
 import json
 import socket

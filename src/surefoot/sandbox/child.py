@@ -11,14 +11,18 @@ from pathlib import Path
 from typing import Any
 
 from surefoot.sandbox import arguments, function, results, workspace
-from surefoot.sandbox.channel import Order
+from surefoot.sandbox.channel import Channel, Order
 from surefoot.sandbox.guards import Confinement
 
 
-def main(find: Callable[[str], Callable[..., Any]], order: Order, exchange: int, confinement: Confinement) -> None:
-    """Read the arguments from `exchange`, and leave the outcome in their place."""
-    confinement.narrow(order)
+def main(orders: int, confinement: Confinement, find: Callable[[str], Callable[..., Any]]) -> None:
+    """Wait for one order. Read its arguments from the file that comes with it, and leave the outcome in their place."""
+    confinement.isolate()
     function.role = "child"
+    with Channel(orders) as keeper:
+        fields, [exchange] = keeper.receive_with_descriptors()
+    order = Order(*fields)
+    confinement.narrow(order)
     tempfile.tempdir = str(Path(order.folder, workspace.TEMPORARY))
     os.putenv("TMPDIR", tempfile.tempdir)  # for native libraries
     os.chdir(tempfile.tempdir)

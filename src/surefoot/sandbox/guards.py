@@ -24,6 +24,7 @@ _NEEDS = {
     "landlock": "It needs Linux 5.13 or later with Landlock enabled, and a container that lets its calls through",
     "seccomp": "It needs Linux and the system's libseccomp (`apt install libseccomp2`)",
 }
+MOST_DESCRIPTORS = 256
 
 _GIB = 2**30
 _PR_SET_PDEATHSIG = 1
@@ -36,6 +37,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 class Guard(Protocol):
     def confine(self, readable: Readable, root: Path) -> None: ...
+    def isolate(self) -> None: ...
     def narrow(self, folder: Path) -> None: ...
 
 
@@ -56,13 +58,18 @@ class Confinement:
                 Path("/proc/self/oom_score_adj").write_text("1000")
             _drop_privileges()
         _lower(resource.RLIMIT_CORE, 0)
+        _lower(resource.RLIMIT_NOFILE, MOST_DESCRIPTORS)
         for name, guard in loaded.items():
             with self._unless_missing(name):
                 guard.confine(readable, root)
                 self._guards.append(guard)
 
+    def isolate(self) -> None:
+        """In a child, while it waits: the part of its layer that is the same for every call."""
+        for guard in self._guards:
+            guard.isolate()
+
     def narrow(self, order: Order) -> None:
-        _lower(resource.RLIMIT_NOFILE, 1024)
         _lower(resource.RLIMIT_FSIZE, max(_GIB, order.max_result))
         if sys.platform == "linux":  # only a backstop for the keeper's poll: it counts pages that were never touched
             _lower(resource.RLIMIT_DATA, 2 * order.memory + 4 * _GIB)

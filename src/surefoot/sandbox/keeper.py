@@ -11,7 +11,7 @@ import time
 from contextlib import suppress
 from multiprocessing.connection import wait
 from pathlib import Path
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 import psutil
 
@@ -45,7 +45,15 @@ def main() -> NoReturn:
     os._exit(0)
 
 
+class Child(NamedTuple):
+    pid: int
+    orders: Channel
+    output: int
+
+
 class Keeper:
+    _spare: Child  # forked ahead, so that a call need not wait for that
+
     def __init__(self, control: Channel, caller: int, plan: Plan, root: Path) -> None:
         self._control = control
         self._caller = caller
@@ -70,6 +78,7 @@ class Keeper:
             return
         usage = psutil.Process(self._template_pid).memory_info()
         self._shared_memory = usage.rss - getattr(usage, "shared", 0)  # what a child is born with
+        self._spare = self._fork()
         self._control.send({"root": str(self._root)})
         while self._wait(self._control):
             order, (line, exchange) = self._control.receive_with_descriptors()
@@ -94,18 +103,18 @@ class Keeper:
         return []
 
     def _run(self, order: Order, line: Channel, exchange: int) -> None:
-        output, printed = os.pipe()
         try:
-            try:
-                with self._turn:
-                    self._template.send(["fork", order], [exchange, printed])
-                    pid = self._template.receive()
-                    self._children.add(pid)
-            finally:
-                os.close(printed)
-            _tell(line, "started")
+            with self._turn:
+                pid, orders, output = self._spare
+                if wait([self._template.fileno(), orders.fileno()], 0):
+                    raise ConnectionResetError("the template or the spare child has died")
+                _tell(line, "started")  # first, because a caller that has not heard this tries another server
+                with orders:
+                    orders.send(order, [exchange])
+                self._spare = self._fork()
             passed, tail = self._watch(pid, order, line, exchange, output)
             _kill(pid)
+            os.close(output)
             with self._turn:
                 exit_code, peak = self._reap(pid)
             if peak - self._shared_memory > order.memory:  # between two polls
@@ -116,8 +125,17 @@ class Keeper:
             raise
         finally:
             line.close()
-            os.close(output)
             os.close(exchange)
+
+    def _fork(self) -> Child:
+        orders, far = Channel.pair()
+        output, printed = os.pipe()
+        with far:
+            self._template.send(["fork", None], [far.fileno(), printed])
+        os.close(printed)
+        pid = self._template.receive()
+        self._children.add(pid)
+        return Child(pid, orders, output)
 
     def _reap(self, pid: int) -> list[int]:
         """The child's exit code and peak memory. Until now its id could not be reused, so it was safe to kill."""

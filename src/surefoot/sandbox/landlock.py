@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,6 +11,8 @@ from py_landlock import AccessFs, abi
 
 from surefoot.sandbox import workspace
 from surefoot.sandbox.code import Readable
+
+assert sys.platform == "linux"
 
 _LIST = int(AccessFs.READ_DIR)
 _READ = int(AccessFs.READ_FILE | AccessFs.READ_DIR)
@@ -36,6 +39,9 @@ class Guard:
         # A child gets only what both layers allow, so its own can cover all the code with a few broad rules.
         self._outside = [(path, _READ) for path in {_broadest(path, root) for path, _ in rules} if path]
         self._restrict([*rules, (str(root), _WRITE)])
+
+    def isolate(self) -> None:
+        pass
 
     def narrow(self, folder: Path) -> None:
         self._restrict([*self._outside, (str(folder), _READ), (str(folder / workspace.TEMPORARY), _WRITE)])

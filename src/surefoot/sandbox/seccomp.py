@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import socket
+import sys
 import termios
 from pathlib import Path
 
@@ -11,6 +12,8 @@ import pyseccomp  # type: ignore[import-untyped]
 from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, NE, Arg
 
 from surefoot.sandbox.code import Readable
+
+assert sys.platform == "linux"
 
 # Which paths the calls on files may touch is for Landlock to say.
 _ALLOWED = """
@@ -76,7 +79,7 @@ class Guard:
                 _add(exceptions, _DENY, name, Arg(flags, MASKED_EQ, os.O_ACCMODE | os.O_TRUNC, mode | os.O_TRUNC))
         exceptions.load()
 
-    def narrow(self, folder: Path) -> None:
+    def isolate(self) -> None:
         """Take away what only the template needs, so that the child stays one process that can be killed."""
         exceptions = _filter(ALLOW)
         _add(exceptions, _DENY, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, 0))
@@ -85,6 +88,9 @@ class Guard:
         for name in ("kill", "tgkill", "tkill"):
             _add(exceptions, _DENY, name, Arg(0, NE, os.getpid()))
         exceptions.load()
+
+    def narrow(self, folder: Path) -> None:
+        pass
 
 
 def _filter(default: int) -> pyseccomp.SyscallFilter:

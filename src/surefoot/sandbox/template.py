@@ -18,7 +18,7 @@ from typing import Any
 from surefoot.errors import ConfigurationError
 from surefoot.sandbox import child, code, function, guards, workspace
 from surefoot.sandbox.arguments import signature_of
-from surefoot.sandbox.channel import Channel, Order, Plan
+from surefoot.sandbox.channel import Channel, Plan
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -49,7 +49,7 @@ def _replace_descriptors(keep: list[int], output: int | None) -> None:
     for standard, source in enumerate([null, output or null, output or null]):
         os.dup2(source, standard)
     low = 3
-    for kept in [*sorted(keep), min(os.sysconf("SC_OPEN_MAX"), 2**20)]:
+    for kept in [*sorted(keep), guards.MOST_DESCRIPTORS]:  # some builds of Python close a range one by one
         os.closerange(low, kept)
         low = kept + 1
 
@@ -75,15 +75,15 @@ def main(keeper: Channel, plan: Plan, root: Path) -> None:
     gc.freeze()  # a child's collector would otherwise copy every page
     keeper.send(None)
     while True:
-        (request, subject), descriptors = keeper.receive_with_descriptors()
+        (request, pid), descriptors = keeper.receive_with_descriptors()
         if request == "reap":
-            _, status, usage = os.wait4(subject, 0)
+            _, status, usage = os.wait4(pid, 0)
             keeper.send([os.waitstatus_to_exitcode(status), usage.ru_maxrss * _MAXRSS_UNIT])
             continue
-        order, (exchange, output) = Order(*subject), descriptors
-        body = functools.partial(child.main, functools.partial(_find, module), order, exchange, confinement)
+        orders, output = descriptors
+        body = functools.partial(child.main, orders, confinement, functools.partial(_find, module))
         keeper.send(fork(body, keep=descriptors, output=output))
-        os.close(exchange)
+        os.close(orders)
         os.close(output)
 
 

@@ -1,5 +1,6 @@
 """Where a call's data lives: a folder with its inputs and its temporary files, and a file with no name."""
 
+import ctypes
 import os
 import secrets
 import sys
@@ -11,11 +12,17 @@ from typing import BinaryIO
 INPUTS = "in"
 TEMPORARY = "tmp"
 
+_MFD_CLOEXEC = 1
+_libc = ctypes.CDLL(None, use_errno=True)
+
 
 def anonymous_file() -> BinaryIO:
-    if sys.platform == "linux" and hasattr(os, "memfd_create"):  # in memory, so that no argument reaches a disk
-        return open(os.memfd_create("surefoot-sandbox"), "r+b")
-    return tempfile.TemporaryFile()
+    """On Linux it is in memory, so that no argument or result reaches a disk."""
+    if sys.platform != "linux":
+        return tempfile.TemporaryFile()
+    if (descriptor := _libc.memfd_create(b"surefoot-sandbox", _MFD_CLOEXEC)) < 0:  # conda's `os` lacks this call
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return open(descriptor, "r+b")
 
 
 def make(root: Path) -> Path:
