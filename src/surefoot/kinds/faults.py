@@ -1,0 +1,36 @@
+"""What every kind turns into `Fail`, because running the job again would not help."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+
+from surefoot import ConfigurationError, Fail, InvalidInput, SandboxError
+from surefoot.files import FileChanged, FileDenied, FileMissing, PathRefused
+
+
+def require(extra: str, *modules: str) -> None:
+    """Fail with the remedy unless these modules of an extra are installed. Loads none of them."""
+    for module in modules:
+        if find_spec(module) is None:
+            raise Fail("missing_extra", f"the worker lacks {module}: install surefoot[{extra}], and restart it")
+
+
+@contextmanager
+def blaming(field: str) -> Iterator[None]:
+    """Around reading the file in this field of the payload, and parsing it in the sandbox."""
+    try:
+        yield
+    except SandboxError as error:  # first, since it may be one of the others too
+        raise Fail(error.code, f"{field}: {error.message}") from error
+    except FileMissing as error:
+        raise Fail("file_missing", f"{field}: {error}") from None
+    except FileChanged as error:
+        raise Fail("file_changed", f"{field}: {error}") from None
+    except FileDenied as error:
+        raise Fail("file_denied", f"{field}: {error}") from None
+    except PathRefused as error:
+        raise Fail("path_refused", f"{field}: {error}") from None
+    except InvalidInput as error:
+        raise Fail("bad_payload", str(error)) from None
+    except ConfigurationError as error:
+        raise Fail("not_configured", str(error)) from None
