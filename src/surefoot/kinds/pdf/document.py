@@ -10,7 +10,7 @@ from pikepdf import Array, Dictionary, Name, NameTree, Pdf
 
 from surefoot import Fail
 from surefoot.kinds.pdf.form import full_name, is_push_button, is_visible, is_widget, widgets_of
-from surefoot.kinds.pdf.objects import dictionary, discard, inherited, items, lineage, number
+from surefoot.kinds.pdf.objects import dictionary, discard, inherited, is_true, items, lineage, number
 
 _PRINTED = 0b100
 _DECRYPT = "store a copy without it, such as from `qpdf --password=... --decrypt`"
@@ -40,7 +40,7 @@ def _check_whole(pdf: Pdf, template: Path) -> None:
 
 def _check_static(pdf: Pdf) -> None:
     has_xfa = "/XFA" in dictionary(pdf.Root.get("/AcroForm"))
-    if has_xfa and (pdf.Root.get("/NeedsRendering") is True or next(widgets_of(pdf), None) is None):
+    if has_xfa and (is_true(pdf.Root.get("/NeedsRendering")) or next(widgets_of(pdf), None) is None):
         raise Fail("dynamic_xfa", "template: it is a dynamic XFA form, with no fixed pages: get its static version")
 
 

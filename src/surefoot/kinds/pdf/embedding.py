@@ -12,6 +12,7 @@ from typing import Any
 from fontTools.fontBuilder import FontBuilder  # type: ignore[import-untyped]
 from fontTools.pens.cu2quPen import Cu2QuPen  # type: ignore[import-untyped]
 from fontTools.pens.ttGlyphPen import TTGlyphPen  # type: ignore[import-untyped]
+from fontTools.ttLib import getTableModule  # type: ignore[import-untyped]
 from pikepdf import Array, Dictionary, Name, Pdf
 
 from surefoot.kinds.pdf.fonts import Glyph, Typeface
@@ -25,6 +26,9 @@ _CMAP = """/CIDInit /ProcSet findresource begin 12 dict begin begincmap
 1 begincodespacerange <0000> <FFFF> endcodespacerange
 {}
 endcmap CMapName currentdict /CMap defineresource pop end end"""
+
+for _table in ("head", "hhea", "hmtx", "loca", "maxp", "name", "post"):
+    getTableModule(_table)  # or each sandboxed call imports it, which takes longer than filling a form
 
 
 class EmbeddedFont:
@@ -42,7 +46,8 @@ class EmbeddedFont:
 
     def advance(self, glyph_id: int) -> float:
         """In whole thousandths of an em, since some viewers drop the fraction."""
-        return int(round(self._typeface.font.get_glyph_h_advance(glyph_id) * 1000 / self._typeface.em)) / 1000
+        units: int = self._typeface.font.get_glyph_h_advance(glyph_id)
+        return round(units * 1000 / self._typeface.em) / 1000
 
     def finish(self) -> None:
         family = re.sub(r"[^A-Za-z0-9-]", "", self._typeface.face.get_name(_POSTSCRIPT_NAME) or "")[:60] or "Font"

@@ -12,7 +12,7 @@ from surefoot.kinds.pdf.fonts import Fonts
 from surefoot.kinds.pdf.form import Flag, FormField, is_visible, on_state
 from surefoot.kinds.pdf.lettering import Lettering
 from surefoot.kinds.pdf.marks import complete_states
-from surefoot.kinds.pdf.objects import dictionary, discard, items, text
+from surefoot.kinds.pdf.objects import dictionary, discard, is_true, items, text
 from surefoot.kinds.pdf.values import as_selection, as_state, as_text
 
 _MOST_FAULTS = 10
@@ -23,7 +23,7 @@ class Filler:
         self._pdf = pdf
         self._lettering = Lettering(pdf, fonts)
         self._flatten = flatten
-        self._stale = dictionary(pdf.Root.get("/AcroForm")).get("/NeedAppearances") is True
+        self._stale = is_true(dictionary(pdf.Root.get("/AcroForm")).get("/NeedAppearances"))
 
     def fill(self, fields: Mapping[str, FormField], values: Mapping[str, object]) -> None:
         """Raises one `Fail` for all the faults, with the code of the first."""
@@ -82,7 +82,7 @@ class Filler:
                     state = on_state(widget)
                     is_on = text(widget.get("/AS") if value is None else value) == text(state)
                     widget.AS = state if is_on else Name.Off
-                if is_visible(widget) and (widget.AS != Name.Off or "/MK" in widget):  # noqa: SIM300
+                if is_visible(widget) and (text(widget.AS) != "Off" or "/MK" in widget):
                     complete_states(self._pdf, widget, radio=Flag.RADIO in field.flags)
             return
         labels = dict(field.options)

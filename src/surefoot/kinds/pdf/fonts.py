@@ -32,6 +32,16 @@ class Typeface:
         self.ink = functools.cache(self._ink)
         self.draws = functools.cache(self._draws)
 
+    def shape(self, text: str, *, right_to_left: bool = False) -> Any:
+        buffer = hb.Buffer()
+        buffer.add_codepoints(list(map(ord, text)))
+        buffer.direction = "rtl" if right_to_left else "ltr"
+        buffer.language = "und"  # never the machine's
+        buffer.cluster_level = hb.BufferClusterLevel.MONOTONE_CHARACTERS
+        buffer.guess_segment_properties()
+        hb.shape(self.font, buffer, _AS_VIEWERS_DO)
+        return buffer
+
     def _ink(self, glyph: int) -> tuple[float, float]:
         """How far a glyph reaches below and above the baseline."""
         extents = self.font.get_glyph_extents(glyph)
@@ -41,11 +51,7 @@ class Typeface:
         category = unicodedata.category(character)
         if category in ("Cc", "Cs"):
             return False
-        buffer = hb.Buffer()
-        buffer.add_codepoints([ord(character)])
-        buffer.guess_segment_properties()
-        hb.shape(self.font, buffer)
-        glyphs = [info.codepoint for info in buffer.glyph_infos]
+        glyphs = [info.codepoint for info in self.shape(character).glyph_infos]
         if not all(glyphs):
             return False
         # A colour emoji has a glyph and no outline. Spaces and joiners need none.
@@ -77,6 +83,14 @@ class Line(NamedTuple):
     top: float
 
 
+class _Run(NamedTuple):
+    """A stretch of one direction, font and script."""
+
+    level: int
+    typeface: Typeface
+    text: str
+
+
 class Fonts:
     def __init__(self, paths: list[Path]) -> None:
         self._typefaces = [*map(_load, paths), _BUILT_IN]
@@ -84,36 +98,26 @@ class Fonts:
     def shape(self, text: str, *, right_to_left: bool = False) -> Line:
         """One line of a paragraph that runs in the given direction."""
         glyphs, pen = [], 0.0
-        for typeface, buffer in self._shaped_runs(text, right_to_left):
+        for run in _in_visual_order(self._runs(text, right_to_left)):
+            typeface, buffer = run.typeface, run.typeface.shape(run.text, right_to_left=run.level % 2 == 1)
             starts = sorted({info.cluster for info in buffer.glyph_infos})
-            ends = [*starts[1:], buffer.end]
-            texts = {start: text[start:end] for start, end in zip(starts, ends, strict=True)}
+            texts = {start: run.text[start:end] for start, end in itertools.pairwise([*starts, len(run.text)])}
             for info, position in zip(buffer.glyph_infos, buffer.glyph_positions, strict=True):
                 if not info.codepoint:
-                    raise _undrawable(text[info.cluster])
+                    raise _undrawable(run.text[info.cluster])
                 x, y = pen + position.x_offset / typeface.em, position.y_offset / typeface.em
                 glyphs.append(Glyph(typeface, info.codepoint, texts.pop(info.cluster, ""), x, y))
                 pen += position.x_advance / typeface.em
         reach = [glyph.y + edge for glyph in glyphs for edge in glyph.typeface.ink(glyph.id)]
         return Line(glyphs, pen, min([0, *reach]), max([0, *reach]))
 
-    def _shaped_runs(self, text: str, right_to_left: bool) -> Iterator[tuple[Typeface, "_Shaped"]]:
-        """Each stretch of one font, script and direction, from left to right."""
+    def _runs(self, text: str, right_to_left: bool) -> list[_Run]:
         typefaces = [typeface for cluster in clusters(text) for typeface in [self._pick(cluster)] * len(cluster)]
-        styles = zip(_levels(text, right_to_left), typefaces, _scripts(text), strict=True)
-        runs, start = [], 0
-        for (level, typeface, _), characters in itertools.groupby(styles):
-            runs.append(_Run(level, typeface, start, start := start + len(list(characters))))
-        codepoints = list(map(ord, text))
-        for run in _in_visual_order(runs):
-            buffer = hb.Buffer()
-            buffer.add_codepoints(codepoints, run.start, run.end - run.start)
-            buffer.direction = "rtl" if run.level % 2 else "ltr"
-            buffer.language = "und"  # never the machine's
-            buffer.cluster_level = hb.BufferClusterLevel.MONOTONE_CHARACTERS
-            buffer.guess_segment_properties()
-            hb.shape(run.typeface.font, buffer, _AS_VIEWERS_DO)
-            yield run.typeface, _Shaped(buffer.glyph_infos, buffer.glyph_positions or [], run.end)
+        styled = zip(_levels(text, right_to_left), typefaces, _scripts(text), text, strict=True)
+        return [
+            _Run(level, typeface, "".join(each[3] for each in characters))
+            for (level, typeface, _), characters in itertools.groupby(styled, lambda each: each[:3])
+        ]
 
     def _pick(self, cluster: str) -> Typeface:
         for typeface in self._typefaces:
@@ -121,19 +125,6 @@ class Fonts:
                 return typeface
         lacking = (each for each in cluster if not any(typeface.draws(each) for typeface in self._typefaces))
         raise _undrawable(next(lacking, cluster[-1]))
-
-
-class _Run(NamedTuple):
-    level: int
-    typeface: Typeface
-    start: int
-    end: int
-
-
-class _Shaped(NamedTuple):
-    glyph_infos: list[Any]
-    glyph_positions: list[Any]
-    end: int
 
 
 def clusters(text: str) -> list[str]:
@@ -194,6 +185,6 @@ def _levels(text: str, right_to_left: bool) -> list[int]:
 
 def _in_visual_order(runs: list[_Run]) -> list[_Run]:
     for level in range(max((run.level for run in runs), default=0), 0, -1):
-        groups = itertools.groupby(runs, lambda run, level=level: run.level >= level)  # type: ignore[misc]
-        runs = [run for reverse, group in groups for run in list(group)[:: -1 if reverse else 1]]
+        stretches = itertools.groupby([(run.level >= level, run) for run in runs], lambda each: each[0])
+        runs = [run for reverse, stretch in stretches for _, run in list(stretch)[:: -1 if reverse else 1]]
     return runs

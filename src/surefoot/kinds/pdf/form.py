@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pikepdf import Array, Dictionary, Name, Pdf
+from pikepdf import Dictionary, Name, Pdf
 
 from surefoot.kinds.pdf.objects import dictionary, inherited, items, key_as_name, lineage, number, text
 from surefoot.kinds.pdf.types import Field, FieldType
@@ -104,7 +104,11 @@ def read_fields(pdf: Pdf) -> dict[str, FormField]:
 
 def widgets_of(pdf: Pdf) -> Iterator[Any]:
     for page in pdf.pages:
-        yield from filter(is_widget, items(page.obj.get("/Annots")))
+        for index, annotation in enumerate(items(page.obj.get("/Annots"))):
+            if is_widget(annotation):
+                if not annotation.is_indirect:  # the field tree must be able to refer to it
+                    page.obj.Annots[index] = pdf.make_indirect(annotation)
+                yield page.obj.Annots[index]
 
 
 def is_widget(annotation: object) -> bool:
@@ -154,7 +158,7 @@ def _link_parents(pdf: Pdf) -> None:
         node = waiting.pop()
         if isinstance(node, Dictionary) and node.is_indirect and node.objgen not in seen:
             seen.add(node.objgen)
-            for kid in items(node.get("/Kids", Array())):
+            for kid in items(node.get("/Kids")):
                 if isinstance(kid, Dictionary):
                     kid.Parent = kid.get("/Parent", node)
                     waiting.append(kid)

@@ -19,7 +19,7 @@ class Lettering:
         text = text.replace("\t", " ")
         if not text.strip(" \n"):
             return box.appearance("/Tx BMC EMC", cells=cells)
-        if cells:
+        if len(text) <= cells:  # a template's own value may have more characters than cells
             size, lines = comb(text, box, self._fonts, cells)
         else:
             size, lines = (paragraphs if multiline else one_line)(text, box, self._fonts)

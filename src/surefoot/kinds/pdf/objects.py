@@ -17,6 +17,10 @@ def items(value: object) -> list[Any]:
     return list(value.as_list()) if isinstance(value, Array) else []
 
 
+def is_true(value: object) -> bool:
+    return value is True
+
+
 def number(value: object, default: float = 0) -> float:
     return float(value) if isinstance(value, int | float | Decimal) else default
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from surefoot import App, ConfigurationError, Context, Fail, File, InvalidInput
+from surefoot import App, Context, Fail, File, InvalidInput
 from surefoot.files import FileError
 from surefoot.kinds.pdf import calls
 from surefoot.kinds.pdf.types import Field
@@ -29,10 +29,8 @@ def _fill(
     expires: float | None = None,
 ) -> File:
     """Fill a PDF form, and store the result."""
-    try:  # none of these errors leaves a file, so none may make the job uncertain
+    try:  # neither error leaves a file, so neither may make the job uncertain
         return calls.fill(ctx.files, template, fields, flatten, font=font, name=name, expires=expires)
-    except ConfigurationError as error:
-        raise Fail("configuration", str(error)) from None
     except FileError as error:
         raise Fail("file_store", str(error)) from None
     except InvalidInput as error:
@@ -41,7 +39,4 @@ def _fill(
 
 def _fields(ctx: Context, template: File) -> list[Field]:
     """List the fields of a PDF form."""
-    try:
-        return calls.fields(template, files=ctx.files)
-    except ConfigurationError as error:
-        raise Fail("configuration", str(error)) from None
+    return calls.fields(template, files=ctx.files)

@@ -35,7 +35,8 @@ def as_state(field: FormField, value: object) -> str | None:
         [option, *_] = field.options
         word = _spelled(int(value) if isinstance(value, bool) else value).strip()
         ticked = _TRUTHS.get(word.casefold(), True if word in option else None)
-        if ticked is None:
+        # A box that exports "No" is ticked by that word in other tools, and cleared by it here.
+        if ticked is None or (not ticked and isinstance(value, str) and word and word in option):
             raise Fail("bad_value", "it is a checkbox: give true or false")
         return option.label if ticked else None
     chosen = _choose(field, value, editable=False)
@@ -61,11 +62,12 @@ def _choose(field: FormField, value: object, *, editable: bool) -> Option | None
         return None
     if exported := next((option for option in options if option.value == word), None):
         return exported
-    matches = [option for option in options if option.label == word]
+    labelled = field.type == "choice"  # the states of buttons are often just numbered, which is too easy to hit
+    matches = [option for option in options if labelled and option.label == word]
     if not matches and editable:
         return Option(typed := as_text(field, word), typed)
     if not matches:
-        matches = [option for option in options if _loosely(word) in map(_loosely, option)]
+        matches = [option for option in options if _loosely(word) in map(_loosely, option[: 1 + labelled])]
     if not matches and field.type == "radio" and word == "Off":
         return None
     return _only(matches, field)
