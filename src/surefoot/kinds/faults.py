@@ -7,6 +7,9 @@ from importlib.util import find_spec
 from surefoot import ConfigurationError, Fail, InvalidInput, SandboxError
 from surefoot.files import FileChanged, FileDenied, FileMissing, PathRefused
 
+# The sandbox's own messages advise raising its limits, which the user of a kind cannot do.
+_BREACHES = {"timeout": "took too long", "memory": "took too much memory"}
+
 
 def require(extra: str, *modules: str) -> None:
     """Fail with the remedy unless these modules of an extra are installed. Loads none of them."""
@@ -21,7 +24,8 @@ def blaming(field: str) -> Iterator[None]:
     try:
         yield
     except SandboxError as error:  # first, since it may be one of the others too
-        raise Fail(error.code, f"{field}: {error.message}") from error
+        cause = _BREACHES.get(error.code) or f"crashed ({error.message})"
+        raise Fail(error.code, f"{field}: processing it {cause}; check that it is sound, or simplify it") from error
     except FileMissing as error:
         raise Fail("file_missing", f"{field}: {error}") from None
     except FileChanged as error:

@@ -83,10 +83,10 @@ def register(app: App) -> None:
         subject: str,
         text: str | None = None,
         html: str | None = None,
-        attachments: Sequence[File] = (),
-        cc: str | Sequence[str] = (),
-        bcc: str | Sequence[str] = (),
-        reply_to: str | Sequence[str] = (),
+        attachments: list[File] | None = None,
+        cc: str | list[str] | None = None,
+        bcc: str | list[str] | None = None,
+        reply_to: str | list[str] | None = None,
     ) -> str:
         """Send an email, and give its Message-ID."""
         try:
@@ -97,10 +97,10 @@ def register(app: App) -> None:
                 subject,
                 text,
                 html,
-                attachments,
-                cc=cc,
-                bcc=bcc,
-                reply_to=reply_to,
+                attachments or (),
+                cc=cc or (),
+                bcc=bcc or (),
+                reply_to=reply_to or (),
                 id=ctx.id,
                 attempt=ctx.attempt,
             )

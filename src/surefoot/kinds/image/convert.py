@@ -67,6 +67,7 @@ def _shrink_upright(source: Image.Image, width: int | None, height: int | None) 
     # A JPEG can decode straight to a fraction of its size. Twice the target leaves the filter enough to work on.
     _, region = source.draft(None, (2 * size[0], 2 * size[1])) or (None, None)
     small = colour.continuous(source).resize(size, Image.Resampling.LANCZOS, region, reducing_gap=3)
+    source.close()  # frees its pixels
     result = colour.in_srgb(small, source.info.get("icc_profile"))
     return result.transpose(_TURNS[orientation]) if orientation in _TURNS else result
 
