@@ -1,0 +1,83 @@
+"""Try the example on an embedded PostgreSQL. A deployment has its own database and .env, and needs none of this."""
+
+import contextlib
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import psycopg
+from dotenv import dotenv_values
+from make_templates import make_missing
+
+from surefoot import SurefootError
+from surefoot.dev.keeper import Keeper
+from surefoot.dev.postgres import Postgres
+from surefoot.dev.signals import interrupt_once
+
+HERE = Path(__file__).resolve().parent
+STATE = HERE / ".surefoot"
+
+
+def check_machine(port: str) -> None:
+    if not shutil.which("php") or "pdo_pgsql" not in subprocess.check_output(["php", "-m"], text=True):
+        sys.exit("This needs PHP with its PostgreSQL driver: apt install php-cli php-pgsql")
+    try:
+        socket.create_server(("127.0.0.1", int(port))).close()
+    except (OSError, OverflowError, ValueError) as error:
+        sys.exit(f"Cannot serve on port {port} ({error}): set PORT to another")
+
+
+def prepare(url: str) -> None:
+    address = psycopg.conninfo.conninfo_to_dict(url)
+    settings = {
+        "DB_HOST": address["host"],
+        "DB_PORT": address["port"],
+        "DB_DATABASE": address["dbname"],
+        "DB_USERNAME": address["user"],
+        "DB_PASSWORD": "",
+        "FILESYSTEM_ROOT": str(STATE / "storage"),
+    }
+    env = HERE / ".env"
+    if not env.exists():
+        env.touch(0o600)
+        env.write_text("".join(f'{name}="{value}"\n' for name, value in settings.items()))
+    elif not settings.items() <= dotenv_values(env).items():
+        sys.exit(f"{env} is for another database or store: move it away to use the embedded ones")
+    for name in ("SUREFOOT_DATABASE_URL", "DATABASE_URL", *settings):
+        os.environ.pop(name, None)  # these would win over .env
+
+    (STATE / "storage").mkdir(0o700, exist_ok=True)
+    make_missing(STATE / "storage/templates")
+    subprocess.run(["surefoot", "migrate", "tasks:app"], check=True)
+    with psycopg.connect(url) as conn:
+        conn.execute((HERE / "schema.sql").read_bytes())
+
+
+def main() -> None:
+    os.chdir(HERE)
+    os.environ["PATH"] = sysconfig.get_path("scripts") + os.pathsep + os.environ["PATH"]
+    port = os.environ.setdefault("PORT", "8000")
+    check_machine(port)
+    interrupt_once()
+    with contextlib.suppress(KeyboardInterrupt), Postgres(STATE / "postgres") as postgres:
+        prepare(postgres.url())
+        supervisord = Keeper(["supervisord", "--nodaemon", "--configuration", "supervisord.conf"])
+        try:
+            print(f"Open http://127.0.0.1:{port}. The log is {STATE / 'worker.log'}. Ctrl-C stops it all.", flush=True)
+            while supervisord.running:
+                time.sleep(0.2)
+            sys.exit("supervisord has stopped")
+        finally:
+            supervisord.stop()  # before the database, so that renders can finish
+
+
+if __name__ == "__main__":
+    try:
+        main()
+    except SurefootError as error:
+        sys.exit(f"error: {error}")

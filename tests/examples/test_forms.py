@@ -1,0 +1,208 @@
+"""examples/forms, started by its own script and used through HTTP, supervisorctl and the command line."""
+
+import contextlib
+import hashlib
+import http.client
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+from pathlib import Path
+from urllib.parse import urlencode
+
+import psutil
+import psycopg
+import pytest
+from dotenv import dotenv_values
+from psycopg.rows import namedtuple_row
+
+from tests.support.servers import _missing, free_port
+from tests.support.site import ROOT, is_alive
+from tests.support.waiting import until
+
+SCRIPTS = Path(sysconfig.get_path("scripts"))
+ORDER = {"customer": "Łódź <Hardware> & Co", "amount": 20_000, "months": 36}
+
+
+class Example:
+    def __init__(self, home):
+        self.folder, self.temporary, self.port = home / "forms", home / "tmp", free_port()
+        self.storage = self.folder / ".surefoot/storage"
+        self.temporary.mkdir()
+        shutil.copytree(ROOT / "examples/forms", self.folder, ignore=shutil.ignore_patterns(".*", "__pycache__"))
+        self.output = home / "output"
+        with self.output.open("w") as output:
+            self.process = subprocess.Popen(
+                [sys.executable, self.folder / "start.py"],
+                env=os.environ | {"PORT": str(self.port), "TMPDIR": str(self.temporary)},
+                stdout=output,
+                stderr=output,
+            )
+
+    def is_up(self):
+        assert self.process.poll() is None, self.output.read_text()
+        with contextlib.suppress(OSError):
+            return "worker started" in self.log() and self.request("/").status == 200
+
+    def log(self):
+        return (self.folder / ".surefoot/worker.log").read_text()
+
+    def request(self, path, form=None):
+        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port)) as connection:
+            headers = {"Content-Type": "application/x-www-form-urlencoded"}
+            connection.request("POST" if form else "GET", path, form and urlencode(form), headers)
+            response = connection.getresponse()
+            response.body = response.read()
+            return response
+
+    def order(self):
+        """The new quote's link."""
+        response = self.request("/", ORDER)
+        assert response.status == 303
+        return "/" + response.headers["Location"]
+
+    def sql(self, statement, *parameters):
+        env = dotenv_values(self.folder / ".env")
+        address = {"host": env["DB_HOST"], "user": env["DB_USERNAME"], "dbname": env["DB_DATABASE"]}
+        with psycopg.connect(**address, port=env["DB_PORT"], row_factory=namedtuple_row) as conn:
+            cursor = conn.execute(statement, parameters)
+            return cursor.fetchone() if cursor.description else None
+
+    def job(self, link):
+        return self.sql("select j.* from quotes q join surefoot.jobs j on j.id = job_id where q.id = %s", link[-36:])
+
+    def ended(self, link):
+        until(lambda: self.job(link).state not in ("queued", "running"), 60)
+        return self.job(link)
+
+    def run(self, program, *arguments):
+        command = [SCRIPTS / program, *map(str, arguments)]
+        return subprocess.check_output(command, cwd=self.folder, env={"PATH": os.defpath}, text=True)
+
+    def stored(self):
+        """Every file in the store, unfinished ones included."""
+        return {path for path in self.storage.rglob("*") if path.is_file()}
+
+    @contextlib.contextmanager
+    def rendering(self):
+        """Gives the link of a quote whose render cannot go on until the block ends."""
+        assert self.ended(self.order()).state == "succeeded"  # starts the sandboxes, the form's last
+        family = psutil.Process(self.process.pid).children(recursive=True)
+        sandboxed = [process for process in family if _is_sandbox(process)]
+        keepers = [process for process in sandboxed if process.parent() not in sandboxed]
+        keeper = max(keepers, key=psutil.Process.create_time)
+        keeper.suspend()
+        try:
+            link = self.order()
+            # One copy of the template is fetched from the store, and a second is handed to the sandbox.
+            until(lambda: sum("quote.pdf" in names for _, _, names in os.walk(self.temporary)) == 2)
+            yield link
+        finally:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                keeper.resume()
+
+
+def _is_sandbox(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return "surefoot.sandbox.keeper" in " ".join(process.cmdline())
+
+
+@pytest.fixture(scope="module")
+def example():
+    if not shutil.which("php") or "pdo_pgsql" not in subprocess.check_output(["php", "-m"], text=True):
+        raise _missing("PHP with pdo_pgsql is not installed")
+    with tempfile.TemporaryDirectory(dir="/tmp") as home:  # short enough for supervisord's socket
+        os.chmod(home, 0o711)  # so that under root the database can stay in here
+        example = Example(Path(home).resolve())
+        try:
+            until(example.is_up, 90)
+            yield example
+            family = psutil.Process(example.process.pid).children(recursive=True)
+        finally:
+            example.process.terminate()
+            status = example.process.wait(60)
+        assert status == 0, example.output.read_text()
+        until(lambda: not any(is_alive(process.pid) for process in family))
+
+
+def test_a_quote_goes_from_the_form_to_a_pdf(example):
+    if not shutil.which("pdftotext"):
+        raise _missing("poppler's pdftotext is not installed")
+    link = example.order()
+    job = example.ended(link)
+    assert (job.state, job.queue) == ("succeeded", "documents")
+    assert "For Łódź &lt;Hardware&gt; &amp; Co: <a" in example.request(link).body.decode()
+
+    content = example.request(f"{link}&pdf").body
+    text = subprocess.check_output(["pdftotext", "-", "-"], input=content).decode()
+    assert {ORDER["customer"], "20,000.00", "36", "608.44", "21,903.84"} <= set(text.splitlines())
+    assert f"job {job.id} started" in example.log()
+    assert f"job {job.id} rendered sha256={hashlib.sha256(content).hexdigest()}" in example.log()
+    assert "Hardware" not in example.log()
+
+
+def test_bad_requests_make_no_job(example):
+    before = example.sql("select count(*) from surefoot.jobs")
+    for wrong in ({"customer": " "}, {"customer": b"\xff"}, {"customer": "a\0b"}, {"amount": "1e3"}, {"months": 0}):
+        assert example.request("/", ORDER | wrong).status == 422
+    for query in ("quote=1'", "quote[]=1", "quote=00000000-0000-0000-0000-000000000000&pdf"):
+        assert example.request(f"/?{query}").status == 404
+    assert example.sql("select count(*) from surefoot.jobs") == before
+
+
+def test_the_job_rolls_back_with_the_quote(example):
+    before = example.sql("select count(*) from surefoot.jobs")
+    example.sql("alter table quotes add check (months <> 13)")
+    assert example.request("/", ORDER | {"months": 13}).status == 500
+    assert example.sql("select count(*) from surefoot.jobs") == before
+
+
+def test_a_bad_template_fails_once_and_waits_for_a_person(example):
+    template = example.storage / "templates/quote.pdf"
+    sound = template.read_bytes()
+    template.write_bytes(b"not a form")
+    link = example.order()
+    job = example.ended(link)
+    template.write_bytes(sound)
+    assert (job.state, job.error_code) == ("failed", "bad_template")
+    assert b"failed (bad_template)" in example.request(link).body
+    until(lambda: any(str(job.id) in line and "code=bad_template" in line for line in example.log().splitlines()))
+
+    assert example.ended(example.order()).state == "succeeded"
+    assert (example.job(link).state, example.job(link).attempts) == ("failed", 1)
+    example.run("surefoot", "retry", job.id)
+    assert example.ended(link).state == "succeeded"
+
+
+def test_a_stop_during_a_render_lets_it_finish(example):
+    with example.rendering() as link:
+        stop = subprocess.Popen([SCRIPTS / "supervisorctl", "stop", "worker"], cwd=example.folder)
+        until(lambda: "worker draining" in example.log())
+        assert example.job(link).state == "running"
+    assert stop.wait(30) == 0
+    assert (example.job(link).state, example.job(link).attempts) == ("succeeded", 1)
+    assert example.request(f"{link}&pdf").body.startswith(b"%PDF")
+
+    waiting = example.order()
+    assert b"in the works" in example.request(waiting).body
+    example.run("supervisorctl", "start", "worker")
+    assert example.ended(waiting).state == "succeeded"
+
+
+def test_a_kill_during_a_render_leaves_it_uncertain(example):
+    with example.rendering() as link:
+        before = example.stored()
+        example.run("supervisorctl", "signal", "KILL", "worker")
+        job = example.ended(link)
+    assert job.state == "uncertain"
+    assert b"uncertain" in example.request(f"{link}&pdf").body
+
+    later = example.ended(example.order())  # the new worker is at work, and leaves the first alone
+    assert example.stored() == before | {example.storage / later.result["path"]}
+    assert (example.job(link).state, example.job(link).attempts) == ("uncertain", 1)
+    assert example.log().count(f"job {job.id} started") == 1
+
+    example.run("surefoot", "retry", job.id, "--force")
+    assert example.ended(link).state == "succeeded"
