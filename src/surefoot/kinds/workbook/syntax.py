@@ -1,0 +1,165 @@
+"""Formulas as trees, from the text that an .xlsx file holds."""
+
+import functools
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from surefoot.kinds.workbook.book import COLUMNS, ROWS, column_number
+
+
+class Unsupported(Exception):
+    """Something that cannot be calculated here. The message completes "the cell ..."."""
+
+
+class Coordinate(NamedTuple):
+    number: int
+    fixed: bool
+
+
+@dataclass(frozen=True)
+class Literal:
+    text: str  # empty for an omitted argument
+
+
+@dataclass(frozen=True)
+class Reference:
+    sheet: str | None
+    rows: tuple[Coordinate, Coordinate]
+    columns: tuple[Coordinate, Coordinate]
+
+
+@dataclass(frozen=True)
+class Name:
+    sheet: str | None
+    name: str
+
+
+@dataclass(frozen=True)
+class TablePart:
+    table: str
+    selector: str
+
+
+@dataclass(frozen=True)
+class Call:
+    name: str  # a function, an operator, or "(" for a group
+    arguments: tuple["Node", ...]
+
+
+Node = Literal | Reference | Name | TablePart | Call
+
+COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
+PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {"&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "^": 5, "%": 6, ":": 8}
+_SIGN = 7  # above ^, so -2^2 is 4
+
+_TEXT = r'"(?:[^"]|"")*"'
+_WORD = r"(?:[\w.\\?]|[^\x00-\x7f\s])"
+_COLUMN, _ROW = r"\$?[A-Z]{1,3}", r"\$?[0-9]{1,7}"
+_SELECTOR = r"(?:'.|[^][']|\[(?:'.|[^]['])*\])*"
+_TOKEN = re.compile(
+    rf"""\s*(?:
+        (?P<literal>{_TEXT} | \{{(?:{_TEXT}|[^"}}])*\}} | (?:TRUE|FALSE)(?!{_WORD}|[(!]))
+      | (?P<function>{_WORD}+)\(
+      | (?:(?P<sheet>'(?:[^']|'')+' | \[[0-9]+\]{_WORD}* | {_WORD}+(?::{_WORD}+)?)!)?
+        (?:
+            (?P<error>\#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!))
+          | (?P<area>{_COLUMN}{_ROW}(?::{_COLUMN}{_ROW})? | {_COLUMN}:{_COLUMN} | {_ROW}:{_ROW})(?!{_WORD}|[(\[!])
+          | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:E[-+]?[0-9]+)?)
+          | (?P<table>{_WORD}+)\[(?P<selector>{_SELECTOR})\]
+          | (?P<name>{_WORD}+)
+        )
+      | (?P<symbol><>|<=|>=|[-+*/^&=<>%:(),])
+    )""",
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
+_CORNER = re.compile(r"(\$?[A-Z]+)?(\$?[0-9]+)?", re.IGNORECASE)
+_UNREADABLE = "has a formula with a union, an intersection or other syntax that is not supported"
+
+
+@functools.cache
+def parse(text: str) -> Node:
+    parser = _Parser(text.strip().removeprefix("="))
+    tree = parser.expression()
+    parser.expect("")
+    return tree
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._tokens: list[Node | str] = []  # last first; a function is its name and "("
+        position = 0
+        while position < len(text):
+            if not (match := _TOKEN.match(text, position)):
+                raise Unsupported(_UNREADABLE)
+            self._tokens.append(_token(match))
+            position = match.end()
+        self._tokens = ["", *reversed(self._tokens)]
+
+    def expression(self, above: int = 0) -> Node:
+        left = self._operand()
+        while isinstance(operator := self._tokens[-1], str) and PRECEDENCE.get(operator, 0) > above:
+            self._tokens.pop()
+            left = Call(operator, (left,) if operator == "%" else (left, self.expression(PRECEDENCE[operator])))
+        return left
+
+    def expect(self, symbol: str) -> None:
+        if self._tokens.pop() != symbol:
+            raise Unsupported(_UNREADABLE)
+
+    def _operand(self) -> Node:
+        token = self._tokens.pop()
+        if not isinstance(token, str):
+            return token
+        if token in ("+", "-"):
+            operand = self.expression(_SIGN)
+            return Call("-", (operand,)) if token == "-" else operand
+        if not token.endswith("("):
+            raise Unsupported(_UNREADABLE)
+        arguments = () if token != "(" and self._tokens[-1] == ")" else self._arguments()
+        self.expect(")")
+        if token == "(" and len(arguments) > 1:
+            raise Unsupported(_UNREADABLE)
+        return Call(token[:-1] or "(", arguments)
+
+    def _arguments(self) -> tuple[Node, ...]:
+        arguments = []
+        while True:
+            arguments.append(Literal("") if self._tokens[-1] in (",", ")") else self.expression())
+            if self._tokens[-1] != ",":
+                return tuple(arguments)
+            self._tokens.pop()
+
+
+def _token(match: re.Match[str]) -> Node | str:
+    if symbol := match["symbol"]:
+        return symbol
+    if function := match["function"]:
+        return function.upper().removeprefix("_XLFN.").removeprefix("_XLWS.") + "("
+    if literal := match["literal"] or match["number"] or match["error"]:
+        return Literal(literal if literal[0] in '"{' else literal.upper())
+    if (sheet := match["sheet"]) and sheet.startswith("'"):
+        sheet = sheet[1:-1].replace("''", "'")
+    if match["table"] and not sheet:
+        return TablePart(match["table"], match["selector"])
+    if match["area"] and (reference := _reference(sheet, match["area"])):
+        return reference
+    return Name(sheet, match["name"] or match["area"] or match["table"])
+
+
+def _reference(sheet: str | None, text: str) -> Reference | None:
+    """None for what lies beyond the grid, such as ZZZ1, which is a name."""
+    first, _, last = text.partition(":")
+    left, top = _CORNER.findall(first)[0]
+    right, bottom = _CORNER.findall(last or first)[0]
+    rows = _coordinate(top, 1), _coordinate(bottom, ROWS)
+    columns = _coordinate(left, 1), _coordinate(right, COLUMNS)
+    if min(rows).number < 1 or max(rows).number > ROWS or max(columns).number > COLUMNS:
+        return None
+    return Reference(sheet, rows, columns)
+
+
+def _coordinate(text: str, edge: int) -> Coordinate:
+    if not (plain := text.lstrip("$")):
+        return Coordinate(edge, True)
+    return Coordinate(int(plain) if plain.isdigit() else column_number(plain), text != plain)

@@ -1,0 +1,391 @@
+"""Rewrites a workbook's formula as one that the engine calculates as Excel would, or else raises a doubt about.
+
+Names and tables are resolved here, and each conversion that Excel makes silently is spelt out. That includes taking one
+cell from a range, and applying a function of single values to every element of an array.
+"""
+
+import enum
+import itertools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from surefoot.kinds.workbook import coercions, functions, references
+from surefoot.kinds.workbook.book import ROWS, Area, Formula, letters, quoted
+from surefoot.kinds.workbook.coercions import as_array, checked, each
+from surefoot.kinds.workbook.corrections import CORRECTIONS, call, index_as_reference
+from surefoot.kinds.workbook.engine import Alarms
+from surefoot.kinds.workbook.references import External, Place
+from surefoot.kinds.workbook.survey import Survey
+from surefoot.kinds.workbook.syntax import (
+    COMPARISONS,
+    PRECEDENCE,
+    Call,
+    Literal,
+    Name,
+    Node,
+    Reference,
+    Unsupported,
+    parse,
+)
+
+_CALL = 9  # binds tighter than any operator
+_ATOM = 10  # and costs nothing to repeat
+_SINGLE = "ndtcev"  # the parameters that take one value
+_MOST_NODES = 20_000  # names that use names can grow without bound
+
+
+class Volatile(Unsupported):
+    """A function that gives another value each time."""
+
+
+class Shape(enum.IntEnum):
+    ONE = 0
+    RANGE = 1  # a reference, maybe to a single cell
+    ARRAY = 2
+
+
+class Code(NamedTuple):
+    text: str
+    shape: Shape = Shape.ONE
+    binding: int = _CALL
+    may_be_text: bool = True
+    may_be_number: bool = True
+    area: Area | None = None
+
+
+class Context(NamedTuple):
+    place: Place
+    arrays: bool  # whether a range in the place of one value stands for all of its values
+    variables: Mapping[str, Code]
+    wants_reference: bool = False
+    forced: bool = False  # arrays only because a function such as SUMPRODUCT asks for them
+
+
+class Translation:
+    def __init__(self, survey: Survey, alarms: Alarms, formula: Formula) -> None:
+        self._survey = survey
+        self._book = survey.book
+        self._alarms = alarms
+        self._formula = formula
+        self._cell = formula.area.first
+        self._numbers = itertools.count()
+        self._nodes = 0
+        self.reads: list[Area] = []
+        self.reads_anywhere = False  # what it reads is known only once it runs
+        self.solves = False
+        self.understood = True
+        self.text = self._translate()
+
+    def _translate(self) -> str:
+        formula, cell = self._formula, self._cell
+        place = Place(cell, cell.row - formula.origin.row, cell.column - formula.origin.column)
+        context = Context(place, formula.array, {})
+        try:
+            code = self._whole(parse(formula.text), context)
+        except RecursionError:
+            code = self._refused(Unsupported("has a formula that is too deep, or a name that refers to itself"))
+        except Unsupported as reason:
+            code = self._refused(reason)
+        if formula.spills:
+            return f"LET(result_,{as_array(code.text)},result_)"
+        if formula.area.size > 1:
+            return f"IF(SEQUENCE({formula.area.height},{formula.area.width}),{code.text})"
+        return f"@{as_array(code.text)}" if code.shape else f"@CHOOSE(1,{code.text})"
+
+    def _whole(self, node: Node, context: Context) -> Code:
+        match node:
+            case Call("+" | "-" as sign, (left, right)):
+                terms = [self._number(left, context), self._number(right, context)]
+                return self._apply(lambda a, b: coercions.without_residue(f"{a}{sign}{b}", f"ABS({a})"), terms)
+        return self._value(node, context)
+
+    def _doubt(self, condition: str, reason: str) -> str:
+        return f"IF(IFERROR({condition},FALSE),{self._alarms.add(self._cell, 'unsupported', reason)},0)"
+
+    def _refused(self, reason: Unsupported) -> Code:
+        code = {Volatile: "volatile", External: "external_link"}.get(type(reason), "unsupported")
+        self.understood &= code != "unsupported"
+        return Code(checked("#NULL!", f"{self._alarms.add(self._cell, code, str(reason))}+0"))
+
+    def _code(self, node: Node, context: Context) -> Code:
+        self._nodes += 1
+        if self._nodes > _MOST_NODES:
+            raise RecursionError
+        try:
+            match node:
+                case Literal(text):
+                    quotes = '"' in text
+                    if text.startswith("{"):
+                        return Code(text, Shape.ARRAY, _ATOM, may_be_text=quotes)
+                    return Code(text, binding=_ATOM, may_be_text=quotes, may_be_number=not quotes)
+                case Name():
+                    return self._name(node, context)
+                case Call():
+                    return self._call(node, context)
+            [area, *others] = references.areas(self._book, node, context.place)
+            if others:
+                raise Unsupported("refers to several sheets at once, outside a function such as SUM")
+            return self._area(area, context)
+        except Unsupported as reason:  # refused only if a run gets to this part of the formula
+            return self._refused(reason)
+
+    def _area(self, area: Area, context: Context) -> Code:
+        self.reads.append(area)
+        sheet = "" if area.sheet == self._cell.sheet else quoted(self._book.sheets[area.sheet].name) + "!"
+        text = f"{sheet}${letters(area.left)}${area.top}"
+        if area.size == 1 and not context.wants_reference:
+            return Code(text, Shape.ONE, _ATOM, self._survey.may_be_text(area), area=area)
+        text += f":${letters(area.right)}${area.bottom}"
+        return Code(text, Shape.RANGE, _ATOM, self._survey.may_be_text(area), area=area)
+
+    def _name(self, node: Name, context: Context) -> Code:
+        if variable := context.variables.get(node.name.casefold()):
+            if variable.area:
+                return self._area(variable.area, context)
+            return variable
+        if not (defined := references.definition(self._book, node, context.place)):
+            raise Unsupported(f"uses the name {node.name}, which is not defined")
+        inner = Context(context.place.of_names(), True, {}, context.wants_reference)
+        return self._code(defined, inner)
+
+    # Values
+
+    def _value(self, node: Node, context: Context) -> Code:
+        """Where one value is due. An ordinary formula takes a range's cell in its own row or column."""
+        code = self._code(node, context._replace(wants_reference=False))
+        if code.shape is Shape.RANGE and not context.arrays:
+            return Code(f"CHOOSE(1,@{_tight(code)})", may_be_text=code.may_be_text)
+        return code
+
+    def _number(self, node: Node, context: Context) -> Code:
+        return self._as_number(self._value(node, context))
+
+    def _as_number(self, code: Code) -> Code:
+        return self._convert(coercions.number, code)._replace(may_be_text=False) if code.may_be_text else code
+
+    def _as_text(self, code: Code) -> Code:
+        if not code.may_be_number or not code.text:
+            return code
+        return self._convert(coercions.text, code)._replace(may_be_text=True, may_be_number=False)
+
+    def _convert(self, coercion: Callable[[coercions.Doubt, str], str], code: Code) -> Code:
+        converted = self._apply(partial(coercion, self._doubt), [code]) if code.text else code
+        return converted._replace(may_be_text=code.may_be_text, may_be_number=code.may_be_number)
+
+    def _apply(self, body: Callable[..., str], arguments: Sequence[Code], whole: Sequence[bool] = ()) -> Code:
+        """Each argument is calculated once. `body` is applied to the elements of those that are not taken whole."""
+        bindings, texts, spread = [], [], {}
+        for code, is_whole in itertools.zip_longest(arguments, whole):
+            text = code.text
+            if code.shape and not is_whole:
+                spread[text := self._variable()] = array = self._variable()
+                bindings += [array, as_array(code.text)]
+            elif code.binding < _ATOM:
+                bindings += [text := self._variable(), code.text]
+                text = f"CHOOSE(1,{text})" if code.shape else text  # which keeps a single cell a reference
+            texts.append(text)
+        result = body(*texts)
+        if spread:
+            bindings += [function := self._variable(), call("LAMBDA", *spread, result)]
+            result = _over_elements(function, list(spread.values()))
+        text = call("LET", *bindings, result) if bindings else f"CHOOSE(1,{result})"
+        return Code(text, Shape.ARRAY if spread else Shape.ONE)
+
+    def _variable(self) -> str:
+        return f"v_{next(self._numbers)}"
+
+    # Operators
+
+    def _operator(self, operator: str, operands: Sequence[Node], context: Context) -> Code:
+        if operator == ":":
+            self.reads_anywhere = True
+            ends = [self._code(end, context._replace(wants_reference=True)) for end in operands]
+            return Code("CHOOSE(1," + ":".join(f"CHOOSE(1,{end.text})" for end in ends) + ")", Shape.RANGE)
+        codes = [self._value(operand, context) for operand in operands]
+        if operator == "&":
+            codes = [self._as_text(code) for code in codes]
+        elif operator not in COMPARISONS:
+            codes = [self._as_number(code) for code in codes]
+        elif operator not in ("=", "<>") and all(code.may_be_text for code in codes):
+            return self._apply(partial(coercions.order, self._doubt, operator), codes)._replace(may_be_text=False)
+        elif all(code.may_be_number and not code.shape for code in codes):
+            return self._apply(partial(coercions.compare, operator), codes)._replace(may_be_text=False)
+        binding, first = PRECEDENCE[operator], codes[0]
+        if len(codes) == 1:
+            text, binding = ("-{}" if operator == "-" else "{}%").format(_tight(first)), 0
+        else:
+            text = (first.text if first.binding == binding else _tight(first)) + operator + _tight(codes[1])
+        shape = Shape.ARRAY if any(code.shape for code in codes) else Shape.ONE
+        return Code(text, shape, binding, may_be_text=operator == "&", may_be_number=operator != "&")
+
+    # Functions
+
+    def _call(self, node: Call, context: Context) -> Code:
+        name, arguments = node.name, node.arguments
+        match name, arguments:
+            case _ if name in PRECEDENCE:
+                return self._operator(name, arguments, context)
+            case "(", [inner]:
+                return self._code(inner, context)
+            case "IF", [condition, *branches] if len(branches) in (1, 2):
+                return self._choice(name, self._single(name, condition, context), branches, context)
+            case "CHOOSE", [index, _, *_]:
+                return self._choice(name, self._as_number(self._single(name, index, context)), arguments[1:], context)
+            case "IFERROR" | "IFNA", [attempt, otherwise]:
+                first = self._convert(coercions.caught, self._single(name, attempt, context))
+                code = self._choice(name, first, [otherwise], context._replace(wants_reference=False))
+                return code._replace(may_be_text=code.may_be_text or first.may_be_text)
+            case "IFS", [condition, value, *rest]:
+                otherwise = Call(name, tuple(rest)) if rest else Literal("#N/A")
+                return self._code(Call("IF", (condition, value, otherwise)), context)
+            case "SWITCH", [subject, case, value, *rest]:
+                otherwise = Call(name, (subject, *rest)) if rest[1:] else rest[0] if rest else Literal("#N/A")
+                return self._code(Call("IF", (Call("=", (subject, case)), value, otherwise)), context)
+            case "LET", [Name(None, variable), value, _, *_]:
+                return self._let(variable, value, arguments[2:], context)
+            case "SINGLE", [inner]:
+                return Code(f"CHOOSE(1,@{_tight(self._code(inner, context))})")
+            case "ANCHORARRAY", [anchor] if (code := self._value(anchor, context)).area:
+                return Code(f"CHOOSE(1,{code.text}#)", Shape.RANGE)
+            case "ISREF", [Literal() | Reference() | Name() as inner]:
+                if (code := self._code(inner, context)).area or isinstance(inner, Literal):
+                    return Code("TRUE" if code.area else "FALSE", binding=_ATOM, may_be_text=False)
+            case "SUBTOTAL", [Literal(number), _, *_] if re.fullmatch("(10)?[1-9]|1?1[01]", number):
+                return self._subtotal(int(number), arguments[1:], context)
+            case _ if name in functions.VOLATILE:
+                raise Volatile(
+                    f"uses {name}, whose value changes by itself and cannot be checked: "
+                    f"keep {name} in a cell of its own, and give that cell as an input"
+                )
+            case _ if name in functions.SIGNATURES:
+                return self._function(name, arguments, context)
+            case _ if name not in functions.SPECIAL_FORMS:
+                raise Unsupported(f"uses the function {name}, which is not supported")
+        raise Unsupported(f"uses {name} in a way that is not supported")
+
+    def _single(self, function: str, node: Node, context: Context) -> Code:
+        before = len(self.reads)
+        code = self._value(node, context)
+        from_range = (code.area or code.shape is Shape.ARRAY) and any(area.size > 1 for area in self.reads[before:])
+        if from_range and context.forced and function in functions.NEED_ARRAY_ENTRY:
+            raise Unsupported(f"gives {function} a range in the place of a value: enter it as an array formula")
+        return code
+
+    def _choice(self, name: str, first: Code, options: Sequence[Node], context: Context) -> Code:
+        """Only the option that is taken is calculated, so a doubt about another does not count."""
+        translate = self._code if context.wants_reference else self._value
+        codes = [translate(option if option != Literal("") else Literal("0"), context) for option in options]
+        if name == "CHOOSE" and first.shape:  # the engine's does not spread its options
+            text = "#VALUE!"
+            for number, code in reversed(list(enumerate(codes, 1))):
+                text = f"IF(INT(index_)={number},{code.text},{text})"
+            return Code(f"LET(index_,{first.text},{text})", Shape.ARRAY)
+        shape = Shape.ARRAY if first.shape else max(code.shape for code in codes)
+        text = call(name, first.text or "FALSE", *(code.text for code in codes))
+        return Code(text, shape, may_be_text=any(code.may_be_text for code in codes))
+
+    def _let(self, name: str, value: Node, rest: tuple[Node, ...], context: Context) -> Code:
+        code = self._code(value, context._replace(arrays=True, wants_reference=False, forced=False))
+        variable = self._variable()
+        use = code._replace(text=f"CHOOSE(1,{variable})", binding=_CALL)
+        inner = context._replace(variables={**context.variables, name.casefold(): use})
+        body = self._code(Call("LET", rest) if rest[1:] else rest[0], inner)
+        return body if body.area else body._replace(text=call("LET", variable, code.text, body.text), binding=_CALL)
+
+    def _subtotal(self, number: int, arguments: Sequence[Node], context: Context) -> Code:
+        context = context._replace(wants_reference=True)
+        pieces = []
+        for argument in arguments:
+            if not (area := self._code(argument, context).area):
+                raise Unsupported("gives SUBTOTAL a range that is calculated")
+            pieces += self._survey.subtotalled(area, skip_hidden=number > 100)
+        texts = [self._area(piece, context).text for piece in pieces]
+        return Code(call(functions.SUBTOTALS[number % 100 - 1], *texts or ['{""}']), may_be_text=False)
+
+    def _function(self, name: str, nodes: Sequence[Node], context: Context) -> Code:
+        kinds = list(itertools.islice(functions.parameters(name), len(nodes)))
+        if len(kinds) < len(nodes) or (nodes and nodes[0] == Literal("") and name in CORRECTIONS):
+            raise Unsupported(f"gives {name} too many arguments, or leaves out the first")
+        codes, whole = [], []
+        for node, kind in zip(nodes, kinds, strict=True):
+            for argument in self._arguments(name, kind, node, context):
+                codes.append(argument)
+                whole.append(kind not in _SINGLE)
+        self.solves |= name in functions.SOLVERS
+        self.reads_anywhere |= name in ("OFFSET", "INDIRECT") or (name in ("SUMIF", "AVERAGEIF") and _is_resized(codes))
+
+        body = partial(CORRECTIONS[name], self._doubt) if name in CORRECTIONS else partial(call, name)
+        shape = Shape.ARRAY if name in functions.GIVE_ARRAYS else Shape.ONE
+        if name in functions.GIVE_REFERENCES:
+            shape = Shape.ARRAY if name == "INDEX" and codes and codes[0].shape is Shape.ARRAY else Shape.RANGE
+            if name == "INDEX" and context.wants_reference and shape is Shape.RANGE:
+                body = partial(index_as_reference, self._doubt)
+        elif name in ("ROW", "COLUMN") and codes and not (codes[0].area and codes[0].area.size == 1):
+            shape = Shape.ARRAY
+        try:
+            code = self._apply(body, codes, whole)
+        except (TypeError, ValueError, IndexError):
+            raise Unsupported(f"gives {name} the wrong number of arguments") from None
+        return code._replace(shape=max(shape, code.shape), may_be_text=name in functions.MAY_GIVE_TEXT)
+
+    def _arguments(self, function: str, kind: str, node: Node, context: Context) -> list[Code]:
+        """What one argument becomes: several only for a reference to several sheets."""
+        if kind in _SINGLE:
+            code = self._single(function, node, context)
+            match kind:
+                case "n":
+                    return [self._as_number(code)]
+                case "d":
+                    return [self._convert(coercions.date, self._as_number(code))]
+                case "t":
+                    return [self._as_text(code)]
+                case "c" if code.may_be_text:
+                    return [self._convert(coercions.criterion, code)]
+                case "e" if code.binding < _ATOM:
+                    return [self._convert(coercions.caught, code)]
+            return [code]
+        if kind == "p":
+            return [self._code(node, context._replace(wants_reference=False))]
+        context = context._replace(wants_reference=True)
+        if kind == "a" and not context.arrays:
+            context = context._replace(arrays=True, forced=True)
+        if kind in "ks" and isinstance(node, Reference) and ":" in (node.sheet or ""):
+            return [self._area(area, context) for area in references.areas(self._book, node, context.place)]
+        code = self._code(node, context)
+        if kind in "ksl" and code.area and code.area.bottom == ROWS:
+            code = self._area(self._survey.used_part(code.area), context)
+        if kind == "j":
+            return [self._as_text(code)]
+        if kind == "s" and code.shape is Shape.ARRAY and function not in ("SUM", "MIN", "MAX"):
+            if function in functions.COUNT_TRUTH_VALUES:
+                raise Unsupported(f"gives {function} an array: put the values in cells")
+            # The engine would count the FALSE that IF leaves in an array as 0.
+            return [code._replace(text=each(code.text, 'IF(ISLOGICAL(k_),"",k_)'), binding=_CALL)]
+        if code.shape or not code.text:
+            return [code if code.text or kind != "s" else Code("0", binding=_ATOM)]
+        if kind == "s":  # unlike those in a range, text and truth values count when they are given directly
+            return [Code(f"{_tight(self._as_number(code))}+0", binding=PRECEDENCE["+"])]
+        return [self._convert(coercions.truth, code) if kind == "l" and code.may_be_text else code]
+
+
+def _tight(code: Code) -> str:
+    """The engine drops parentheses that matter, so a group is written as a call."""
+    return code.text if code.binding >= _CALL else f"CHOOSE(1,{code.text})"
+
+
+def _over_elements(function: str, arrays: list[str]) -> str:
+    """Arrays of different shapes are spread over each other. Single elements give whatever the function gives."""
+    ones = "*".join(f"MAP({array},LAMBDA(k_,1))" for array in arrays)
+    mapped = call("MAP", *(arrays if len(arrays) == 1 else [f"IF({ones},{array})" for array in arrays]), function)
+    size = "*".join(f"ROWS({array})*COLUMNS({array})" for array in arrays)
+    return f"IF({size}=1,{call(function, *(f'@{array}' for array in arrays))},{mapped})"
+
+
+def _is_resized(arguments: list[Code]) -> bool:
+    """SUMIF gives the range that it adds the shape of the range that it tests."""
+    if len(arguments) < 3:
+        return False
+    tested, added = arguments[0].area, arguments[2].area
+    return not (tested and added and (tested.height, tested.width) == (added.height, added.width))
