@@ -66,6 +66,7 @@ def main() -> None:
     interrupt_once()
     with contextlib.suppress(KeyboardInterrupt), Postgres(STATE / "postgres") as postgres:
         prepare(postgres.url())
+        os.umask(0o077)  # the web log has the quotes' links
         supervisord = Keeper(["supervisord", "--nodaemon", "--configuration", "supervisord.conf"])
         try:
             print(f"Open http://127.0.0.1:{port}. The log is {STATE / 'worker.log'}. Ctrl-C stops it all.", flush=True)
