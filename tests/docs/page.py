@@ -1,0 +1,74 @@
+"""A page of the manual, whose examples a test runs as a reader would."""
+
+import importlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+from typing import NamedTuple
+
+from tests.support.site import COMMAND, ROOT
+
+TASKS = "# tasks.py\n"
+
+
+class Block(NamedTuple):
+    language: str
+    code: str
+
+
+class Page:
+    """Blocks that start with `# tasks.py` make up that file. Each of the others is picked by some text in it."""
+
+    def __init__(self, path, site):
+        self.names = {}  # shared by the Python blocks
+        self.variables = {}  # for the shell blocks
+        self._site = site
+        found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / path).read_text(), re.MULTILINE | re.DOTALL)
+        self._blocks = [Block(*block) for block in found if not block[1].startswith(TASKS)]
+        self.unused = list(self._blocks)
+        (site.folder / "tasks.py").write_text("\n\n".join(code for _, code in found if code.startswith(TASKS)))
+
+    def __getitem__(self, name):
+        return self.names[name]
+
+    @property
+    def tasks(self):
+        return importlib.import_module("tasks")
+
+    def block(self, text):
+        [block] = [block for block in self._blocks if text in block.code]
+        if block in self.unused:
+            self.unused.remove(block)
+        return block
+
+    def run(self, text):
+        """Gives the rows of SQL, and the output of a shell."""
+        language, code = self.block(text)
+        if language == "sql":
+            return self._site.sql(code)
+        if language == "python":
+            return exec(code, self.names)
+        script = f'surefoot() {{ {shlex.join(COMMAND)} "$@"; }}\n{code}'
+        done = subprocess.run(["sh", "-ec", script], env=os.environ | self.variables, capture_output=True, text=True)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def arguments(self, text):
+        """Those of a block that is one `surefoot` command."""
+        program, *arguments = shlex.split(self.block(text).code)
+        assert program == "surefoot"
+        return arguments
+
+    def worker(self, text=None):
+        """The worker that a block starts, or else a plain one."""
+        command, app, *options = self.arguments(text) if text else ("worker", "tasks:app")
+        assert command == "worker"
+        return self._site.worker(*options, app=app)
+
+
+def forget_tasks():
+    """The next page has another tasks.py, or another database."""
+    if tasks := sys.modules.pop("tasks", None):
+        tasks.app.close()

@@ -1,0 +1,105 @@
+"""The how-to pages."""
+
+import pytest
+
+import surefoot
+from tests.support.waiting import reaches, until
+
+
+def most_at_once(infos):
+    return max(sum(other.started_at <= info.started_at < other.finished_at for other in infos) for info in infos)
+
+
+def succeeded(handles):
+    return [reaches(handle, "succeeded") for handle in handles]
+
+
+def test_locks(open_page):
+    page = open_page("docs/how-to/locks.md")
+    page.worker()
+    page.run("in_order")
+    runs = succeeded(page["in_order"])
+    assert most_at_once(runs) == 1
+    assert runs == sorted(runs, key=lambda run: run.started_at)
+
+    page.run("delay=60")
+
+    page.run("def request_sync")
+    holder = page["app"].enqueue("unknown", lock="mail")  # stands for a run that lasts until it is cancelled
+    requests = [page["request_sync"]("mail", version) for version in (1, 2, 3)]
+    assert len(set(requests)) == 1
+    holder.cancel()
+    assert requests[0].result(30) == 3
+    assert page["request_sync"]("mail", 4).result(30) == 4
+
+
+def test_limits(open_page):
+    page = open_page("docs/how-to/limits.md")
+    tasks = page.tasks
+    jobs = [tasks.summarise.using(tenant=tenant).job() for tenant in "abababa"]
+    *allowed, fourth = tasks.app.enqueue_many([tasks.translate.job(), tasks.translate.job(), *jobs])
+    page.worker()
+    assert most_at_once(succeeded(allowed)) == 2
+    assert (fourth.info().state, fourth.info().reason, fourth.info().attempts) == ("queued", "limit", 0)
+
+
+def test_fairness(open_page):
+    page = open_page("docs/how-to/fairness.md")
+    page.run("backlog")
+    unserved = page.tasks.export.using(queue="other").enqueue()
+    mails = page["app"].enqueue_many([page.tasks.mail.job()] * 4)
+    page.worker("--queue")
+    page["single"].result(30)
+    assert most_at_once(succeeded(mails)) == 2
+    assert page["backlog"][-1].info().reason == "turn"
+    assert unserved.info().reason == "worker"
+
+
+def test_pause(open_page):
+    page = open_page("docs/how-to/pause.md")
+    page.run("surefoot pause")
+    send = page.tasks.send
+    paused, expiring = send.enqueue(), send.using(expires=0.1).enqueue()
+    page.worker()
+    send.using(queue="other").enqueue().result(30)
+    assert reaches(expiring, "failed").error_code == "expired"
+    assert paused.info().reason == "pause"
+    page.run("surefoot resume")
+    reaches(paused, "succeeded")
+
+
+def test_schedules(open_page, site):
+    page = open_page("docs/how-to/schedules.md")
+    page.worker()
+    listed = page.run("surefoot schedules")
+    assert all(word in listed for word in ("nightly", "Europe/Berlin", "02:00", "live"))
+    until(lambda: site.sql("select id from surefoot.jobs where lock = 'live' and result::text = '\"now\"'"))
+
+
+def test_not_running(open_page, site):
+    page = open_page("docs/how-to/not-running.md")
+    (site.folder / "tasks.py").write_text("import surefoot\napp = surefoot.App()\napp.task('send')(lambda ctx: None)")
+    assert site.command("migrate", "tasks:app").returncode == 0
+    assert page.block("did you mean").code.strip() in page.run("surefoot show")
+    page.tasks.app.enqueue("send", delay=60)
+    assert sorted(page.run("group by")) == [("queued", "time", 1), ("queued", "worker", 1)]
+
+
+def test_steps(open_page):
+    page = open_page("docs/how-to/steps.md")
+    first = page.worker()
+    page.run("digest.enqueue")
+    until(lambda: page["handle"].info().reason == "signal")
+    first.kill()
+    second = page.worker()
+    page.run("handle.signal")
+    assert page["handle"].info().attempts > 2
+    printed = first.log() + second.log()
+    assert (printed.count("fetching pantry"), printed.count("publishing")) == (1, 1)
+
+    rejected = page["digest"].enqueue("larder")
+    rejected.signal("review", {"approved": False})
+    with pytest.raises(surefoot.JobFailed, match="rejected"):
+        rejected.result(30)
+
+    page.run("handle.events()")
