@@ -1,39 +1,35 @@
 """`workbook.run`: put inputs into an Excel workbook, and give the values that it calculates."""
 
 from collections.abc import Mapping, Sequence
-from datetime import date
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import JsonValue
+from pydantic import BeforeValidator, JsonValue
 
-from surefoot import App, Context, Fail, File, InvalidInput, SandboxError
-from surefoot.files import FileChanged, FileMissing
+from surefoot import App, Context, File
+from surefoot.kinds.faults import blaming, require
 
 __all__ = ["register", "run"]
 
+# PHP writes an empty map as [].
+_Inputs = Annotated[dict[str, JsonValue] | None, BeforeValidator(lambda given: None if given == [] else given)]
+
 
 def run(
-    workbook: File | Path,
-    inputs: Mapping[str, JsonValue | date | Sequence[Any]],
+    workbook: File | Path | str,
+    inputs: Mapping[str, object],
     outputs: Sequence[str],
     verify: bool = True,
     *,
     allow_errors: bool = False,
 ) -> dict[str, Any]:
     """The outputs' values by the names asked for. What cannot be calculated as Excel would raises `Fail`."""
-    try:
-        from surefoot.kinds.workbook.calculation import calculate
-    except ModuleNotFoundError as error:
-        raise Fail("missing_extra", f"workbook.run needs {error.name}: install surefoot[workbook]") from None
-    try:
-        return calculate(workbook, inputs, outputs, verify, allow_errors)
-    except (FileMissing, FileChanged) as error:
-        raise Fail("file_missing" if isinstance(error, FileMissing) else "file_changed", str(error)) from None
-    except InvalidInput as error:
-        raise Fail("invalid_input", str(error)) from None
-    except SandboxError as error:
-        raise Fail(error.code, f"the workbook is too heavy or malformed: {error.message}") from None
+    require("workbook", "defusedxml", "ironcalc")
+    from surefoot.kinds.workbook.calculation import calculate
+
+    with blaming("workbook"):
+        source = File(workbook) if isinstance(workbook, str) else workbook
+        return calculate(source, inputs, outputs, verify, allow_errors)
 
 
 def register(app: App) -> None:
@@ -42,7 +38,7 @@ def register(app: App) -> None:
         ctx: Context,
         workbook: File,
         outputs: list[str],
-        inputs: dict[str, JsonValue] | None = None,
+        inputs: _Inputs = None,
         verify: bool = True,
         allow_errors: bool = False,
     ) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from surefoot import Fail, File, sandboxed
 from surefoot.kinds.workbook import reader, request
 from surefoot.kinds.workbook.book import RICH, Area, Book, Cell, Error, Index, Value
-from surefoot.kinds.workbook.engine import Alarm, Alarms
+from surefoot.kinds.workbook.engine import Alarm, Alarms, own_fault
 from surefoot.kinds.workbook.model import Model
 from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.translation import Translation
@@ -28,7 +28,7 @@ def calculate(
         with workbook.open() if isinstance(workbook, File) else workbook.open("rb") as stream:
             book = reader.read(stream)
     except (FileNotFoundError, IsADirectoryError):
-        raise Fail("file_missing", f"there is no file {workbook.name}: check the path") from None
+        raise Fail("file_missing", f"workbook: there is no file {workbook.name}; check the path") from None
     return values_of(book, inputs, outputs, verify, allow_errors)
 
 
@@ -87,7 +87,7 @@ def _self_check(book: Book, model: Model, outputs: list[Area]) -> None:
             saved, found = book.values.get(cell), model.value(cell)
             if not _agree(saved, found, _SOLVER_TOLERANCE if solves else _TOLERANCE):
                 reason = f"was saved as {_shown(saved)}, but the saved inputs give {_shown(found)}: {remedy}"
-                suspects[formula] = Alarm(cell, "mismatch", reason)
+                suspects[formula] = own_fault(cell, found) or Alarm(cell, "mismatch", reason)
                 break
     for formula, alarm in suspects.items():
         model.suspect(formula, alarm)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 Doubt = Callable[[str, str], str]  # from a condition and the reason, which completes "the cell ..."
 
 FIRST_SOUND_DAY = 61  # Excel takes 1900 for a leap year, and the engine does not
+LAST_DAY = 2_958_465
 EARLY_DATE = "calculates with a blank date, or one before March 1900"
 COLLATED = "orders text that has accents or punctuation, which depends on the language"
 MISUSED = "uses a function in a way that is not supported"

@@ -7,11 +7,12 @@ import itertools
 from collections.abc import Callable
 from functools import partial
 
-from surefoot.kinds.workbook import coercions
+from surefoot.kinds.workbook import formats
 from surefoot.kinds.workbook.coercions import (
     COLLATED,
     EARLY_DATE,
     FIRST_SOUND_DAY,
+    LAST_DAY,
     Doubt,
     as_array,
     checked,
@@ -23,7 +24,7 @@ from surefoot.kinds.workbook.coercions import (
 )
 
 Correction = Callable[..., str]
-CORRECTIONS: dict[str, Correction] = {}
+CORRECTIONS: dict[str, Correction] = {"TEXT": formats.text}
 
 
 def corrects(names: str) -> Callable[[Correction], Correction]:
@@ -130,7 +131,7 @@ def _date(name: str, doubt: Doubt, year: str, month: str, day: str) -> str:
     start = f"DATE(IF(AND({year}>=0,{year}<1900),{year}+1900,{year}),{month},1)"
     odd_day = doubt(f"OR(ABS({day})>32767,MOD({day},1)*{day}<0)", "gives DATE a day that is out of range")
     early = doubt(f"AND(OR(INT({year})={{0,1900}}),{month}<1)", EARLY_DATE)
-    result = checked("IF(OR(day_<0,day_>2958465),#NUM!,day_)", odd_day, early)
+    result = checked(f"IF(OR(day_<0,day_>{LAST_DAY}),#NUM!,day_)", odd_day, early)
     return f"LET(start_,{start},day_,start_-IF(start_<{FIRST_SOUND_DAY},1,0)+INT({day})-1,{result})"
 
 
@@ -149,7 +150,7 @@ def _weekday(name: str, doubt: Doubt, x: str, *numbering: str) -> str:
 def _time_part(name: str, doubt: Doubt, x: str) -> str:
     """Excel rounds to the second first."""
     seconds, wrap = {"HOUR": (3600, 24), "MINUTE": (60, 60), "SECOND": (1, 60)}[name]
-    return f"IF(OR({x}+0<0,{x}+0>=2958466),#NUM!,MOD(INT(ROUND({x}*86400,0)/{seconds}),{wrap}))"
+    return f"IF(OR({x}+0<0,{x}+0>={LAST_DAY + 1}),#NUM!,MOD(INT(ROUND({x}*86400,0)/{seconds}),{wrap}))"
 
 
 @corrects("EDATE EOMONTH WORKDAY WORKDAY.INTL")
@@ -194,44 +195,6 @@ def _upper(name: str, doubt: Doubt, text: str) -> str:
 @corrects("FIXED DOLLAR")
 def _fixed(name: str, doubt: Doubt, x: str, places: str = "2", *rest: str) -> str:
     return call(name, f"ROUND({x},{places or 2})", places or "2", *rest)
-
-
-@corrects("TEXT")
-def _text(name: str, doubt: Doubt, x: str, pattern: str) -> str:
-    """The engine rounds halves to even, cuts off parts of a second, and drops the sign of -1."""
-
-    def has(expression: str, text: str = "codes_") -> str:
-        return f'REGEXTEST({text},"(?i){expression}")'
-
-    literals = r'(?i)""[^""]*""|[\\_*].|\[[^]hms<>=][^]]*\]|\[magenta\]'
-    own_section = 'IF(x_<0,"^[^;]*;([^;]*).*$",IF(x_=0,"^[^;]*;[^;]*;([^;]*).*$","^$"))'
-    places = r'LEN(REGEXREPLACE(part_,"^[^.]*|[^0#?]",""))+2*LEN(REGEXREPLACE(part_,"[^%]",""))'
-    rounded = f"ROUND(x_,{places})"
-    number = (
-        f'IF(AND({rounded}<0,NOT({has(";")})),"-"&TEXT(-{rounded},{pattern}),'
-        f"TEXT(IF({rounded}=0,x_*1E-30,{rounded}),{pattern}))"  # what rounds to 0 still picks a section by its sign
-    )
-    moment = f"TEXT(IF(x_>0,CHOOSE(1,ROUND(x_*86400,0)+0.001)/86400,x_),{pattern})"
-    plain = f"TEXT({fifteen_digits('x_')},{pattern})"
-    is_moment = has("[ymdhs]", "part_")
-    result = f"IF({is_moment},{moment},IF({has('[0#?]', 'part_')},{number},{plain}))"
-
-    # A condition, a fraction, an exponent, a part of a second, thousands as a unit, and 0,000.
-    unusual = r"\[[<>=]|[?#0] */ *[?#1-9]|[0#]e[-+]|s\]?\.0|[0#?],([^0#?]|$)|0,0"
-    localised = has(r"\[\$[^]]*-", pattern)
-    unsupported = "gives TEXT a format that is not supported"
-    of_number = checked(
-        "text_",
-        doubt(f"OR({has(unusual)},AND({is_moment},{localised}),AND(x_>=0,ISERROR(text_)))", unsupported),
-        doubt(f"AND({has('general')},OR(SIGN(x_-ROUND(x_,4)),ABS(x_)>=1E+6))", unsupported),
-        doubt(f"AND(x_+0<{FIRST_SOUND_DAY},{has('[yd]|mmm|^m+$', 'part_')})", EARLY_DATE),
-    )
-    part = f'REGEXREPLACE(REGEXREPLACE(codes_,{own_section},"$1"),"(?i);.*|general","")'
-    of_text = checked(f"TEXT(x_,{pattern})", doubt(f"AND(ISTEXT(x_),{has('.@|@.|;.*;.*;', pattern)})", unsupported))
-    return (
-        f'LET(x_,IF(ISBLANK({x}),0,{coercions.number(doubt, x)}),codes_,REGEXREPLACE({pattern},"{literals}",""),'
-        f"IF(ISNUMBER(x_),LET(part_,{part},text_,{result},{of_number}),{of_text}))"
-    )
 
 
 @corrects("CONCAT")

@@ -11,15 +11,22 @@ from typing import NamedTuple
 import ironcalc
 
 from surefoot.kinds.workbook.book import ROWS, Area, Book, Cell, Error, Formula, Value, letters, quoted
+from surefoot.kinds.workbook.coercions import MISUSED
 
-CIRCULAR = Error("#CIRC!")
-OWN_ERRORS = (CIRCULAR, Error("#ERROR!"), Error("#N/IMPL!"))
+_CIRCULAR = Error("#CIRC!")
 
 
 class Alarm(NamedTuple):
     cell: Cell
     code: str
     reason: str
+
+
+def own_fault(cell: Cell, value: Value) -> Alarm | None:
+    """For the errors that only the engine has."""
+    if value == _CIRCULAR:
+        return Alarm(cell, "circular", "is in a circular reference, or rests on one")
+    return Alarm(cell, "unsupported", MISUSED) if value in (Error("#ERROR!"), Error("#N/IMPL!")) else None
 
 
 class Alarms:
@@ -87,7 +94,7 @@ class Engine:
         for cell in cells.values():
             self._model.update_cell_with_formula(*cell, "=ISERROR($A$1)")
         self.calculate()
-        return [alarm for alarm, cell in cells.items() if self.get(cell) == CIRCULAR]
+        return [alarm for alarm, cell in cells.items() if self.get(cell) == _CIRCULAR]
 
 
 def _position(alarm_number: int) -> tuple[int, int]:

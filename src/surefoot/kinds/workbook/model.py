@@ -3,8 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from surefoot.kinds.workbook.book import Area, Book, Cell, Error, Formula, Index, Value
-from surefoot.kinds.workbook.coercions import MISUSED
-from surefoot.kinds.workbook.engine import CIRCULAR, OWN_ERRORS, Alarm, Alarms, Engine
+from surefoot.kinds.workbook.engine import Alarm, Alarms, Engine, own_fault
 from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.translation import Translation
 
@@ -63,11 +62,12 @@ class Model:
 
     def _suspect_own_errors(self) -> bool:
         """A cell with an error that Excel does not have matters if the outputs read it, even through IFERROR."""
-        broken = {}
-        for formula in self.translations:
-            if errors := set(map(self.value, formula.area.cells())).intersection(OWN_ERRORS):
-                fault = ("circular", "is in a circular reference") if CIRCULAR in errors else ("unsupported", MISUSED)
-                broken[formula] = Alarm(formula.area.first, *fault)
+        broken = {
+            formula: alarm
+            for formula in self.translations
+            for cell in formula.area.cells()
+            if (alarm := own_fault(cell, self.value(cell)))
+        }
         for formula, alarm in broken.items():
             self.suspect(formula, alarm)
         return bool(broken)

@@ -131,6 +131,8 @@ class _Reader:
             if value is not None:
                 self._book.values[cell] = value
             if "f" in parts and (formula := _formula(cell, parts["f"], "cm" in element.attrib, shared)):
+                if formula.area.size > ROWS:
+                    raise Fail("too_large", f"{self._book.label(cell)} has an array of over {ROWS:,} cells: shrink it")
                 self._book.formulas.update(dict.fromkeys(formula.area.cells(), formula))
 
     def _value(self, kind: str, parts: dict[str, Element]) -> Value:

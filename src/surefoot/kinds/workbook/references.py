@@ -60,7 +60,8 @@ def _moved(coordinate: Coordinate, by: int, edge: int) -> int:
 
 
 def _table_area(book: Book, node: TablePart, cell: Cell) -> Area:
-    if not (table := book.tables.get(node.table.casefold())):
+    around = (table for table in book.tables.values() if table.area.meets(cell.area))
+    if not (table := book.tables.get(node.table.casefold()) if node.table else next(around, None)):
         raise Unsupported(f"refers to the table {node.table!r}, which the workbook lacks")
     area = table.area
     first, last = area.top + table.header_rows, area.bottom - table.total_rows

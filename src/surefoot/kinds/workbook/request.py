@@ -20,7 +20,7 @@ _LARGEST_EXACT = 10**15
 
 def output_areas(book: Book, outputs: Sequence[str]) -> dict[str, Area]:
     if not outputs:
-        raise Fail("invalid_input", 'outputs is empty: name at least one cell, as in ["Sheet1!C9"]')
+        raise Fail("bad_payload", 'outputs is empty: name at least one cell, as in ["Sheet1!C9"]')
     found = {text: locate(book, text) for text in outputs}
     if sum(area.size for area in found.values()) > MOST_CELLS:
         largest = max(found, key=lambda text: found[text].size)
@@ -37,11 +37,11 @@ def input_values(book: Book, inputs: Mapping[str, object]) -> dict[Cell, Value]:
         for cell, item in zip(area.cells(), items, strict=True):
             label = book.label(cell)
             if cell in values:
-                raise Fail("invalid_input", f"{label} is given twice, the second time as {text!r}")
+                raise Fail("bad_input", f"{label} is given twice, the second time as {text!r}")
             values[cell] = _value(label, item)
             for block in merged:
                 if item is not None and cell != block.first and block.meets(cell.area):
-                    raise Fail("invalid_input", f"{label} is hidden in merged cells: use {book.label(block.first)}")
+                    raise Fail("bad_input", f"{label} is hidden in merged cells: use {book.label(block.first)}")
     return values
 
 
@@ -99,7 +99,7 @@ def _flattened(text: str, area: Area, given: object) -> list[object]:
             return list(given)
     elif len(given) == area.height and all(isinstance(row, list | tuple) and len(row) == area.width for row in given):
         return [item for row in given for item in row]
-    raise Fail("invalid_input", f"{text!r} takes a list of {area.height} rows, each a list of {area.width} values")
+    raise Fail("bad_input", f"{text!r} takes a list of {area.height} rows, each a list of {area.width} values")
 
 
 def _value(label: str, given: object) -> Value:
@@ -127,4 +127,4 @@ def _value(label: str, given: object) -> Value:
                 fault = 'a date that is not written as in {"date": "2030-01-31"}'
         case _:
             fault = 'what is not a finite number, text, true, false, null or {"date": "2030-01-31"}'
-    raise Fail("invalid_input", f"{label} is given {fault}")
+    raise Fail("bad_input", f"{label} is given {fault}")

@@ -37,7 +37,7 @@ class Name:
 
 @dataclass(frozen=True)
 class TablePart:
-    table: str
+    table: str  # empty for the table that the formula is in
     selector: str
 
 
@@ -66,7 +66,7 @@ _TOKEN = re.compile(
             (?P<error>\#(?:N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!|NULL!))
           | (?P<area>{_COLUMN}{_ROW}(?::{_COLUMN}{_ROW})? | {_COLUMN}:{_COLUMN} | {_ROW}:{_ROW})(?!{_WORD}|[(\[!])
           | (?P<number>(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:E[-+]?[0-9]+)?)
-          | (?P<table>{_WORD}+)\[(?P<selector>{_SELECTOR})\]
+          | (?P<table>{_WORD}*)\[(?P<selector>{_SELECTOR})\]
           | (?P<name>{_WORD}+)
         )
       | (?P<symbol><>|<=|>=|[-+*/^&=<>%:(),])
@@ -140,7 +140,7 @@ def _token(match: re.Match[str]) -> Node | str:
         return Literal(literal if literal[0] in '"{' else literal.upper())
     if (sheet := match["sheet"]) and sheet.startswith("'"):
         sheet = sheet[1:-1].replace("''", "'")
-    if match["table"] and not sheet:
+    if match["table"] is not None and not sheet:
         return TablePart(match["table"], match["selector"])
     if match["area"] and (reference := _reference(sheet, match["area"])):
         return reference

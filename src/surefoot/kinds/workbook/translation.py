@@ -156,7 +156,7 @@ class Translation:
         """Where one value is due. An ordinary formula takes a range's cell in its own row or column."""
         code = self._code(node, context._replace(wants_reference=False))
         if code.shape is Shape.RANGE and not context.arrays:
-            return Code(f"CHOOSE(1,@{_tight(code)})", may_be_text=code.may_be_text)
+            return Code(_resolved(f"@{_tight(code)}"), may_be_text=code.may_be_text)
         return code
 
     def _number(self, node: Node, context: Context) -> Code:
@@ -190,7 +190,7 @@ class Translation:
         if spread:
             bindings += [function := self._variable(), call("LAMBDA", *spread, result)]
             result = _over_elements(function, list(spread.values()))
-        text = call("LET", *bindings, result) if bindings else f"CHOOSE(1,{result})"
+        text = call("LET", *bindings, result) if bindings else _resolved(result)
         return Code(text, Shape.ARRAY if spread else Shape.ONE)
 
     def _variable(self) -> str:
@@ -246,7 +246,7 @@ class Translation:
             case "LET", [Name(None, variable), value, _, *_]:
                 return self._let(variable, value, arguments[2:], context)
             case "SINGLE", [inner]:
-                return Code(f"CHOOSE(1,@{_tight(self._code(inner, context))})")
+                return Code(_resolved(f"@{_tight(self._code(inner, context))}"))
             case "ANCHORARRAY", [anchor] if (code := self._value(anchor, context)).area:
                 return Code(f"CHOOSE(1,{code.text}#)", Shape.RANGE)
             case "ISREF", [Literal() | Reference() | Name() as inner]:
@@ -283,7 +283,8 @@ class Translation:
                 text = f"IF(INT(index_)={number},{code.text},{text})"
             return Code(f"LET(index_,{first.text},{text})", Shape.ARRAY)
         shape = Shape.ARRAY if first.shape else max(code.shape for code in codes)
-        text = call(name, first.text or "FALSE", *(code.text for code in codes))
+        texts = [_resolved(code.text) if name == "CHOOSE" else code.text for code in codes]
+        text = call(name, first.text or "FALSE", *texts)
         return Code(text, shape, may_be_text=any(code.may_be_text for code in codes))
 
     def _let(self, name: str, value: Node, rest: tuple[Node, ...], context: Context) -> Code:
@@ -373,6 +374,11 @@ class Translation:
 def _tight(code: Code) -> str:
     """The engine drops parentheses that matter, so a group is written as a call."""
     return code.text if code.binding >= _CALL else f"CHOOSE(1,{code.text})"
+
+
+def _resolved(text: str) -> str:
+    """A single cell's value. The engine would take a reference to it for an array."""
+    return f"IF(1,{text})"
 
 
 def _over_elements(function: str, arrays: list[str]) -> str:
