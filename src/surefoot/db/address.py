@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
-from surefoot.errors import ConfigurationError
+from surefoot.errors import ConfigurationError, NoDatabase
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"
 _DB_VARIABLES = {
@@ -55,7 +55,7 @@ def find_address(url: str | None) -> Address:
     elif any(env.get(name) for name in _LIBPQ_VARIABLES):
         conninfo = make_conninfo("", **_DEFAULTS)  # type: ignore[arg-type]
     else:
-        raise ConfigurationError(
+        raise NoDatabase(
             f"no database is set: set SUREFOOT_DATABASE_URL to a URL such as {_EXAMPLE}, "
             "or run `surefoot dev APP` for an embedded one"
         )

@@ -15,6 +15,7 @@ from surefoot.states import State
 Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
 _JSON_COLUMNS = ("payload", "result", "progress")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
+_LARGEST_IN_BUNDLE = 4096  # a bundle is claimed whole, so its size must be bounded
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
@@ -30,11 +31,12 @@ class Batches(NamedTuple):
         batches: list[tuple[Options, int, list[str]]] = []
         shared, keyed = None, False
         for position, (options, payload) in enumerate(jobs, 1):
-            if options is not shared and options != shared:
+            large = len(payload) > _LARGEST_IN_BUNDLE
+            if large or (options is not shared and options != shared):
                 payloads: list[str] = []
                 batches.append((options, position, payloads))
                 keyed = keyed or "key" in options
-                shared = None if "key" in options or "coalesce_on" in options else options
+                shared = None if large or "key" in options or "coalesce_on" in options else options
             payloads.append(payload)
         return cls(
             _to_json([{**options, "first": first, "count": len(payloads)} for options, first, payloads in batches]),

@@ -111,10 +111,12 @@ class Pool(ABC):
                 tries += 1
                 if isinstance(error, psycopg.errors.DeadlockDetected) and tries < _TRIES_ON_DEADLOCK:
                     continue
+                if explained := explain(error):
+                    raise explained from None
                 if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
                     link.close()  # after a failover, the next connection may find the new primary
                     raise unavailable(error) from None
-                raise explain(error) or error from None
+                raise
             finally:
                 self.give(link)
 

@@ -1,14 +1,29 @@
 """What a supervisor asks of the database."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
 from surefoot.db.jobs import Batches
-from surefoot.db.session import RECORD_SEPARATOR, Row, Session, array
+from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Row, Session, array
 
 Fields = Mapping[str, Any]
+RunValue = tuple[str, int, str]  # a job's id, its run's token, and JSON text
+
+
+class Claimed(NamedTuple):
+    """One job or a bundle of them."""
+
+    pick: int  # counted from 0
+    ids: list[str]
+    token: int
+    attempt: int
+    due: float
+    waited: float
+    tenant: str | None
+    payloads: str  # joined by RECORD_SEPARATOR
+    plain: bool  # no lock, permit or parent waits for its end
 
 
 class Rescued(NamedTuple):
@@ -64,8 +79,8 @@ async def rescue(session: Session, worker_id: int) -> list[Rescued]:
     return [Rescued(*row) for row in await session.fetch("select * from surefoot.rescue($1::bigint)", worker_id)]
 
 
-async def release_strays(session: Session, worker_id: int, known: Iterable[str]) -> None:
-    await session.fetch("select 1 from surefoot.release_strays($1::bigint, $2::uuid[])", worker_id, array(known))
+async def runs_of(session: Session, worker_id: int) -> list[tuple[str, int]]:
+    return await session.fetch("select * from surefoot.runs_of($1::bigint)", worker_id)
 
 
 async def advance(session: Session) -> tuple[bool, float | None]:
@@ -83,26 +98,38 @@ async def survey(session: Session, worker_id: int, idle_for: float) -> list[Row]
     return await session.fetch("select * from surefoot.survey($1::bigint, $2::float8)", worker_id, idle_for)
 
 
-async def claim(session: Session, worker_id: int, picks: Sequence[Fields], budget: int) -> list[Row]:
-    """Rows of (pick, counted from 1; id; token; attempt; due; seconds waited; tenant; payload)."""
+async def claim(
+    session: Session, worker_id: int, picks: Sequence[Fields], budget: int
+) -> tuple[list[Claimed], set[int]]:
+    """What was claimed, and the picks whose next row did not fit."""
     sql = "select * from surefoot.claim($1::bigint, $2::json, $3::bigint)"
-    return await session.fetch(sql, worker_id, json.dumps(picks), budget)
+    rows = await session.fetch(sql, worker_id, json.dumps(picks), budget)
+    claimed = [Claimed._make((row[0] - 1, row[1].split(","), *row[2:])) for row in rows if row[1]]
+    return claimed, {row[0] - 1 for row in rows[len(claimed) :]}
 
 
-async def _with_values(session: Session, function: str, values: Sequence[tuple[str, int, str]]) -> list[Row]:
-    ids, tokens, texts = zip(*values, strict=True)
-    sql = f"select surefoot.{function}($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
-    return await session.fetch(sql, array(ids), array(map(str, tokens)), RECORD_SEPARATOR.join(texts))
+def _columns(runs: Sequence[RunValue], separator: str = RECORD_SEPARATOR) -> tuple[str, str, str]:
+    ids, tokens, values = zip(*runs, strict=True)
+    return array(ids), array(map(str, tokens)), separator.join(values)
 
 
-async def succeed(session: Session, results: Sequence[tuple[str, int, str]]) -> list[str]:
-    """Store (id, token, result) for each run, and give the ids of those that were stale."""
-    [(refused,)] = await _with_values(session, "succeed", results)
+async def succeed(session: Session, results: Sequence[RunValue]) -> list[str]:
+    """Gives the ids of the runs that were stale."""
+    sql = "select surefoot.succeed($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
+    [(refused,)] = await session.fetch(sql, *_columns(results))
     return refused  # type: ignore[no-any-return]
 
 
-async def save_progress(session: Session, progress: Sequence[tuple[str, int, str]]) -> None:
-    await _with_values(session, "save_progress", progress)
+async def succeed_bundles(session: Session, results: Sequence[RunValue]) -> list[str]:
+    """Takes each bundle's first id, token and joined results. Gives the first ids of those no longer whole."""
+    sql = "select surefoot.succeed_bundles($1::uuid[], $2::bigint[], string_to_array($3::text, chr(29)))"
+    [(missed,)] = await session.fetch(sql, *_columns(results, GROUP_SEPARATOR))
+    return missed  # type: ignore[no-any-return]
+
+
+async def save_progress(session: Session, progress: Sequence[RunValue]) -> None:
+    sql = "select 1 from surefoot.save_progress($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
+    await session.fetch(sql, *_columns(progress))
 
 
 async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:

@@ -47,6 +47,8 @@ def explain(error: psycopg.Error) -> SurefootError | None:
             return Conflict(message)
         case "3F000" | "42883" | "42P01":
             return SchemaError(f"surefoot's schema is missing or incomplete ({message}): run `surefoot migrate`")
+        case "57014" | "54000" | "54001":
+            return ConfigurationError(f"the database gave up ({message}): raise that limit, or ask for less at once")
         case "42501":
             return ConfigurationError(f"{message}: connect as the role that ran `surefoot migrate`")
     return None

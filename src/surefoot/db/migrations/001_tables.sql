@@ -5,6 +5,10 @@
 --   blocked | scheduled | waiting  ->  ready  ->  running  ->  outcome
 --
 -- Rows move to the right freely. Whoever moves one to the left, or takes it out of line, first locks its `job` row.
+--
+-- Jobs that were enqueued together and are alike travel as a *bundle*: up to 256 share one row of `ready` and
+-- then of `running`, which has the lowest id and lists the `others`. Whoever wants one alone unbundles it first.
+--
 -- There are no foreign keys: they would cost a lookup and a lock per job, and only `purge` deletes jobs.
 
 create type state as enum ('queued', 'running', 'waiting', 'succeeded', 'cancelled', 'failed', 'uncertain');
@@ -66,10 +70,13 @@ create table ready (
   due        float8 not null,                 -- run_at in epoch seconds, so that a worker's cursor is exact
   id         uuid not null,
   expires_at timestamptz,
-  size       integer not null,
-  lane       text collate "C" not null
+  size       integer not null,                -- bytes of payload
+  lane       text collate "C" not null,
+  others     uuid[]
 );
+alter table ready alter others set storage plain;
 create index ready_in_line on ready (lane, due, id);
+create index ready_bundles on ready (id) where others is not null;
 
 create table running (
   id         uuid primary key,
@@ -77,8 +84,11 @@ create table running (
   worker_id  bigint not null,
   started_at timestamptz not null,
   attempt    integer not null,
-  plain      boolean not null                 -- no lock, permit or parent waits for its end
+  plain      boolean not null,                -- no lock, permit or parent waits for its end
+  others     uuid[]
 );
+alter table running alter others set storage plain;
+create index running_bundles on running (id) where others is not null;
 
 create table outcome (
   id          uuid primary key,
@@ -112,9 +122,9 @@ create table cancellation (
 -- neither race with a worker nor hold it up.
 create type alarm_purpose as enum ('admit', 'expire', 'resume');
 create table alarm (
-  at      timestamptz not null,
-  purpose alarm_purpose not null,
-  subject uuid not null                       -- a lock to admit to, or else a job
+  at       timestamptz not null,
+  purpose  alarm_purpose not null,
+  subjects uuid[] not null                    -- locks to admit to, or else jobs
 );
 create index alarm_by_time on alarm (at);
 
@@ -181,9 +191,9 @@ create table task_limit (
 
 -- A bucket is a limit, or one tenant's part of it.
 create table permit (
-  bucket uuid,
-  job_id uuid,
-  token  bigint not null,
+  bucket   uuid,
+  job_id   uuid,
+  taken_by xid8 not null default pg_current_xact_id(),
   primary key (bucket, job_id)
 );
 create index permit_by_job on permit (job_id);
@@ -226,6 +236,7 @@ create table step (
   started_at  timestamptz not null,
   finished_at timestamptz,
   wake_at     timestamptz,
+  open_child  integer,                        -- the position of one that a `gather` last found unfinished
   value       json,
   primary key (job_id, name, turn)
 );
@@ -255,10 +266,11 @@ create type batch as (
   coalesce_on text, on_failure text, run_at timestamptz, expires interval, payloads text
 );
 
--- What a worker wants from one lane. The lanes of one `merge` yield `share` jobs between them, oldest first.
+-- What a worker wants from one lane: at most `depth` rows after a cursor. The lanes of one `merge` yield `share` jobs
+-- between them, oldest first. `singly` asks for a row of `running` per job.
 create type pick as (
   lane text, due float8, id uuid, depth integer, queue text, tier integer, merge integer, share integer,
-  limited boolean, buckets uuid[]
+  singly boolean, limited boolean, buckets uuid[]
 );
 
 create type ending as enum (

@@ -20,21 +20,38 @@ language sql stable
 return kind || chr(31) || coalesce(queue, '') || chr(31) || coalesce(priority::text, '') || chr(31)
   || tenant_mark(tenant) || chr(31) || case when crashes >= 2 then 'alone' else '' end;
 
+create or replace function lane_mark(lane text) returns text
+language sql stable
+return encode(substr(sha256(convert_to(lane, 'UTF8')), 1, 8), 'hex');
+
 create or replace function epoch(moment timestamptz) returns float8
 language sql stable
 return date_part('epoch', moment);
 
--- UUIDv7s that rise with their position, which is what breaks ties between jobs due at one instant.
+-- UUIDv7s that rise with their position, which is what breaks ties between jobs due at one instant. Their clock ticks
+-- 4096 times a millisecond, and each 256 of them in a row share their first seven bytes.
 create or replace function new_ids(count integer) returns uuid[]
 language plpgsql as $$
 declare
-  tick bigint := (extract(epoch from clock_timestamp()) * 4096000)::bigint;  -- 4096ths of a millisecond
-  ids uuid[];
+  tick bigint := (extract(epoch from clock_timestamp()) * 4096000)::bigint;
+  noise bytea;  -- seven random bytes for each of nine ids: the generator is slow to call
+  ids uuid[] := '{}';
 begin
-  for n in 1..count loop
-    ids[n] := encode(
-      int8send(((tick + n) >> 12 << 16) | 28672 | ((tick + n) & 4095)) || substr(uuid_send(gen_random_uuid()), 9),
+  if count > 1 then
+    tick := (tick | 255) + 1;
+  end if;
+  for n in 0..count - 1 loop
+    if n % 9 = 0 then
+      noise := sha512(uuid_send(gen_random_uuid()));
+    end if;
+    ids[n + 1] := encode(
+      int8send(((tick + n) >> 12 << 16) | 28672 | ((tick + n) & 4095)) || '\x80'::bytea || substr(noise, n % 9 * 7 + 1, 7),
       'hex')::uuid;
   end loop;
-  return coalesce(ids, '{}');
+  return ids;
 end $$;
+
+-- The ids of a bundle share their first seven bytes, so its row lies between this and any one of them.
+create or replace function bundle_floor(id uuid) returns uuid
+language sql immutable
+return encode(overlay(uuid_send(id) placing '\x000000000000000000'::bytea from 8), 'hex')::uuid;

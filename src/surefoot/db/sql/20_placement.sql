@@ -4,17 +4,35 @@
 -- per row of `b`. With `=`, a plan made while `a` was empty may go on scanning all of it once it is huge.
 
 -- NOTIFY takes a global lock at commit, so it is sent only while some worker has nothing better to do than listen.
+create or replace function someone_listens() returns boolean
+language sql
+return pg_sequence_last_value('idle_until') > epoch(clock_timestamp()) * 1000;
+
 create or replace function wake(topic text) returns void
 language sql
-return case when pg_sequence_last_value('idle_until') > epoch(clock_timestamp()) * 1000
-  then pg_notify('surefoot', topic) end;
+return case when someone_listens() then pg_notify('surefoot', topic) end;
 
+-- Rows for `alarm`, small enough that their subjects need no storage of their own.
+create or replace function alarms(at timestamptz, purpose alarm_purpose, subjects uuid[]) returns setof alarm
+language sql immutable
+begin atomic
+  select at, purpose, subjects[first:first + 99] from generate_series(1, cardinality(subjects), 100) first;
+end;
+
+-- A job is never bundled if it is large, or if a producer may hold it while coalescing.
 create or replace function make_ready(ids uuid[]) returns void
 language plpgsql as $$
 begin
-  insert into ready (lane, due, id, expires_at, size)
-  select lane(kind, queue, priority, tenant, crashes), epoch(run_at), id, expires_at, octet_length(payload::text)
-  from job where id = any(ids);
+  insert into ready (lane, due, id, others, expires_at, size)
+  select lane(kind, queue, priority, tenant, crashes), epoch(run_at), members[first],
+         nullif(members[first + 1:first + 255], '{}'), expires_at,
+         size * least(cardinality(members) - first + 1, 256) / cardinality(members)
+  from (
+    select kind, queue, priority, tenant, crashes, run_at, expires_at, array_agg(id order by id) as members, sum(size) as size
+    from job, lateral (select octet_length(payload::text) as size) s where id = any(ids)
+    group by case when size > 4096 or coalesce_on is not null then uuid_send(id) else substr(uuid_send(id), 1, 7) end,
+             run_at, expires_at, attempts, crashes, priority, kind, queue, tenant) alike,
+    generate_series(1, cardinality(members), 256) first;  -- concurrent producers' ids can share seven bytes too
   if found then
     perform wake('ready');
   end if;
@@ -36,8 +54,9 @@ begin
   ), behind_lock as (
     insert into blocked (id, lock, run_at) select id, wanted_lock, run_at from placed where wanted_lock is not null
   ), admissions as (
-    insert into alarm (at, purpose, subject)
-    select distinct run_at, 'admit'::alarm_purpose, wanted_lock from placed where wanted_lock is not null
+    insert into alarm
+    select a.* from (select run_at, array_agg(distinct wanted_lock) as locks from placed
+                     where wanted_lock is not null group by run_at) due, alarms(run_at, 'admit', locks) a
   ), later as (
     insert into scheduled (id, run_at) select id, run_at from placed where wanted_lock is null and run_at > moment
   )
@@ -68,6 +87,7 @@ begin
   select taken || array(select id from gone) into taken;
   with gone as (delete from waiting where id = any(ids) returning id)
   select taken || array(select id from gone) into taken;
+  perform unbundle_ready(array(select id from job where id = any(ids) and coalesce_on is null));
   with places as materialized (
     select lane(kind, queue, priority, tenant, crashes) collate "C" as lane, epoch(run_at) as due, id
     from job where id = any(ids)
@@ -80,30 +100,37 @@ begin
   return taken;
 end $$;
 
--- Pass on what jobs held or owed, now that they have their outcome.
-create or replace function after_end(ids uuid[]) returns void
+-- Give up the locks of jobs that have ended, and have their parents looked at.
+create or replace function let_go(ids uuid[]) returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
-  handlers batch[];
   alarmed boolean;
 begin
   with ended as (
     select id, parent_id, case when lock is not null then digest(tenant, lock) end as lock from job where id = any(ids)
   ), released as (
     delete from holder h using ended e where h.lock = any(array[e.lock]) and h.job_id = e.id
-  ), alarms as (
-    insert into alarm (at, purpose, subject)
-    select moment, 'admit'::alarm_purpose, lock from ended where lock is not null
-    union
-    select moment, 'resume', parent_id from ended where parent_id is not null
+  ), rung as (
+    insert into alarm
+    select a.* from (select array_agg(lock) filter (where lock is not null) as locks,
+                            array_agg(distinct parent_id) filter (where parent_id is not null) as parents from ended) e,
+      lateral (select * from alarms(moment, 'admit', locks) union all select * from alarms(moment, 'resume', parents)) a
     returning 1
   )
-  select exists (select from alarms) into alarmed;
+  select exists (select from rung) into alarmed;
   if alarmed then
     perform wake('due');
   end if;
+end $$;
 
+-- Pass on what jobs held or owed, now that they have their outcome.
+create or replace function after_end(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  handlers batch[];
+begin
+  perform let_go(ids);
   handlers := array(
     select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null,
                format('{"job_id":"%s"}', j.id))::batch

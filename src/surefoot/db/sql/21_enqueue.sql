@@ -1,12 +1,14 @@
 -- Every way to enqueue ends in `add_jobs`.
 
-create or replace function insert_jobs(batches batch[], ids uuid[], parent uuid) returns void
+create or replace function is_claimable(b batch, moment timestamptz) returns boolean
+language sql immutable
+return b.lock is null and (b.run_at > moment) is not true;
+
+-- `simple` promises that all the jobs are claimable at once and none expires.
+create or replace function insert_jobs(batches batch[], ids uuid[], parent uuid, simple boolean) returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
-  indirect uuid[];
-  expiring boolean;
-  direct bigint;
 begin
   with added as (
     insert into job (id, created_at, run_at, expires_at, parent_id, priority, kind, queue, tenant, key, lock,
@@ -14,24 +16,32 @@ begin
     select ids[b.first + p.n - 1], moment, coalesce(b.run_at, moment), coalesce(b.run_at, moment) + b.expires, parent,
            b.priority, b.kind, b.queue, b.tenant, b.key, b.lock, b.coalesce_on, b.on_failure, p.payload::json
     from unnest(batches) b, string_to_table(b.payloads, chr(30)) with ordinality p (payload, n)
-    returning id, lane(kind, queue, priority, tenant, 0) as lane, run_at, expires_at,
-              octet_length(payload::text) as size, lock is null and run_at <= moment as claimable
-  ), lined_up as (
-    insert into ready (lane, due, id, expires_at, size)
-    select lane, epoch(run_at), id, expires_at, size from added where claimable
   )
-  select array_agg(id) filter (where not claimable), bool_or(expires_at is not null), count(*) filter (where claimable)
-  into indirect, expiring, direct from added;
+  insert into ready (lane, due, id, others, expires_at, size)
+  select lane(b.kind, b.queue, b.priority, b.tenant, 0), epoch(coalesce(b.run_at, moment)), ids[bundle.first],
+         case when bundle.last > bundle.first  -- a slice would copy all of `ids` each time
+              then array(select ids[i] from generate_series(bundle.first + 1, bundle.last) i) end,
+         coalesce(b.run_at, moment) + b.expires,
+         octet_length(b.payloads) / b.count * (bundle.last - bundle.first + 1)
+  from unnest(batches) b, generate_series((b.first - 1) / 256, (b.first + b.count - 2) / 256) n,
+       lateral (select greatest(b.first, n * 256 + 1), least(b.first + b.count - 1, n * 256 + 256)) bundle (first, last)
+  where is_claimable(b, moment);
 
-  if direct > 0 then
-    perform wake('ready');
+  -- A worker that knows the one lane in question need not survey them all.
+  if found and someone_listens() then
+    perform pg_notify('surefoot', 'ready' || case when cardinality(batches) = 1 then
+      ' ' || lane_mark(lane(b.kind, b.queue, b.priority, b.tenant, 0)) else '' end)
+    from unnest(batches[1:1]) b;
   end if;
-  if indirect is not null then
-    perform place(indirect);
-  end if;
-  if expiring then
-    insert into alarm (at, purpose, subject)
-    select expires_at, 'expire', id from job where id = any(ids) and expires_at is not null;
+  if not simple then
+    perform place(array(
+      select ids[i] from unnest(batches) b, generate_series(first, first + count - 1) i
+      where not is_claimable(b, moment)));
+    insert into alarm
+    select a.* from (
+      select coalesce(run_at, moment) + expires as at, array_agg(ids[i]) as expiring
+      from unnest(batches), generate_series(first, first + count - 1) i where expires is not null group by 1
+    ) e, alarms(e.at, 'expire', expiring) a;
   end if;
 end $$;
 
@@ -39,7 +49,8 @@ end $$;
 create or replace function hold_unclaimed(held uuid) returns boolean
 language plpgsql as $$
 begin
-  perform from job where id = held and attempts = 0 for no key update;
+  perform from job where id = held and attempts = 0 and (expires_at > clock_timestamp()) is not false
+  for no key update;
   if not found or withdraw(array[held]) = '{}' then
     raise no_data_found;
   end if;
@@ -79,7 +90,7 @@ begin
   loop
     ids[named.first] := named.job_id;
   end loop;
-  perform insert_jobs(array(select b from unnest(batches) b where ids[first] = proposed[first]), proposed, null);
+  perform insert_jobs(array(select b from unnest(batches) b where ids[first] = proposed[first]), proposed, null, false);
 
   for named in select ids[first] as id, key, payloads from unnest(batches) where ids[first] <> proposed[first] loop
     if named.key is null then
@@ -98,44 +109,41 @@ declare
   b batch;
   total integer := 0;
   named boolean := false;
+  simple boolean := true;
   ids uuid[];
 begin
   foreach b in array batches loop
-    if fault_in(b) is not null then
-      perform refuse('%s', fault_in(b));
-    end if;
     total := total + b.count;
     named := named or b.key is not null or b.coalesce_on is not null;
+    simple := simple and b.lock is null and b.run_at is null and b.expires is null;
   end loop;
   ids := new_ids(total);
   if named then
     return add_named_jobs(batches, ids);
   end if;
-  perform insert_jobs(batches, ids, parent);
+  perform insert_jobs(batches, ids, parent, simple);
   return ids;
 end $$;
 
 -- `options` is a JSON array with one object per batch; `payloads` holds each batch's, separated by chr(29).
-create or replace function read_batches(options json, payloads text) returns batch[]
-language plpgsql as $$
-declare
-  moment timestamptz := clock_timestamp();
-begin
-  return array(
-    select row(first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure,
-               coalesce(run_at, moment + make_interval(secs => delay)), make_interval(secs => expires), texts)::batch
-    from rows from (
-      json_to_recordset(options) as (
-        first integer, count integer, kind text, queue text, priority integer, tenant text, key text, lock text,
-        coalesce_on text, on_failure text, run_at timestamptz, delay float8, expires float8),
-      string_to_table(payloads, chr(29))
-    ) b (first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, delay, expires, texts));
-end $$;
+create or replace function read_batches(options json, payloads text) returns setof batch
+language sql stable
+begin atomic
+  select first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure,
+         coalesce(run_at, statement_timestamp() + make_interval(secs => delay)), make_interval(secs => expires), texts
+  from rows from (
+    json_to_recordset(options) as (
+      first integer, count integer, kind text, queue text, priority integer, tenant text, key text, lock text,
+      coalesce_on text, on_failure text, run_at timestamptz, delay float8, expires float8),
+    string_to_table(payloads, chr(29))
+  ) b (first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, delay, expires, texts);
+end;
 
+-- For surefoot's own library, which has checked every limit before any SQL.
 create or replace function enqueue_many(options json, payloads text) returns text
 language plpgsql as $$
 begin
-  return array_to_string(add_jobs(read_batches(options, payloads), null), ',');
+  return array_to_string(add_jobs(array(select b from read_batches(options, payloads) b), null), ',');
 end $$;
 
 -- For jobs with keys: a conflict is an answer, not an error, so that it leaves the caller's transaction usable.
@@ -155,12 +163,13 @@ create or replace function enqueue(
 language plpgsql as $$
 declare
   content json := checked_json('the payload', coalesce(payload::text, '{}'));
+  one batch := row(1, 1, kind, queue, priority, tenant, key, lock, coalesce_on, null, run_at, expires, content::text);
 begin
-  if json_typeof(content) <> 'object' then
+  if fault_in(one) is not null then
+    perform refuse('%s', fault_in(one));
+  elsif json_typeof(content) <> 'object' then
     perform refuse('the payload must be a JSON object of arguments by name, such as {"id": 7}, not a JSON %s',
                    json_typeof(content));
   end if;
-  return (add_jobs(array[
-    row(1, 1, kind, queue, priority, tenant, key, lock, coalesce_on, null, run_at, expires, content::text)::batch
-  ], null))[1];
+  return (add_jobs(array[one], null))[1];
 end $$;

@@ -50,20 +50,21 @@ begin
       mark := split_part(p.lane, chr(31), 4);
       p.buckets := array(select digest(name, case when per_tenant then mark end) from task_limit where kind = of_kind);
       if (select bool_and(pg_try_advisory_xact_lock(uuid_hash_extended(b, 0))) from unnest(p.buckets) b) then
-        p.depth := least(p.depth, (
+        p.share := least(p.share, (
           select min(greatest(r.jobs - cardinality(array_positions(promised, r.bucket)), 0)) from room(of_kind, mark) r));
-        promised := promised || array(select b from unnest(p.buckets) b, generate_series(1, p.depth));
+        promised := promised || array(select b from unnest(p.buckets) b, generate_series(1, p.share));
       else
-        p.depth := 0;
+        p.share := 0;
       end if;
+      p.depth := least(p.depth, p.share);
     end if;
     allowed := allowed || p;
   end loop;
   return allowed;
 end $$;
 
--- Add the claim with this token to the running totals of its rates, and forget what has left their windows.
-create or replace function count_starts(picks pick[], claim_token bigint) returns void
+-- Add this transaction's claim to the running totals of its rates, and forget what has left their windows.
+create or replace function count_starts(picks pick[]) returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
@@ -77,7 +78,7 @@ begin
     from unnest(picks) p join task_limit l on l.kind = any(array[split_part(p.lane, chr(31), 1)])
     where p.limited and l.rate is not null group by 1
   loop
-    started := (select count(*) from permit where bucket = rated.bucket and token = claim_token);
+    started := (select count(*) from permit where bucket = rated.bucket and taken_by = pg_current_xact_id());
     continue when started = 0;
     total := coalesce((select after from start_count where bucket = rated.bucket order by at desc limit 1), 0);
     insert into start_count (bucket, at, before, after) values (rated.bucket, moment, total, total + started);

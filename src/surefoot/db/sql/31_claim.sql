@@ -1,9 +1,10 @@
 -- A worker surveys the lanes, decides whose turn it is, and claims from a cursor in each chosen lane.
 
--- The lanes that a worker may serve, with the first job of each. `jobs` is how many it can yield; null means many.
+-- The lanes that a worker may serve, with the first job of each. `jobs` is how many it can yield, and null
+-- if many; `per_row` is how many its first rows hold on average.
 create or replace function lanes_for(claimer bigint)
 returns table (lane text, kind text, queue text, priority integer, tenant text, alone boolean, due float8, id text,
-               jobs bigint, limited boolean, opens_in float8)
+               jobs bigint, per_row float8, limited boolean, opens_in float8)
 language plpgsql stable as $$
 declare
   passed text := '';
@@ -37,8 +38,9 @@ begin
     tenant := parts[4];
     alone := parts[5] <> '';
     opens_in := null;
-    select nullif(count(*), 8) into jobs from (
-      select from ready r where r.lane = lanes_for.lane collate "C" and (r.due, r.id) >= (lanes_for.due, lanes_for.id::uuid)
+    select case when count(*) < 8 then sum(held) end, avg(held::float8) into jobs, per_row from (
+      select cardinality(r.id || r.others) as held from ready r
+      where r.lane = lanes_for.lane collate "C" and (r.due, r.id) >= (lanes_for.due, lanes_for.id::uuid)
       order by r.due, r.id limit 8) head;
     if limited then
       select least(lanes_for.jobs, min(r.jobs)), max(r.opens_in) into jobs, opens_in from room(kind, tenant) r;
@@ -51,12 +53,14 @@ end $$;
 -- If there is nothing to claim, producers are asked to notify for the next `idle_for` seconds.
 create or replace function survey(claimer bigint, idle_for float8)
 returns table (lane text, kind text, queue text, priority integer, tenant text, alone boolean, due float8, id text,
-               jobs bigint, limited boolean, opens_in float8)
+               jobs bigint, per_row float8, limited boolean, opens_in float8)
 language plpgsql as $$
 declare
   idle boolean := true;
 begin
-  for lane, kind, queue, priority, tenant, alone, due, id, jobs, limited, opens_in in select * from lanes_for(claimer) loop
+  for lane, kind, queue, priority, tenant, alone, due, id, jobs, per_row, limited, opens_in in
+    select * from lanes_for(claimer)
+  loop
     idle := idle and jobs is not distinct from 0;
     return next;
   end loop;
@@ -71,19 +75,23 @@ create or replace function commit_durably() returns text
 language sql
 return case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end;
 
--- Lease jobs to a worker, in the order in which it should start them: by tier, then each merge in turn.
--- Stops once their payloads reach `budget` bytes.
+-- Lease jobs to a worker, in the order in which it should start them: by tier, then each merge in turn. It takes whole
+-- rows, up to `budget` bytes, and gives each with its ids and payloads joined. A row without ids says that its merge
+-- has more to offer; if that is a bundle too large for the whole share, it is now in single rows.
 create or replace function claim(claimer bigint, wanted json, budget bigint)
-returns table (pick integer, id text, token bigint, attempt integer, due float8, waited float8, tenant text, payload text)
+returns table (pick integer, ids text, token bigint, attempt integer, due float8, waited float8, tenant text,
+               payloads text, plain boolean)
 language plpgsql as $$
 #variable_conflict use_column
 declare
-  picks pick[] := array(select p from json_populate_recordset(null::pick, wanted) p);
-  limited boolean := exists (select from unnest(picks) p where p.limited);
+  picks pick[];
+  limited boolean;
 begin
   -- The lock keeps a rescue from overlooking this claim.
-  perform commit_durably() from worker where id = claimer and not lost for key share;
-  if not found then
+  select asked.picks, asked.limited into picks, limited
+  from worker w, (select array_agg(p), bool_or(p.limited) from json_populate_recordset(null::pick, wanted) p) asked (picks, limited)
+  where w.id = claimer and not w.lost for key share of w;
+  if picks is null then
     return;
   end if;
   if limited then
@@ -92,49 +100,66 @@ begin
 
   return query
   with stamp as materialized (
-    select nextval('token') as token, clock_timestamp() as moment  -- after the snapshot, so both only rise for a job
+    -- After the snapshot, so that both only rise for a job.
+    select nextval('token') as token, clock_timestamp() as moment, commit_durably()
   ), offered as (
-    select p.ordinality::integer as pick, p.tier, p.merge, p.share, p.buckets, r.place, r.due, r.id, r.size,
-           row_number() over (partition by p.merge order by r.due, r.id) as turn
+    select p.ordinality::integer as pick, p.tier, p.merge, p.share, p.singly, p.buckets, r.*,
+           sum(r.jobs) over (partition by p.merge order by r.due, r.id rows unbounded preceding) - r.jobs as turn
     from unnest(picks) with ordinality p
     cross join lateral (
-      select ctid as place, due, id, size from ready
+      select ctid as place, due, id, others, size, cardinality(id || others) as jobs from ready
       where lane = p.lane collate "C" and (due, id) >= (p.due, p.id)
         and (expires_at is null or expires_at > statement_timestamp())
       order by due, id limit p.depth for update skip locked) r
     where not exists (select from pause where queue = any(array[p.queue]))
+  ), judged as materialized (
+    select *, turn + jobs <= share and sum(size) filter (where turn + jobs <= share) over (
+                order by tier, turn, merge rows unbounded preceding) - size < budget as fits
+    from offered where turn < share
   ), chosen as materialized (
-    select o.pick, o.buckets, o.place, o.due, o.id, j.*
-    from (select *, sum(size) over (order by tier, turn, merge rows unbounded preceding) - size as bytes_ahead
-          from offered where turn <= share) o
+    select o.pick, o.singly, o.buckets, o.place, o.due, o.id, o.others, j.*
+    from judged o
     cross join lateral (
-      select attempts + 1 as attempt, tenant, payload, lock is null and parent_id is null as plain
-      from job where id = o.id offset 0) j
-    where o.bytes_ahead < budget
+      select max(attempts) + 1 as attempt, max(tenant collate "C") as tenant,
+             bool_and(lock is null and parent_id is null) and o.buckets is null as plain,
+             string_agg(id::text, ',') as ids, string_agg(payload::text, chr(30)) as payloads
+      from job where id = any(o.id || o.others)) j
+    where o.fits
   ), taken as (
-    delete from ready where ctid = any(array(select place from chosen))
+    delete from ready where ctid = any(array(select place from judged where fits or jobs > share and turn = 0))
+    returning *
+  ), split as (
+    insert into ready (lane, due, id, expires_at, size)
+    select lane, due, unnest(id || others), expires_at, size / cardinality(id || others) from taken
+    where others is not null and id = any(array(select id from judged where not fits))
   ), leased as (
-    insert into running (id, token, worker_id, started_at, attempt, plain)
-    select id, (select token from stamp), claimer, (select moment from stamp), attempt, plain and buckets is null
+    insert into running (id, others, token, worker_id, started_at, attempt, plain)
+    select unnest(case when singly then id || others else array[id] end), case when not singly then others end,
+           (select token from stamp), claimer, (select moment from stamp), attempt, plain
     from chosen
   ), permitted as (
-    insert into permit (bucket, job_id, token)
-    select unnest(buckets), id, (select token from stamp) from chosen where buckets is not null
+    insert into permit (bucket, job_id)
+    select bucket, job_id from chosen, unnest(buckets) bucket, unnest(id || others) job_id where buckets is not null
   )
-  select pick, id::text, (select token from stamp), attempt, due, (select epoch(moment) from stamp) - due,
-         tenant, payload::text
-  from chosen;
+  select pick, ids, (select token from stamp), attempt, due, (select epoch(moment) from stamp) - due,
+         tenant collate "default", payloads, plain
+  from chosen
+  union all
+  select distinct pick, null::text, null::bigint, null::integer, null::float8, null::float8, null::text, null::text,
+         null::boolean
+  from judged where not fits;
 
-  if found and limited then
-    perform count_starts(picks, currval('token'));
+  if limited then
+    perform count_starts(picks);
   end if;
 end $$;
 
--- Whether anything that this worker could run is due or running, as of one snapshot.
+-- Whether anything that this worker could run is due or running, as of one snapshot. A job that a rate holds back
+-- for more than ten seconds does not count.
 create or replace function has_work(claimer bigint) returns boolean
 language plpgsql stable as $$
 begin
-  return exists (select from lanes_for(claimer))
+  return exists (select from lanes_for(claimer) where (opens_in > 10) is not true)
     or exists (select from scheduled where run_at <= statement_timestamp())
     or exists (select from alarm where at <= statement_timestamp())
     or exists (

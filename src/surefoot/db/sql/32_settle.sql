@@ -1,6 +1,41 @@
 -- Ending runs. Each function acts only on the `running` row that has the run's token.
 
--- Gives the ids of the runs that were stale.
+-- Pass on what these successful runs held or owed.
+create or replace function after_success(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  delete from permit where job_id = any(ids);
+  if found then
+    perform wake('ready');
+  end if;
+  perform let_go(ids);
+end $$;
+
+-- Store the results of whole bundles, each joined in the order of its ids. Gives the bundles that were no longer whole.
+create or replace function succeed_bundles(ids uuid[], tokens bigint[], results text[]) returns text[]
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  bundle running;
+  missed text[] := '{}';
+begin
+  for n in 1..cardinality(ids) loop
+    delete from running where id = ids[n] and token = tokens[n] and others is not null returning * into bundle;
+    if not found then
+      missed := missed || ids[n]::text;
+      continue;
+    end if;
+    insert into outcome (id, token, started_at, finished_at, attempts, state, result)
+    select unnest(bundle.id || bundle.others), bundle.token, bundle.started_at, moment, bundle.attempt, 'succeeded',
+           string_to_table(results[n], chr(30), 'null')::json;
+    if not bundle.plain then
+      perform after_success(bundle.id || bundle.others);
+    end if;
+  end loop;
+  return missed;
+end $$;
+
+-- Store results for jobs that have a row of their own, and give the ids of the others.
 create or replace function store_results(ids uuid[], tokens bigint[], results text[]) returns uuid[]
 language plpgsql as $$
 declare
@@ -10,7 +45,7 @@ declare
 begin
   with ended as (
     delete from running r using unnest(ids, tokens, results) u (id, token, result)
-    where r.id = any(array[u.id]) and r.token = u.token
+    where r.id = any(array[u.id]) and r.token = u.token and r.others is null
     returning r.id, r.token, r.started_at, r.attempt, r.plain, u.result
   ), recorded as (
     insert into outcome (id, token, started_at, finished_at, attempts, state, result)
@@ -19,11 +54,7 @@ begin
   select array_agg(id), array_agg(id) filter (where not plain) into stored, awaited from ended;
 
   if awaited is not null then
-    delete from permit where job_id = any(awaited);
-    if found then
-      perform wake('ready');
-    end if;
-    perform after_end(awaited);
+    perform after_success(awaited);
   end if;
   if cardinality(stored) = cardinality(ids) then
     return '{}';
@@ -63,18 +94,24 @@ begin
   update outcome set result = value where id = of_job;
 end $$;
 
--- Gives the ids of the runs whose result was refused.
+-- Gives the ids of the runs that were stale.
 create or replace function succeed(ids uuid[], tokens bigint[], results text[]) returns text[]
 language plpgsql as $$
 declare
-  stale uuid[] := store_results(ids, tokens, results);
+  missed uuid[] := store_results(ids, tokens, results);
   refused text[] := '{}';
   run record;
 begin
-  if stale = '{}' then
+  if missed = '{}' then
     return refused;
   end if;
-  for run in select * from unnest(ids, tokens, results) u (id, token, result) where id = any(stale) order by id loop
+  perform unbundle_running(missed);
+  select array_agg(id), array_agg(token), array_agg(result) into ids, tokens, results
+  from unnest(ids, tokens, results) u (id, token, result) where id in (select unnest(missed)) is true;
+  missed := store_results(ids, tokens, results);
+  for run in
+    select * from unnest(ids, tokens, results) u (id, token, result) where id in (select unnest(missed)) is true order by id
+  loop
     if reopen(run.id, run.token) then
       perform finish_with(run.id, run.result::json);
     elsif not exists (select from outcome where id = run.id and token = run.token and state = 'succeeded') then
@@ -130,7 +167,7 @@ declare
   suspended uuid[] := '{}';
   ended uuid[] := '{}';
 begin
-  perform lock_jobs(ids);
+  perform lock_jobs(ids), unbundle_running(ids);
   moment := clock_timestamp();
   for run in
     with gone as (
@@ -193,8 +230,8 @@ begin
   if queued <> '{}' then
     perform place(queued);
     -- Its alarm may have passed while it was claimed ahead.
-    insert into alarm (at, purpose, subject)
-    select expires_at, 'expire', id from job where id = any(queued) and expires_at <= moment;
+    insert into alarm
+    select * from alarms(moment, 'expire', array(select id from job where id = any(queued) and expires_at <= moment));
   end if;
   if suspended <> '{}' then
     perform resume(suspended);
@@ -231,7 +268,7 @@ create or replace function save_progress(ids uuid[], tokens bigint[], progress t
 language plpgsql as $$
 begin
   insert into event (job_id, at, attempt, progress)
-  select r.id, clock_timestamp(), r.attempt, u.value::json
+  select u.id, clock_timestamp(), r.attempt, u.value::json
   from unnest(ids, tokens, progress) u (id, token, value)
-  cross join lateral (select id, attempt from running where id = u.id and token = u.token for key share skip locked) r;
+  cross join lateral (select attempt from run_of(u.id) where token = u.token offset 0) r;
 end $$;

@@ -57,7 +57,7 @@ begin
     return null;
   end if;
   return array(select c.id::text from cancellation c
-               where (select worker_id from running where id = c.id) = renewer);
+               where (select worker_id from run_of(c.id)) = renewer);
 end $$;
 
 -- A worker's sessions are named 'surefoot <worker>', and a transactional run's 'surefoot <worker> <job>'.
@@ -88,16 +88,18 @@ begin
   join running r on r.id = any(array[u.id]) and r.token = u.token;
 end $$;
 
--- End all runs of a worker but the `kept` ones, passing over those that someone else is busy with.
-create or replace function end_runs_of(of_worker bigint, kept uuid[], how ending, why text, message text)
+-- End all runs of a worker, passing over those that someone else is busy with.
+create or replace function end_runs_of(of_worker bigint, how ending, why text, message text)
 returns table (id text, kind text, attempt integer, state text, code text)
 language plpgsql as $$
 #variable_conflict use_column
 begin
+  perform unbundle_running(array(
+    select id from running where others is not null and worker_id = of_worker for update skip locked));
   return query select id::text, kind, attempt, state::text, code from end_runs(array(
     select row(r.id, r.token, how, why, message, null, null)::report
     from running r join job j on j.id = any(array[r.id])
-    where r.worker_id = of_worker and r.id not in (select unnest(kept))
+    where r.worker_id = of_worker and r.others is null
     for no key update of j skip locked for update of r skip locked));
 end $$;
 
@@ -110,19 +112,20 @@ begin
   end if;
 end $$;
 
--- Take back what a worker claimed without hearing the answer: it cannot have started those.
-create or replace function release_strays(of_worker bigint, known uuid[]) returns void
-language plpgsql as $$
+-- For a worker that has lost the answer to a claim.
+create or replace function runs_of(of_worker bigint) returns table (id text, token bigint)
+language plpgsql stable as $$
 begin
-  perform end_runs_of(of_worker, known, 'unstarted', null, null);
+  return query select unnest(r.id || r.others)::text, r.token from running r where r.worker_id = of_worker;
 end $$;
 
+-- The worker has stored the end of every run that it knows of, so it cannot have started what is left.
 create or replace function deregister(leaver bigint) returns void
 language plpgsql as $$
 begin
   perform from worker where id = leaver for update;
   update worker set lost = true where id = leaver;
-  perform release_strays(leaver, '{}');
+  perform end_runs_of(leaver, 'unstarted', null, null);
   perform forget_worker(leaver);
 end $$;
 
@@ -146,7 +149,7 @@ begin
     perform from worker where id = dead and (lost or renewed_at + lease < moment) for update skip locked;
     continue when not found;
     update worker set lost = true where id = dead;
-    return query select * from end_runs_of(dead, '{}', 'lost', 'lost', 'its worker stopped renewing its lease');
+    return query select * from end_runs_of(dead, 'lost', 'lost', 'its worker stopped renewing its lease');
     perform forget_worker(dead);
   end loop;
 end $$;

@@ -4,7 +4,7 @@
 create or replace function put_off(subjects uuid[], why alarm_purpose) returns void
 language plpgsql as $$
 begin
-  insert into alarm (at, purpose, subject) select clock_timestamp() + interval '250 ms', why, unnest(subjects);
+  insert into alarm select * from alarms(statement_timestamp() + interval '250 ms', why, subjects);
 end $$;
 
 -- Lock those of these jobs that are free, and put off the alarm for the others.
@@ -26,16 +26,18 @@ declare
   busy uuid[];
 begin
   with heads as materialized (
-    select l.lock, head.id, (select true from blocked where id = head.id for update skip locked) as free
+    select l.lock, head.id, (select ctid from blocked where ctid = head.place for update skip locked) as place
     from unnest(locks) l (lock)
-    cross join lateral (select id from blocked where lock = l.lock and run_at <= moment order by run_at, id limit 1) head
+    cross join lateral (
+      select id, ctid as place from blocked where lock = l.lock and run_at <= moment order by run_at, id limit 1) head
     where (select true from holder where lock = l.lock) is null
   ), unblocked as (
-    delete from blocked where id = any(array(select id from heads where free))
+    delete from blocked where ctid = any(array(select place from heads))
   ), held as (
-    insert into holder (lock, job_id) select lock, id from heads where free
+    insert into holder (lock, job_id) select lock, id from heads where place is not null
   )
-  select array_agg(id) filter (where free), array_agg(lock) filter (where free is null) into admitted, busy from heads;
+  select array_agg(id) filter (where place is not null), array_agg(lock) filter (where place is null)
+  into admitted, busy from heads;
   perform make_ready(admitted), put_off(busy, 'admit');
 end $$;
 
@@ -64,20 +66,27 @@ begin
     return;
   end if;
 
+  -- Some from the newest end too, so that a flood that came due at once does not hold up all that follows it.
   with gone as (
-    delete from scheduled where ctid = any(array(
-      select ctid from scheduled where run_at <= moment order by run_at limit 5000 for update skip locked))
+    delete from scheduled where ctid = any(
+      array(select ctid from scheduled where run_at <= moment order by run_at limit 5000 for update skip locked)
+      || array(select ctid from scheduled where run_at <= moment and run_at > next_at
+               order by run_at desc limit 500 for update skip locked))
     returning id
   )
   select array_agg(id) into due from gone;
   with rung as (
-    delete from alarm where ctid = any(array(select ctid from alarm where at <= moment order by at limit 5000))
-    returning purpose, subject
+    delete from alarm where ctid = any(array(
+      select place from (
+        select ctid as place, sum(cardinality(subjects)) over (order by at rows unbounded preceding) as so_far
+        from alarm where at <= moment order by at limit 1000) first
+      where so_far <= 5000))
+    returning purpose, subjects
   )
   select array_agg(distinct subject) filter (where purpose = 'admit'),
          array_agg(distinct subject) filter (where purpose = 'expire'),
          array_agg(distinct subject) filter (where purpose = 'resume')
-  into locks, expired, woken from rung;
+  into locks, expired, woken from rung, unnest(subjects) subject;
 
   if due is not null then
     perform make_ready(due);

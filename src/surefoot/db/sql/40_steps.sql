@@ -4,7 +4,11 @@
 create or replace function holds(of_job uuid, run_token bigint) returns boolean
 language plpgsql as $$
 begin
-  perform commit_durably() from running where id = of_job and token = run_token for key share;
+  perform commit_durably() from running where id = of_job and token = run_token and others is null for key share;
+  if not found and exists (select from run_of(of_job) where token = run_token) then
+    perform unbundle_running(array[of_job]);
+    return holds(of_job, run_token);
+  end if;
   return found;
 end $$;
 
@@ -64,15 +68,26 @@ begin
   return current;
 end $$;
 
--- Looks from the last child back, since that is usually the one still to end.
-create or replace function children_have_ended(of_job uuid, step_name text) returns boolean
+create or replace function last_open_child(of_job uuid, step_name text, up_to integer) returns integer
 language plpgsql as $$
 begin
-  perform from child c
-  where parent_id = of_job and step = step_name
-    and (select state <> 'uncertain' from outcome where id = c.id) is not true
-  order by position desc limit 1;
-  return not found;
+  return (select position from child c
+          where parent_id = of_job and step = step_name and position <= up_to
+            and (select state <> 'uncertain' from outcome where id = c.id) is not true
+          order by position desc limit 1);
+end $$;
+
+-- Goes on from the child that was last found open, so that all the looks at a large family add up to two passes.
+create or replace function children_have_ended(of_job uuid, step_name text) returns boolean
+language plpgsql as $$
+declare
+  known integer := (select open_child from step where job_id = of_job and name = step_name and turn = 0);
+  found_open integer := coalesce(last_open_child(of_job, step_name, known), last_open_child(of_job, step_name, 2147483647));
+begin
+  if found_open is distinct from known then
+    update step set open_child = found_open where job_id = of_job and name = step_name and turn = 0;
+  end if;
+  return found_open is null;
 end $$;
 
 -- Queue those of these locked jobs that wait for something that has come.
@@ -83,11 +98,10 @@ declare
 begin
   with gone as (
     delete from waiting w where id = any(ids) and (
-      select bool_or(s.state <> 'open' or s.wake_at <= clock_timestamp()
+      select bool_or(s.wake_at <= clock_timestamp()
                      or s.call = 'wait_for' and (select true from signal where job_id = w.id and name = s.name limit 1)
                      or s.call = 'gather' and children_have_ended(w.id, s.name))
-      from unnest(w.steps) n (name)
-      cross join lateral (select * from step where job_id = w.id and name = n.name order by turn desc limit 1) s)
+      from step s where s.job_id = w.id and s.name = any(w.steps) and s.state = 'open')
     returning id
   )
   select array_agg(id) into woken from gone;
@@ -113,7 +127,7 @@ begin
   values (of_job, step_name, step_turn, how, 'open', moment, moment + make_interval(secs => seconds))
   on conflict do nothing returning * into s;
   if s.wake_at > moment then
-    insert into alarm (at, purpose, subject) values (s.wake_at, 'resume', of_job);
+    insert into alarm values (s.wake_at, 'resume', array[of_job]);
   end if;
   select * into s from step where job_id = of_job and name = step_name and turn = step_turn for update;
 
@@ -148,7 +162,7 @@ begin
     return false;
   end if;
   insert into signal (job_id, name, sent_at, value) values (id, name, clock_timestamp(), content);
-  insert into alarm (at, purpose, subject) values (clock_timestamp(), 'resume', id);
+  insert into alarm values (clock_timestamp(), 'resume', array[id]);
   perform wake('due');
   return true;
 end $$;

@@ -34,18 +34,21 @@ begin
   insert into step (job_id, name, turn, call, state, started_at)
   values (parent, step_name, 0, 'gather', 'open', clock_timestamp()) on conflict do nothing;
   if found then
-    perform spawn(parent, step_name, read_batches(options, payloads));
+    perform spawn(parent, step_name, array(select b from read_batches(options, payloads) b));
   end if;
 
   select * into s from step where job_id = parent and name = step_name and turn = 0;
   if s.state = 'open' and children_have_ended(parent, step_name) then
-    select json_build_object('id', c.id, 'state', o.state, 'code', (select error_code from job where id = c.id))
-    into s.value
-    from child c cross join lateral (select o.state from outcome o where o.id = c.id offset 0) o
-    where c.parent_id = parent and c.step = step_name and o.state <> 'succeeded' order by c.position limit 1;
-    s.state := case when found then 'failed' else 'done' end;
+    -- Look again, in one snapshot: a failed child may have been retried just now.
+    select case when bool_or(ended is null or ended = 'uncertain') then 'open'
+                when bool_or(ended <> 'succeeded') then 'failed' else 'done' end,
+           (array_agg(json_build_object('id', id, 'state', ended, 'code', (select error_code from job j where j.id = c.id))
+                      order by position) filter (where ended <> 'succeeded'))[1]
+    into s.state, s.value
+    from (select id, position, (select o.state from outcome o where o.id = child.id) as ended
+          from child where parent_id = parent and step = step_name offset 0) c;
     update step set state = s.state, value = s.value, finished_at = clock_timestamp()
-    where job_id = parent and name = step_name and turn = 0;
+    where job_id = parent and name = step_name and turn = 0 and s.state <> 'open';
   end if;
   state := s.state;
   value := s.value;

@@ -8,8 +8,12 @@ declare
   active uuid[];
 begin
   while ids <> '{}' loop
+    -- An open producer may hold one of these. Wait for that before holding any job that a worker needs.
+    perform lock_jobs(array(
+      select id from job j where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
     perform lock_jobs(ids);
     idle := withdraw(ids);
+    perform unbundle_running(ids);
     active := array(select id from running where id = any(ids));
     if accepted is null then
       accepted := idle || active;

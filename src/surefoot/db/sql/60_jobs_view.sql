@@ -61,7 +61,7 @@ select
   o.finished_at
 from job j
 left join outcome o on o.id = j.id
-left join running r on r.id = j.id
+left join lateral (select * from run_of(j.id) where o.id is null limit 1) r on true
 left join waiting w on w.id = j.id
 left join task t on t.kind = j.kind;
 

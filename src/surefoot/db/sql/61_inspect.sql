@@ -11,8 +11,8 @@ create or replace function ids_in(states text[]) returns text
 language sql immutable
 return (
   select string_agg(case state
-    when 'queued' then 'select id from blocked union all select id from scheduled union all select id from ready'
-    when 'running' then 'select id from running'
+    when 'queued' then 'select id from blocked union all select id from scheduled union all select unnest(id || others) from ready'
+    when 'running' then 'select unnest(id || others) from running'
     when 'waiting' then 'select id from waiting'
     else format('select id from outcome where state = %s', quote_literal(state))
   end, ' union all ')
@@ -75,7 +75,7 @@ begin
             from blocked b where b.id = of_job);
   limits := array(select name from task_limit where kind = (select kind from job where id = of_job) order by name);
   select format('%s (pid %s)', w.host, w.pid), w.lost or w.renewed_at + w.lease < now into worker, worker_is_silent
-  from worker w where w.id = (select worker_id from running where id = of_job);
+  from worker w where w.id = (select worker_id from run_of(of_job));
 end $$;
 
 create or replace function list_tasks() returns table (kind text, queue text)
@@ -116,7 +116,7 @@ begin
     union all
     select created_at, 'queued', 0, null, null, null from job where id = of_job
     union all
-    select started_at, 'running', attempt, null, null, null from running where id = of_job
+    select started_at, 'running', attempt, null, null, null from run_of(of_job)
     union all
     select e.at, e.state, o.attempts, null, null, null
     from outcome o, lateral (values (o.started_at, 'running'::state), (o.finished_at, o.state)) e (at, state)
@@ -157,7 +157,7 @@ begin atomic
   with alike as (
     select j.kind, j.queue, o.state, r.id is not null as runs, w.id is not null as waits,
            count(*) as jobs, min(j.run_at) as first_due
-    from job j left join outcome o using (id) left join running r using (id) left join waiting w using (id)
+    from job j left join outcome o using (id) left join (select unnest(id || others) as id from running) r using (id) left join waiting w using (id)
     group by 1, 2, 3, 4, 5
   ), counted as (
     select coalesce(a.queue, t.queue, 'default') as queue,

@@ -2,20 +2,28 @@
 --
 -- Queue tables swing between empty and huge, so the planner's statistics are always wrong. Every query here is
 -- written for plain index scans and nested loops, and these settings leave the planner nothing else to choose.
+-- Each setting costs time at each call, so the busiest functions have only those that they need.
 do $$
 declare
-  routine regprocedure;
+  -- These run only inside others, and inherit their settings.
+  inner_functions text[] := '{add_jobs, after_end, after_success, checked_json, insert_jobs, lanes_for, let_go,
+                              lock_jobs, make_ready, may_go_on, new_ids, store_results, unbundle_running}';
+  -- These read no table themselves.
+  writers text[] := '{enqueue, enqueue_many, try_enqueue_many}';
+  routine record;
 begin
   for routine in
-    select p.oid from pg_proc p join pg_language l on l.oid = p.prolang
-    where p.pronamespace = 'surefoot'::regnamespace and l.lanname = 'plpgsql'
+    select p.oid::regprocedure as signature, p.proname as name from pg_proc p join pg_language l on l.oid = p.prolang
+    where p.pronamespace = 'surefoot'::regnamespace and l.lanname = 'plpgsql' and p.proname <> all(inner_functions)
   loop
+    execute format('alter function %s set search_path = surefoot, pg_temp set plan_cache_mode = force_generic_plan',
+                   routine.signature);
+    continue when routine.name = any(writers);
     execute format($alter$
       alter function %s
-        set search_path = surefoot, pg_temp set jit = off set plan_cache_mode = force_generic_plan
-        set enable_seqscan = off set enable_bitmapscan = off set enable_indexonlyscan = off
+        set jit = off set enable_seqscan = off set enable_bitmapscan = off set enable_indexonlyscan = off
         set enable_hashjoin = off set enable_mergejoin = off set enable_memoize = off
-      $alter$, routine);
+      $alter$, routine.signature);
   end loop;
 end $$;
 
