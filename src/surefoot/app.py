@@ -80,7 +80,7 @@ class App:
         """Declare a task. Its first parameter is the context; the others make up the payload."""
         if function_name := getattr(kind, "__name__", None):
             raise InvalidInput(f'a task needs a name that outlives its code: write @app.task("{function_name}")')
-        checks.name("a task's kind", kind)
+        kind = checks.name("a task's kind", kind)
 
         def declare(fn: Callable[..., Any]) -> Task[..., Any]:
             if kind in self.tasks:
@@ -109,13 +109,13 @@ class App:
 
     def cron(self, name: str, expression: str, job: Job[Any], *, tz: str = "UTC") -> None:
         """Enqueue `job` once at each instant that the expression names, however many workers run."""
-        if checks.name("a schedule's name", name) in self.schedules:
+        if (name := checks.name("a schedule's name", name)) in self.schedules:
             raise InvalidInput(f"this app already has a schedule {name!r}: rename one")
         next_tick(expression, tz, datetime.now(UTC))
         [job] = as_jobs([job], "cron()")
         if job.options.keys() & {"key", "run_at"}:
             raise InvalidInput(f"schedule {name!r} makes a new job at each tick, so its job cannot have key or run_at")
-        self.schedules[name] = Schedule(expression, tz, job)
+        self.schedules[name] = Schedule(checks.label("expression", expression), checks.name("tz", tz), job)
 
     def middleware(self, hook: Hook) -> Hook:
         """Wrap every run in a generator function that takes the context and yields once."""
@@ -129,7 +129,7 @@ class App:
 
     def job(self, kind: str, payload: Payload = None, **options: Unpack[JobOptions]) -> Job[Any]:
         """A job by name, without enqueueing it. Its payload is checked against the task only before it runs."""
-        checks.name("the kind", kind)
+        kind = checks.name("the kind", kind)
         if not isinstance(payload, Mapping | None):
             raise InvalidInput(f"the payload must be a dict of arguments by name, not {type(payload).__name__}")
         text = codec_for(dict[str, Any], "the payload").encode(payload or {})

@@ -29,7 +29,7 @@ def suggestion(given: str, known: Iterable[str]) -> str:
 def name(option: str, value: object) -> str:
     if not isinstance(value, str) or not _NAME.fullmatch(value):
         refuse(option, "text of 1 to 200 characters, with no control characters", value)
-    return value
+    return str.__str__(value)  # an enum member becomes plain text
 
 
 def label(option: str, value: object) -> str:
@@ -40,7 +40,7 @@ def label(option: str, value: object) -> str:
         raise InvalidInput(f"{option} holds NUL or a lone surrogate, which PostgreSQL cannot store: encode it first")
     if len(value.encode()) > _LONGEST_LABEL:
         raise InvalidInput(f"{option} is {len(value.encode())} bytes long, and the limit is 16 KiB: use a hash of it")
-    return value
+    return str.__str__(value)
 
 
 def integer(option: str, value: object, lowest: int = -(2**31)) -> int:

@@ -12,7 +12,6 @@ from typing import Any, NotRequired
 
 import pydantic
 import typing_extensions
-from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
 from surefoot import checks
 from surefoot.errors import InvalidInput
@@ -20,7 +19,8 @@ from surefoot.errors import InvalidInput
 LARGEST = 1024 * 1024
 DEEPEST = 100
 
-_CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
+# pydantic loads most of itself on first use, so nothing of it is touched until a codec is made.
+_CONFIG: "pydantic.ConfigDict" = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
 _ALL_BUT_BRACKETS = re.compile(rb'"[^"]*"|[^][{}"]+')
 _SQUARE = bytes.maketrans(b"{}", b"[]")
 
@@ -32,7 +32,7 @@ class Codec:
         self._what = what
         try:
             self._adapter = _adapter(annotation)
-        except PydanticUserError as error:
+        except pydantic.PydanticUserError as error:
             reason = error.message.partition(". Set `arbitrary")[0]
             raise InvalidInput(
                 f"{what} cannot be stored as JSON ({reason}): use plain data, dataclasses or pydantic models"
@@ -45,7 +45,7 @@ class Codec:
             return "null"
         try:
             value = self._validator.validate_python(value, by_name=True)
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             raise self._invalid(error) from None
         try:
             text = self._serializer.to_json(value, by_alias=True, round_trip=True, warnings="error").decode()
@@ -63,17 +63,17 @@ class Codec:
     def decode(self, text: str) -> Any:
         try:
             return self._validator.validate_json(text)
-        except ValidationError as error:
+        except pydantic.ValidationError as error:
             raise self._invalid(error) from None
 
     def schema(self) -> dict[str, Any]:
         """A JSON Schema, which for a type that has none admits anything."""
         try:
             return self._adapter.json_schema()
-        except PydanticUserError:
+        except pydantic.PydanticUserError:
             return {}
 
-    def _invalid(self, error: ValidationError) -> InvalidInput:
+    def _invalid(self, error: "pydantic.ValidationError") -> InvalidInput:
         faults = error.errors(include_url=False, include_input=False)
         if faults[0]["type"] == "recursion_loop":
             return self._too_deep()
@@ -135,7 +135,7 @@ class Arguments(Codec):
         fields = {p.name: hints[p.name] if p.default is p.empty else NotRequired[hints[p.name]] for p in named}
         make: Any = typing_extensions.TypedDict
         payload = make("Payload", fields, extra_items=rest[0]) if rest else make("Payload", fields)
-        payload.__pydantic_config__ = _CONFIG | ConfigDict(extra="allow" if rest else "forbid")
+        payload.__pydantic_config__ = _CONFIG | {"extra": "allow" if rest else "forbid"}
         super().__init__(payload, f"the payload of {kind}")
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -151,13 +151,13 @@ class Arguments(Codec):
 
     def _describe(self, field: str, fault: str, message: str) -> str:
         if fault == "extra_forbidden":
-            return f"{field}: unknown argument{checks.suggestion(field, self._names)}"
+            return f"{field}: unknown argument{checks.suggestion(field, self.schema().get('properties', self._names))}"
         return super()._describe(field, fault, message)
 
 
-def _adapter(annotation: Any) -> TypeAdapter[Any]:
+def _adapter(annotation: Any) -> "pydantic.TypeAdapter[Any]":
     alias: Any = typing_extensions.TypeAliasType  # pydantic takes no config for a bare dataclass or TypedDict
-    adapter: TypeAdapter[Any] = TypeAdapter(alias("Content", annotation), config=_CONFIG)
+    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(alias("Content", annotation), config=_CONFIG)
     if not adapter.pydantic_complete:
         adapter.rebuild()
     return adapter

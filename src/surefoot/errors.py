@@ -18,6 +18,14 @@ class ConfigurationError(SurefootError):
     """A setting is missing or wrong, such as the database URL or the path of the app."""
 
 
+class NoDatabase(ConfigurationError):
+    """Nothing says where the database is."""
+
+
+class BrokenImport(ConfigurationError):
+    """The app's module was found, and raised while it was imported."""
+
+
 class DatabaseUnavailable(SurefootError, ConnectionError):
     """The database could not be reached, or its answer was lost."""
 
@@ -57,6 +65,9 @@ class JobFailed(SurefootError):
 
 
 class _Verdict(Exception):
+    code = "error"  # for a subclass with an `__init__` of its own
+    message = ""
+
     def __init__(self, code: str, message: str = "") -> None:
         super().__init__(code, message)
         self.code = str(code)
@@ -76,6 +87,8 @@ class Uncertain(_Verdict):
 
 class Snooze(Exception):
     """Nothing was done: run the job again after this delay, without spending an attempt."""
+
+    seconds: float | timedelta = 1  # for a subclass with an `__init__` of its own
 
     def __init__(self, seconds: float | timedelta) -> None:
         super().__init__(seconds)

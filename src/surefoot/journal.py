@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 from uuid import UUID
+from weakref import WeakKeyDictionary
 
 from surefoot import checks
 from surefoot.checks import Duration
@@ -23,7 +24,12 @@ from surefoot.states import State
 T = TypeVar("T")
 
 _GRAVITY = (Suspend, Stop, Fail, Uncertain)
+_codecs: WeakKeyDictionary[Callable[..., Any], Codec] = WeakKeyDictionary()
 _enclosing_step: ContextVar[str | None] = ContextVar("enclosing_step", default=None)
+
+
+class OpenMarker(Uncertain):
+    """A `once` call has ended without an answer. The database knows this too."""
 
 
 class Journal:
@@ -38,6 +44,7 @@ class Journal:
         self._calls: dict[str, str] = {}
         self._turns: Counter[str] = Counter()
         self._in_flight: set[tuple[str, int]] = set()
+        self._loading = False
         self._closed = False
 
     async def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool) -> Any:
@@ -60,7 +67,7 @@ class Journal:
                 raise
             except BaseException as error:
                 if once:
-                    doubt = Uncertain("error", f"once({name!r}) was interrupted, so its effect is unknown")
+                    doubt = OpenMarker("error", f"once({name!r}) was interrupted, so its effect is unknown")
                     doubt.__cause__ = error
                     self._decide(error if isinstance(error, Uncertain) else doubt)
                 raise
@@ -72,7 +79,7 @@ class Journal:
             with self._failing("error", name):
                 seconds = checks.seconds("the time to sleep", seconds)
             step = await self._wait(key, steps.wait, 0, "sleep", seconds)
-        await self._suspend_if_open(name, step)
+        await self._suspend_if_open(key[0], step)
 
     async def wait_for(self, name: str, annotation: Any, timeout: Duration | None) -> Any:
         with self._call("wait_for", name) as key:
@@ -80,7 +87,7 @@ class Journal:
                 seconds = None if timeout is None else checks.seconds("timeout", timeout)
                 codec = codec_for(annotation, "the signal's value")
             step = await self._wait(key, steps.wait, key[1], "wait_for", seconds)
-        await self._suspend_if_open(name, step)
+        await self._suspend_if_open(key[0], step)
         if step.state == "failed":
             raise WaitTimeout(f"no signal {name!r} came in time")
         try:
@@ -94,7 +101,7 @@ class Journal:
             with self._failing("error", name):
                 children = Batches.of([] if await self._recall(key) else self._adopt(jobs))
                 step = await self._wait(key, steps.gather, children)
-        await self._suspend_if_open(name, step)
+        await self._suspend_if_open(key[0], step)
         if step.state == "failed":
             child = load_json(step.value)
             raise JobFailed(UUID(child["id"]), State(child["state"]), child["code"])
@@ -116,7 +123,7 @@ class Journal:
             raise Stop
         task = self._run.task
         with self._failing("error", name):
-            checks.name("its name", name)
+            name = checks.name("its name", name)
             if task.guarantee != "at_least_once":
                 raise InvalidInput(
                     f"a resumed task replays from the top, so ctx.{call} needs guarantee='at_least_once', and "
@@ -159,7 +166,12 @@ class Journal:
             raise InvalidInput("pass the function and its arguments, as in ctx.step(name, fn, arg), not its result")
         if inspect.iscoroutinefunction(fn) and not self._run.task.is_async:
             raise InvalidInput("a sync task cannot await an async function: make the task async")
-        return codec_for(return_annotation(fn), "its value")
+        function = getattr(fn, "__func__", fn)
+        if not inspect.isfunction(function):
+            return codec_for(return_annotation(fn), "its value")
+        if function not in _codecs:
+            _codecs[function] = codec_for(return_annotation(fn), "its value")
+        return _codecs[function]
 
     async def _evaluate(
         self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, verdict: type[Fail | Uncertain]
@@ -181,14 +193,20 @@ class Journal:
             current = await self._ask(steps.close, name, text, time.monotonic() - started)
         except BaseException:
             if self._calls[name] == "once":
-                self._decide(Uncertain("interrupted", f"once({name!r}) ran, but its end was not recorded"))
+                self._decide(OpenMarker("interrupted", f"once({name!r}) ran, but its end was not recorded"))
             raise
         if not current:
             self._end(Stop())
 
     async def _recall(self, key: tuple[str, int]) -> Step | None:
+        while self._loading:  # concurrent branches share one load
+            await self._pool.sleep(0.005)
         if self._recorded is None:
-            self._recorded = await self._persist(lambda: steps.load(self._pool, self._run.id))
+            self._loading = True
+            try:
+                self._recorded = await self._persist(lambda: steps.load(self._pool, self._run.id))
+            finally:
+                self._loading = False
         recorded, call = self._recorded.get(key), self._calls[key[0]]
         if recorded and recorded.call != call and {recorded.call, call} != {"step", "once"}:
             self._end(

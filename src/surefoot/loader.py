@@ -6,7 +6,7 @@ import sys
 import traceback
 
 from surefoot.app import App
-from surefoot.errors import ConfigurationError, SurefootError
+from surefoot.errors import BrokenImport, ConfigurationError, SurefootError
 
 
 def load_app(path: str) -> App:
@@ -23,7 +23,7 @@ def load_app(path: str) -> App:
             raise ConfigurationError(
                 f"there is no module {module_name!r} in {os.getcwd()} or installed: run this from your project"
             ) from None
-        raise ConfigurationError(f"importing {module_name} failed: {describe_failure(error)}") from None
+        raise BrokenImport(f"importing {module_name} failed: {describe_failure(error)}") from None
 
     app = getattr(module, attribute, None)
     if not isinstance(app, App):

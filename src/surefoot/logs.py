@@ -4,7 +4,7 @@ import json
 import logging
 import time
 import traceback
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,7 +56,7 @@ class JsonFormatter(_Formatter):
         return json.dumps(line, default=str)
 
 
-def configure(settings: LogSettings) -> None:
+def configure(settings: LogSettings, own_packages: Iterable[str] = ()) -> None:
     """Log to standard error. If the app has set up the root logger, its own records keep going there."""
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter() if settings.format == "json" else TextFormatter())
@@ -65,8 +65,11 @@ def configure(settings: LogSettings) -> None:
     ours.addHandler(handler)
     ours.propagate = False
     if not root.handlers:
-        root.setLevel(settings.level.upper())
         root.addHandler(handler)
+        # Below warnings, libraries tell what they are working on, such as each URL that they fetch.
+        root.setLevel(ours.level if settings.content else max(ours.level, logging.WARNING))
+        for package in map(logging.getLogger, own_packages):
+            package.setLevel(package.level or ours.level)
 
 
 def emit(logger: logging.Logger, level: int, message: str, fields: Mapping[str, object]) -> None:

@@ -77,10 +77,10 @@ class Task(Call[P, R]):
         self.client = client
         self.fn = fn
         self.kind = kind
-        self.is_async = inspect.iscoroutinefunction(fn)
+        self.is_async = _is_async(fn)
         self.queue = checks.name("queue", queue)
         self.priority = checks.integer("priority", priority)
-        self.guarantee = guarantee
+        self.guarantee = checks.name("guarantee", guarantee)
         self.retry = retry or Retry()
         self.timeout = None if timeout is None else checks.seconds("timeout", timeout, positive=True)
         self.isolated = guarantee == "at_most_once" if isolated is None else checks.flag("isolated", isolated)
@@ -123,6 +123,15 @@ def _check_function(fn: Callable[..., Any], kind: str) -> None:
     for parameter in parameters[1:]:
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.VAR_POSITIONAL):
             raise InvalidInput(f"task {kind} gets its arguments by name, so `{parameter}` must be a named parameter")
+
+
+def _is_async(fn: Callable[..., Any]) -> bool:
+    """An async function under a plain decorator is still async, unless it asks for the context of a sync task."""
+    if inspect.iscoroutinefunction(fn) or inspect.iscoroutinefunction(type(fn).__call__):
+        return True
+    context = next(iter(signature(fn).parameters.values())).annotation
+    asks_for_sync = str(getattr(context, "__name__", context)).rpartition(".")[2] == "Context"
+    return inspect.iscoroutinefunction(inspect.unwrap(fn)) and not asks_for_sync
 
 
 def _check_policy(kind: str, guarantee: str, retry: object, limits: object) -> None:

@@ -17,7 +17,7 @@ def dev(app_path: Annotated[str, typer.Argument(metavar="APP", help=APP_HELP)]) 
 
 def demo(
     directory: Annotated[
-        Path | None, typer.Argument(metavar="[DIR]", help="The files to work on. Default: Python's standard library.")
+        Path | None, typer.Argument(metavar="DIR", help="The files to work on. Default: Python's standard library.")
     ] = None,
 ) -> None:
     """Kill a worker in the middle of real work, and see what each guarantee does."""

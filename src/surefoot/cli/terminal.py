@@ -49,7 +49,7 @@ def remark(line: str) -> None:
 
 
 def complain(problem: object) -> None:
-    remark(f"error: {plain(str(problem))}")
+    remark("error: " + "\n  ".join(map(plain, str(problem).split("\n"))))
 
 
 def plain(text: str) -> str:

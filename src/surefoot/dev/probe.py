@@ -8,7 +8,7 @@ from typing import Any
 
 from surefoot.db.address import Address, find_address
 from surefoot.dev.keeper import Keeper
-from surefoot.errors import ConfigurationError
+from surefoot.errors import BrokenImport, ConfigurationError, NoDatabase
 from surefoot.loader import load_app
 
 
@@ -30,9 +30,9 @@ def database_of(app_path: str) -> Address | None:
     match answer:
         case {"address": address}:
             return Address(*address) if address else None
-        case {"error": message} if not message.startswith("importing "):
-            raise ConfigurationError(message)
         case {"error": message}:
+            raise ConfigurationError(message)
+        case {"broken": message}:
             raise BrokenApp(message)
         case _:
             raise BrokenApp(f"importing {app_path} ended the process")
@@ -41,8 +41,10 @@ def database_of(app_path: str) -> Address | None:
 def _answer(app_path: str) -> dict[str, Any]:
     try:
         address = find_address(load_app(app_path).client.url)
+    except NoDatabase:
+        return {"address": None}
     except ConfigurationError as error:
-        return {"address": None} if str(error).startswith("no database is set") else {"error": str(error)}
+        return {"broken" if isinstance(error, BrokenImport) else "error": str(error)}
     return {"address": [address.conninfo, address.session_conninfo]}
 
 

@@ -4,8 +4,10 @@ It has imported surefoot but not the app, so a runner starts fast and inherits n
 code either, so it can act however stuck a runner is.
 """
 
+import atexit
 import contextlib
 import gc
+import logging
 import os
 import select
 import signal
@@ -13,9 +15,13 @@ import socket
 import sys
 from typing import NoReturn
 
+from surefoot import logs
+from surefoot.content import codec_for
 from surefoot.worker import runner
 from surefoot.worker.processes import kill_family
 from surefoot.worker.protocol import ALIVE, KEEPER_MESSAGE
+
+log = logging.getLogger("surefoot")
 
 
 class Keeper:
@@ -30,6 +36,7 @@ class Keeper:
         # A service manager may signal every process at once. Stopping is the supervisor's business.
         for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
             signal.signal(number, lambda *_: None)
+        codec_for(dict[str, int], "a first use, which loads pydantic for all runners")
         gc.freeze()  # keeps the collector from writing to pages that the runners share
         try:
             with contextlib.suppress(ConnectionError):
@@ -54,13 +61,18 @@ class Keeper:
         return True
 
     def _fork(self, number: int, descriptors: list[int]) -> None:
-        pid = os.fork()
-        if pid == 0:
-            self._become_runner(*descriptors)
+        try:
+            pid = os.fork()
+            if pid == 0:
+                self._become_runner(*descriptors)
+        except OSError as error:  # out of memory or processes, which is no reason to end the other runners
+            self._supervisor.sendall(KEEPER_MESSAGE.pack(number, 0, error.errno))
+            return
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # on both sides, so that it holds whichever runs first
-        for descriptor in descriptors:
-            os.close(descriptor)
         self._numbers[pid] = number
         self._supervisor.sendall(KEEPER_MESSAGE.pack(number, pid, ALIVE))
 
@@ -73,10 +85,11 @@ class Keeper:
                 inherited.close()
             os.set_inheritable(channel, False)
             runner.main(socket.socket(fileno=channel), marks)
+            atexit._run_exitfuncs()  # error trackers and the like flush here
             sys.stdout.flush()
             os._exit(0)
-        except BaseException:
-            sys.excepthook(*sys.exc_info())
+        except BaseException as error:
+            log.error("a runner was ended by %s", logs.origin(error))
         finally:
             os._exit(1)
 

@@ -1,24 +1,45 @@
 """A runner's subprocesses."""
 
 import contextlib
+import logging
 import os
 import signal
 import time
+from collections.abc import Iterator
 
 import psutil
+
+from surefoot import logs
 
 
 def kill_family(leader: int, *, alive: bool = True) -> None:
     """Kill a runner's process group and, if it still lives, the descendants that have left that group."""
     strays: list[psutil.Process] = []
     if alive:
+        if leader != os.getpid():
+            _signal_group(leader, signal.SIGSTOP)  # or a task would see its subprocess die, and report on that
         with contextlib.suppress(psutil.Error):
             strays = psutil.Process(leader).children(recursive=True)
     for stray in strays:
         with contextlib.suppress(psutil.Error):
             stray.kill()
+    _signal_group(leader, signal.SIGKILL)
+
+
+@contextlib.contextmanager
+def fatal() -> Iterator[None]:
+    """Around a runner's talk with its supervisor: nothing may run unsupervised."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, EOFError | OSError):
+            logging.getLogger("surefoot").error("a runner failed: %s", logs.trouble(error))
+        kill_family(os.getpid())
+
+
+def _signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
-        os.killpg(leader, signal.SIGKILL)
+        os.killpg(leader, number)
 
 
 def started_since(moment: float) -> bool:

@@ -4,7 +4,7 @@ A runner has a socket to the supervisor, for messages of plain data, and an arra
 *seat*. Each job that it is given has a seat until it is reported. The supervisor reads the marks however busy, stuck or
 dead the runner is, and so always knows which jobs have started, and when.
 
-To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, kinds, seats, rows)
+To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, bundles)
                   (STOP, seat)  (RECALL,)  (EXIT,)
 From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
 """
@@ -32,7 +32,7 @@ ALIVE = 1000
 
 
 def pack(*message: Any) -> bytes:
-    body = marshal.dumps(message)
+    body = marshal.dumps(message, 2)  # later versions look for shared objects, which doubles the time
     return HEADER.pack(len(body)) + body
 
 

@@ -1,7 +1,7 @@
 """A run, with what only its runner needs to know."""
 
 import asyncio
-from concurrent.futures import Future
+from contextvars import ContextVar
 from typing import Any
 
 from surefoot.run import Run
@@ -15,4 +15,8 @@ class Assignment(Run):
     start_by: float  # after this monotonic time the supervisor takes the job back
 
     asyncio_task: asyncio.Task[None] | None = None
-    threads: set[Future[Any]] | None = None  # what it has sent to the loop's default executor
+    offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
+    spawned = False  # whether it has started a process
+
+
+current_run: ContextVar[Assignment | None] = ContextVar("current_run", default=None)

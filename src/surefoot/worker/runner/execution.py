@@ -2,16 +2,19 @@
 
 import asyncio
 import contextlib
+import contextvars
 import inspect
+import os
+import sys
 import traceback
-from collections.abc import Callable, Coroutine
-from typing import Any
+from collections.abc import Callable, Coroutine, Iterator
+from typing import Any, NoReturn
 
 from surefoot import checks, logs
 from surefoot.app import App
 from surefoot.context import AsyncContext, Context
 from surefoot.errors import Fail, InvalidInput, Snooze, Uncertain
-from surefoot.journal import Journal
+from surefoot.journal import Journal, OpenMarker
 from surefoot.run import Stop, Suspend
 from surefoot.worker.protocol import COMMITTED, SUCCEEDED
 from surefoot.worker.runner.assignment import Assignment
@@ -28,6 +31,8 @@ class Executor:
 
     def __init__(self, app: App) -> None:
         self.transactions = Transactions(app)
+        self._is_fork = False
+        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
         self._middlewares = [
             contextlib.asynccontextmanager(hook)
             if inspect.isasyncgenfunction(hook)
@@ -56,10 +61,14 @@ class Executor:
         """The task's result, as JSON."""
         task = run.task
         context = AsyncContext(run) if task.is_async else Context(run)
-        if self._middlewares:
-            value = await self._call_wrapped(run, context, arguments)
-        else:
-            value = await task.fn(context, **arguments) if task.is_async else task.fn(context, **arguments)
+        try:
+            if self._middlewares:
+                value = await self._call_wrapped(run, context, arguments)
+            else:
+                value = await task.fn(context, **arguments) if task.is_async else task.fn(context, **arguments)
+        finally:
+            if self._is_fork:
+                _exit_fork()
         try:
             return task.result.encode(value)
         except Exception as error:
@@ -77,18 +86,39 @@ class Executor:
                 elif run.task.is_async:
                     await stack.enter_async_context(manager)
                 else:
-                    self._on_loop(manager.__aenter__)
-                    stack.push(lambda *error, manager=manager: self._on_loop(manager.__aexit__, *error))
+                    self._enter_on_loop(stack, manager)
             try:
                 value = run.task.fn(context, **arguments)
                 return await value if run.task.is_async else value
             except BaseException as error:
                 swallowed = error
                 raise
+            finally:
+                if self._is_fork:  # before any middleware unwinds
+                    _exit_fork()
         raise swallowed  # catching an error does not make a result
 
-    def _on_loop(self, call: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> Any:
-        return asyncio.run_coroutine_threadsafe(call(*arguments), self.loop).result()
+    def _enter_on_loop(self, stack: contextlib.AsyncExitStack, manager: Any) -> None:
+        """An async middleware around a sync task: both its halves share one context, and the task sees what it set."""
+        variables = contextvars.copy_context()
+
+        def call(half: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> Any:
+            async def in_context() -> Any:
+                return await asyncio.Task(half(*arguments), context=variables)
+
+            return asyncio.run_coroutine_threadsafe(in_context(), self.loop).result()
+
+        call(manager.__aenter__)
+        stack.push(lambda *error: call(manager.__aexit__, *error))
+        for variable, value in variables.items():
+            variable.set(value)
+
+
+def _exit_fork() -> NoReturn:
+    """A child that the task forked has left the task. It must not carry on as a second runner."""
+    error = sys.exception()
+    code = error.code if isinstance(error, SystemExit) else error
+    os._exit(code if isinstance(code, int) else code is not None)
 
 
 async def _conclude(run: Assignment, journal: Journal, ending: Ending) -> Ending:
@@ -99,8 +129,8 @@ async def _conclude(run: Assignment, journal: Journal, ending: Ending) -> Ending
 
 
 def _judge(run: Assignment, error: BaseException) -> Ending:
-    while isinstance(error, BaseExceptionGroup) and len(error.exceptions) == 1 and _is_verdict(error):
-        error = error.exceptions[0]  # raised inside a TaskGroup
+    if isinstance(error, BaseExceptionGroup):
+        error = _verdict_in(error)
     match error:
         case Suspend() if run.journal:
             return "suspended", {"steps": run.journal.waits}
@@ -108,6 +138,8 @@ def _judge(run: Assignment, error: BaseException) -> Ending:
             return "unstarted", {"origin": str(error)}
         case Fail():
             return "failed", _describe(error, error.code)
+        case Uncertain() if not (run.stopped and isinstance(error, OpenMarker)):
+            return "uncertain", _describe(error, error.code)
         case Snooze():
             try:
                 return "snoozed", {"delay": checks.seconds("Snooze's delay", error.seconds)}
@@ -115,18 +147,30 @@ def _judge(run: Assignment, error: BaseException) -> Ending:
                 return "error", _describe(invalid, "error")
         case _ if run.stopped or isinstance(error, Stop):
             return "interrupted", {"code": "interrupted"}
-        case Uncertain():
-            return "uncertain", _describe(error, error.code)
     return "error", _describe(error, "memory" if isinstance(error, MemoryError) else "error")
 
 
-def _is_verdict(group: BaseExceptionGroup[BaseException]) -> bool:
-    return group.subgroup((Fail, Snooze, Uncertain, Suspend, Stop)) is not None
+def _verdict_in(group: BaseExceptionGroup[BaseException]) -> BaseException:
+    """What the branches of a TaskGroup say together. Any doubt counts; "nothing was done" only if all say so."""
+    leaves = list(_leaves(group))
+    for verdict in Uncertain, Fail:
+        for leaf in leaves:
+            if isinstance(leaf, verdict):
+                return leaf
+    return leaves[0] if all(isinstance(leaf, Snooze | Suspend | Stop) for leaf in leaves) else group
 
 
-def _describe(error: BaseException, code: str) -> dict[str, str]:
+def _leaves(error: BaseException) -> Iterator[BaseException]:
+    if isinstance(error, BaseExceptionGroup):
+        for inner in error.exceptions:
+            yield from _leaves(inner)
+    else:
+        yield error
+
+
+def _describe(error: BaseException, code: object) -> dict[str, str]:
     return {
-        "code": _storable(code, _LONGEST_CODE),
+        "code": _storable(str(code), _LONGEST_CODE),
         "error": _storable(_traceback(error), _LONGEST_ERROR),
         "origin": logs.origin(error.__cause__ or error if error.__traceback__ is None else error),
     }
@@ -134,7 +178,7 @@ def _describe(error: BaseException, code: str) -> dict[str, str]:
 
 def _traceback(error: BaseException) -> str:
     frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith("surefoot.worker"):
+    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(("surefoot.worker", "surefoot.journal")):
         frames = frames.tb_next
     try:
         return "".join(traceback.format_exception(type(error), error, frames)).rstrip()

@@ -2,44 +2,61 @@
 
 import contextlib
 import socket
+import threading
 import time
+from collections import deque
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
 
 from surefoot.worker import protocol
+from surefoot.worker.processes import fatal
 from surefoot.worker.protocol import Report
 from surefoot.worker.runner.assignment import Assignment
 
-_LINGER = 0.004  # while jobs wait for a slot, larger batches matter more than quick ones
+_FULL_BATCH = 1024
+_LINGER = 0.01  # while jobs wait for a slot, larger batches matter more than quick ones
 _PROGRESS_EVERY = 0.2
 
 
 class Outbox:
+    """A thread of its own sends what has gathered. Busy jobs can keep the GIL from it, so they send full batches."""
+
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
-        self._queue: SimpleQueue[Report | Assignment] = SimpleQueue()
+        self._items: deque[Report | Assignment] = deque()
+        self._sending = threading.Lock()
+        self._alarm: SimpleQueue[None] = SimpleQueue()
+        self._alarm_is_set = False
         self._progressing: dict[int, Assignment] = {}  # by seat
         self._progress_due = 0.0
-        self.put = self._queue.put  # a report, or a run whose progress is news
+
+    def put(self, item: Report | Assignment) -> None:
+        """A report, or a run whose progress is news."""
+        self._items.append(item)
+        if not self._alarm_is_set:
+            self._alarm_is_set = True
+            self._alarm.put(None)
+        elif len(self._items) >= _FULL_BATCH:
+            self._send()
 
     def run(self, has_backlog: Callable[[], bool]) -> None:
-        with contextlib.suppress(OSError):  # the reading thread sees to a lost supervisor
-            while True:
-                if reports := self._collect():
-                    self._channel.sendall(protocol.pack(protocol.REPORTS, reports))
-                if has_backlog():
-                    time.sleep(_LINGER)
+        while True:
+            with contextlib.suppress(Empty):
+                self._alarm.get(timeout=max(0, self._progress_due - time.monotonic()) if self._progressing else None)
+            self._alarm_is_set = False
+            self._send()
+            if has_backlog():
+                time.sleep(_LINGER)
+
+    def _send(self) -> None:
+        with self._sending, fatal():
+            if reports := self._collect():
+                self._channel.sendall(protocol.pack(protocol.REPORTS, reports))
 
     def _collect(self) -> list[Report]:
-        patience = max(0, self._progress_due - time.monotonic()) if self._progressing else None
-        try:
-            items = [self._queue.get(timeout=patience)]
-        except Empty:
-            items = []
-        items += [self._queue.get() for _ in range(self._queue.qsize())]
-
         reports: list[Report] = []
-        for item in items:
+        for _ in range(len(self._items)):
+            item = self._items.popleft()
             if isinstance(item, tuple):
                 if item[0] in self._progressing:
                     reports += _progress_of(self._progressing.pop(item[0]))

@@ -11,6 +11,7 @@ import signal
 import socket
 import sys
 import threading
+import time
 from typing import Any, BinaryIO
 
 import uvloop
@@ -21,7 +22,7 @@ from surefoot.errors import SurefootError
 from surefoot.loader import describe_failure, load_app
 from surefoot.manifest import schedule_specs, task_specs
 from surefoot.worker import protocol
-from surefoot.worker.processes import kill_family
+from surefoot.worker.processes import fatal
 from surefoot.worker.runner.execution import Executor
 from surefoot.worker.runner.outbox import Outbox
 from surefoot.worker.runner.slots import Slots
@@ -29,6 +30,8 @@ from surefoot.worker.runner.slots import Slots
 log = logging.getLogger("surefoot")
 
 _TRIM_EVERY = 10.0
+_SWEEP_EVERY = 60.0
+_SWEEP_BATCH = 100
 
 
 def main(channel: socket.socket, marks_descriptor: int) -> None:
@@ -50,8 +53,8 @@ def main(channel: socket.socket, marks_descriptor: int) -> None:
         if not setup["isolated"]:  # once is enough, and an isolated runner is awaited
             sandbox.check_modules()
         settings = logs.LogSettings(**setup["logs"])
-        logs.configure(settings)
-        process = Process(app, channel, inbox, marks, settings, setup["concurrency"])
+        logs.configure(settings, {task.__module__.partition(".")[0] for task in app.tasks.values()})
+        process = Process(app, channel, inbox, marks, settings, setup)
     except SurefootError as error:
         channel.sendall(protocol.pack(protocol.BROKEN, str(error)))
         return
@@ -78,14 +81,15 @@ class Process:
         inbox: BinaryIO,
         marks: "memoryview[float]",
         settings: logs.LogSettings,
-        concurrency: int,
+        setup: dict[str, Any],
     ) -> None:
         self._app = app
         self._channel = channel
         self._inbox = inbox
         self._marks = marks
         self._settings = settings
-        self._concurrency = concurrency
+        self._concurrency: int = setup["concurrency"]
+        self._isolated: bool = setup["isolated"]
         self._executor = Executor(app)
         self._leave = asyncio.Event()
 
@@ -113,6 +117,8 @@ class Process:
             slots = Slots(self._app, self._executor, self._marks, outbox, self._concurrency, self._settings.content)
             threading.Thread(target=outbox.run, args=[slots.has_backlog], name="surefoot-outbox", daemon=True).start()
             threading.Thread(target=self._read, args=[slots, loop], name="surefoot-inbox", daemon=True).start()
+            if not self._isolated:
+                threading.Thread(target=self._sweep_files, name="surefoot-sweeper", daemon=True).start()
             self._trim()
             await self._leave.wait()
 
@@ -122,22 +128,27 @@ class Process:
         asyncio.get_running_loop().call_later(_TRIM_EVERY, self._trim)
 
     def _read(self, slots: Slots, loop: asyncio.AbstractEventLoop) -> None:
-        try:
-            with contextlib.suppress(EOFError, OSError):
-                while True:
-                    match protocol.read(self._inbox):
-                        case (protocol.JOBS, *batch):
-                            slots.accept(*batch)
-                        case (protocol.STOP, seat):
-                            slots.stop(seat)
-                        case (protocol.RECALL,):
-                            slots.recall()
-                        case (protocol.EXIT,):
-                            loop.call_soon_threadsafe(self._leave.set)
-        except Exception as error:
-            log.error("a runner failed: %s", logs.trouble(error))
-        finally:
-            kill_family(os.getpid())  # nothing may run unsupervised
+        with fatal():
+            while True:
+                match protocol.read(self._inbox):
+                    case (protocol.JOBS, *batch):
+                        slots.accept(*batch)
+                    case (protocol.STOP, seat):
+                        slots.stop(seat)
+                    case (protocol.RECALL,):
+                        slots.recall()
+                    case (protocol.EXIT,):
+                        loop.call_soon_threadsafe(self._leave.set)
+
+    def _sweep_files(self) -> None:
+        """Here, since only the app knows its store."""
+        while True:
+            try:
+                while self._app.files.sweep(_SWEEP_BATCH) >= _SWEEP_BATCH:
+                    pass
+            except Exception as error:
+                log.warning("sweeping files failed and will be tried again: %s", logs.origin(error))
+            time.sleep(_SWEEP_EVERY)
 
 
 def _log_without_content(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

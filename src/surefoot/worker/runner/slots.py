@@ -6,25 +6,22 @@ import contextvars
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any
 
 from surefoot import files, logs
 from surefoot.app import App
-from surefoot.db.session import Row, blocking
-from surefoot.worker.processes import started_since
+from surefoot.db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot.worker.protocol import FINISHED
-from surefoot.worker.runner.assignment import Assignment
+from surefoot.worker.runner import offspring
+from surefoot.worker.runner.assignment import Assignment, current_run
 from surefoot.worker.runner.execution import Executor
 from surefoot.worker.runner.outbox import Outbox
 
-T = TypeVar("T")
-
 log = logging.getLogger("surefoot")
-current_run: contextvars.ContextVar[Assignment | None] = contextvars.ContextVar("current_run", default=None)
 
+_JOBS_PER_TASK = 32  # then the loop gets a turn
 _STARTED = "job %(job_id)s started kind=%(kind)s attempt=%(attempt)d wait=%(wait).3fs"
 
 
@@ -41,12 +38,14 @@ class Slots:
         self._log_content = log_content
         self._logging = log.isEnabledFor(logging.INFO)
         self._loop = asyncio.get_running_loop()
-        self._loop.set_default_executor(_TrackingExecutor(most + 32, "surefoot-to-thread"))
-        self._threads = ThreadPoolExecutor(most, "surefoot-job")
+        offspring.track(self._loop, threads=most + 32)
+        self._for_threads: SimpleQueue[Assignment] = SimpleQueue()
+        self._idle_threads = threading.Semaphore(0)
         self._context = contextvars.copy_context()  # each run gets a copy, so that none sees another's variables
-        files.set_provider(lambda: (run := current_run.get()) and run.files)
+        files.set_provider(lambda: run.files if (run := current_run.get()) else None)
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
+        self._for_loop: deque[Assignment] = deque()  # these have a slot, and each an asyncio task on its way
         self._lock = threading.Lock()
         self._busy = 0
         self._limit = 0
@@ -54,20 +53,20 @@ class Slots:
     def has_backlog(self) -> bool:
         return bool(self._line)
 
-    def accept(
-        self, worker_id: int, start_by: float, slots: int, kinds: list[str], seats: list[int], rows: list[Row]
-    ) -> None:
-        tasks = [self._tasks[kind] for kind in kinds]
-        runs = []
-        for seat, (pick, job_id, token, attempt, _, waited, tenant, payload) in zip(seats, rows, strict=True):
-            run = self._seated[seat] = Assignment(tasks[pick - 1], job_id, token, attempt, tenant, self._report)
-            run.seat, run.payload, run.waited, run.worker_id, run.start_by = seat, payload, waited, worker_id, start_by
-            runs.append(run)
+    def accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], bundles: list[Row]) -> None:
+        runs: list[Assignment] = []
+        for kind, ids, token, attempt, _, waited, tenant, payloads, _ in bundles:
+            task = self._tasks[kind]
+            for job_id, payload in zip(ids, payloads.split(RECORD_SEPARATOR), strict=True):
+                run = Assignment(task, job_id, token, attempt, tenant, self._report)
+                run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
+                run.worker_id, run.start_by = worker_id, start_by
+                runs.append(run)
+        self._seated.update(zip(seats, runs, strict=True))
         with self._lock:
             self._line.extend(runs)
             self._limit = slots
-            starting = [self._line.popleft() for _ in range(min(len(self._line), slots - self._busy))]
-            self._busy += len(starting)
+            starting = self._take_for_free_slots(slots)
         self._launch(starting)
 
     def stop(self, seat: int) -> None:
@@ -79,34 +78,54 @@ class Slots:
 
     def recall(self) -> None:
         """Give back the jobs that are waiting for a slot."""
-        with self._lock:
-            waiting, self._line = self._line, deque()
-        for run in waiting:
+        for run in _take(self._line, len(self._line)):
             self._release(run, "unstarted", {}, 0.0)
 
     def _cancel(self, run: Assignment) -> None:
-        if run.asyncio_task and self._marks[run.seat] > 0:
+        if run.asyncio_task and self._seated.get(run.seat) is run and self._marks[run.seat] > 0:
             run.asyncio_task.cancel()
 
     def _launch(self, runs: list[Assignment]) -> None:
         if on_loop := [run for run in runs if run.task.is_async]:
-            self._loop.call_soon_threadsafe(self._create_tasks, *on_loop)
+            self._for_loop.extend(on_loop)
+            self._loop.call_soon_threadsafe(self._create_tasks, len(on_loop))
         for run in runs:
             if not run.task.is_async:
-                self._threads.submit(self._run_on_thread, run)
+                self._for_threads.put(run)
+                if not self._idle_threads.acquire(blocking=False):
+                    threading.Thread(target=self._serve_thread, name="surefoot-job", daemon=True).start()
 
-    def _create_tasks(self, *runs: Assignment) -> None:
-        for run in runs:
-            run.asyncio_task = self._loop.create_task(self._run_on_loop(run), context=self._context.copy())
+    def _create_tasks(self, count: int) -> None:
+        for _ in range(count):
+            asyncio.Task(self._run_on_loop(), loop=self._loop, context=self._context.copy())
 
-    async def _run_on_loop(self, run: Assignment) -> None:
-        await self._run(run)
-        run.asyncio_task = None
-        if following := self._pass_slot():
-            if following.task.is_async:
-                self._create_tasks(following)
-            else:
+    async def _run_on_loop(self) -> None:
+        """An asyncio task costs as much as all the rest of a quick job, so one serves the next job too, but only
+        while it is as good as new: it has never been suspended, and no context variable has changed."""
+        suspended: list[bool] = []
+        self._loop.call_soon(suspended.append, True)
+        task, variables = asyncio.current_task(), contextvars.copy_context()
+        assert task is not None
+        for _ in range(_JOBS_PER_TASK):
+            run = self._for_loop.popleft()
+            run.asyncio_task = task
+            await self._run(run)
+            following = self._pass_slot()
+            if following is None:
+                return
+            if not following.task.is_async:
                 self._launch([following])
+                return
+            self._for_loop.append(following)
+            if suspended or task.cancelling() or contextvars.copy_context() != variables:
+                break
+        self._create_tasks(1)
+
+    def _serve_thread(self) -> None:
+        """Not an executor's thread: before Python 3.12, a process forked from one of those cannot exit cleanly."""
+        while True:
+            self._run_on_thread(self._for_threads.get())
+            self._idle_threads.release()
 
     def _run_on_thread(self, run: Assignment | None) -> None:
         while run and not run.task.is_async:
@@ -116,11 +135,19 @@ class Slots:
             self._launch([run])
 
     def _pass_slot(self) -> Assignment | None:
+        if self._busy <= self._limit:
+            try:
+                return self._line.popleft()  # atomic, so the usual case needs no lock
+            except IndexError:
+                pass
         with self._lock:
-            if self._line and self._busy <= self._limit:
-                return self._line.popleft()
             self._busy -= 1
-            return None
+            return next(iter(self._take_for_free_slots(1)), None)
+
+    def _take_for_free_slots(self, most: int) -> list[Assignment]:
+        runs = _take(self._line, min(most, self._limit - self._busy))
+        self._busy += len(runs)
+        return runs
 
     async def _run(self, run: Assignment) -> None:
         started = self._mark_start(run)
@@ -129,13 +156,13 @@ class Slots:
             return
         if self._logging:
             self._log_start(run)
-        current_run.set(run)
+        outer = current_run.set(run)
         ending, detail = await self._executor.execute(run)
-        # A run has not stopped while a thread or process of its own carries on.
-        while run.stopped and (run.threads or started_since(started)):
+        while run.stopped and offspring.carries_on(run, started):
             with contextlib.suppress(asyncio.CancelledError):
                 await run.pool.sleep(0.1)
         self._marks[run.seat] = FINISHED
+        current_run.reset(outer)
         self._release(run, ending, detail, monotonic() - started)
 
     def _mark_start(self, run: Assignment) -> float:
@@ -161,14 +188,9 @@ class Slots:
             logs.emit(log, logging.INFO, _STARTED, fields)
 
 
-class _TrackingExecutor(ThreadPoolExecutor):
-    """Notes which run each `asyncio.to_thread` call is for, since cancelling the run does not stop the thread."""
-
-    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
-        future = super().submit(fn, *args, **kwargs)
-        if run := current_run.get():
-            if run.threads is None:
-                run.threads = set()
-            run.threads.add(future)
-            future.add_done_callback(run.threads.discard)
-        return future
+def _take(line: deque[Assignment], most: int) -> list[Assignment]:
+    runs = []
+    with contextlib.suppress(IndexError):
+        for _ in range(most):
+            runs.append(line.popleft())
+    return runs

@@ -16,6 +16,7 @@ from surefoot.worker.supervisor.staffing import Staffing
 
 _QUICK_SURVEY = 0.02  # a slower one carries on beside the claims
 _SURVEY_SHARE = 0.04  # of the time, while there is work without one
+_MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
 
 
@@ -68,10 +69,12 @@ class Claimer:
         staffing: Staffing,
         on_dispatch: Callable[[], None],
     ) -> None:
-        self.poll = Poll()  # its bell says that there may be new jobs
+        self.poll = Poll()
+        self._announced: set[str] = set()
         self.claiming = False
         self._room = Bell()
         self._stopped = False
+        self._found_nothing = False
         self._short_of_room = False
         self._session = session
         self._lease = lease
@@ -82,6 +85,11 @@ class Claimer:
         self._surveyor = Surveyor(session, lease, lanes, self.poll.bell.ring)
         self._stale_after = settings.lease / 2
         self._doubt_until = self._next_stray_check = 0.0
+
+    def on_jobs(self, lane_mark: str = "") -> None:
+        """There may be new jobs: in this lane, or anywhere."""
+        self._announced.add(lane_mark if len(self._announced) < _MOST_ANNOUNCED else "")
+        self.poll.bell.ring()
 
     def on_room(self) -> None:
         self._room.ring()
@@ -100,8 +108,11 @@ class Claimer:
             return
 
         self.poll.bell.clear()
-        urgent = not self._lanes or self.poll.is_idle
-        await self._surveyor.refresh(urgent=urgent, idle_for=self.poll.pause + 0.1 if self.poll.is_idle else 0)
+        announced, self._announced = self._announced, set()
+        if not (self._found_nothing and self._lanes.revive(announced)):
+            urgent = not self._lanes or self.poll.is_idle
+            await self._surveyor.refresh(urgent=urgent, idle_for=self.poll.pause + 0.1 if self.poll.is_idle else 0)
+        self._found_nothing = not self._lanes
         room = self._dispatcher.room()
         plan = self._lanes.plan(room)
         self._staffing.want_isolated(plan.runners_wanted)
@@ -116,26 +127,28 @@ class Claimer:
         worker_id, started = self._lease.worker_id, monotonic()
         self.claiming = True
         try:
-            rows = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
+            rows, with_more = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
         except Exception:
             self._doubt_until, self._next_stray_check = monotonic() + _DOUBT_LASTS, 0.0
             raise
         finally:
             self.claiming = False
-        size = sum([len(row[-1]) for row in rows])
-        self._lanes.advance(plan, rows, cut_short=size >= BYTES_AHEAD // 4)
+        self._lanes.advance(plan, rows, with_more)
         if not rows:
-            return False
+            return bool(with_more)
         if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
             self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
         else:
-            self._dispatcher.pace.saw_payloads(len(rows), size)
-            self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=len(rows) > room.slots)
+            count = sum([len(row.ids) for row in rows])
+            self._dispatcher.pace.saw_payloads(count, sum([len(row.payloads) for row in rows]))
+            self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=count > room.slots)
             self._on_dispatch()
         return True
 
     async def _release_strays(self) -> None:
         """Only between claims: the jobs of one in flight would look like strays."""
-        known = [claim.id for claim in self._dispatcher.claims()]
-        await runs.release_strays(self._session, self._lease.worker_id, known)
+        known = {(claim.id, claim.token) for claim in self._dispatcher.claims()}  # first, since runs end meanwhile
+        strays = [run for run in await runs.runs_of(self._session, self._lease.worker_id) if run not in known]
+        if strays:
+            await runs.settle(self._session, [{"id": i, "token": token, "ending": "unstarted"} for i, token in strays])
         self._next_stray_check = monotonic() + 1

@@ -1,18 +1,46 @@
-"""A job that this worker has claimed, until its end is stored."""
+"""Jobs that this worker has claimed, until their ends are stored."""
 
+from dataclasses import dataclass
+
+from surefoot.db.runs import Claimed
 from surefoot.worker.supervisor.lanes import Lane
 
 
-class Claim:
-    __slots__ = ("attempt", "id", "kill_at", "lane", "returned", "start_by", "stop", "token", "waited")
+@dataclass(slots=True, eq=False)
+class Bundle:
+    """What the jobs of one claimed row have in common."""
 
-    def __init__(self, lane: Lane, job_id: str, token: int, attempt: int, waited: float, start_by: float) -> None:
-        self.lane = lane
+    lane: Lane
+    token: int
+    attempt: int
+    waited: float
+    start_by: float
+    plain: bool
+    row_size: int  # how many jobs share its row of `running`
+
+
+class Claim:
+    returned = False  # handed back already, though its runner has yet to give up the seat
+    stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown" or "lost"
+    kill_at = 0.0
+
+    def __init__(self, bundle: Bundle, job_id: str) -> None:
+        self.bundle = bundle
         self.id = job_id
-        self.token = token
-        self.attempt = attempt
-        self.waited = waited
-        self.start_by = start_by
-        self.returned = False  # handed back already, though its runner has yet to give up the seat
-        self.stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown" or "lost"
-        self.kill_at = 0.0
+
+    @property
+    def lane(self) -> Lane:
+        return self.bundle.lane
+
+    @property
+    def token(self) -> int:
+        return self.bundle.token
+
+
+def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
+    claims = []
+    for pick, ids, token, attempt, _, waited, _, _, plain in claimed:
+        lane = lanes[pick]
+        bundle = Bundle(lane, token, attempt, waited, start_by, plain, 1 if lane.singly else len(ids))
+        claims += [Claim(bundle, job_id) for job_id in ids]
+    return claims

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import itertools
 import logging
+import os
 import signal
 import socket
 import subprocess
@@ -32,7 +33,8 @@ class Runner:
         self.pid: int | None = None
         self.ready = False
         self.fault: str | None = None  # why it could not start
-        self.exit_at: float | None = None  # set once it is on its way out: when it will be killed
+        self.retiring = False  # it gets no more jobs
+        self.exit_at: float | None = None  # once it has been told to exit: when it will be killed
         self.killed = False
         self.idle_since = monotonic()
         self._channel = channel
@@ -42,7 +44,7 @@ class Runner:
 
     @property
     def available(self) -> bool:
-        return self.ready and self.exit_at is None
+        return self.ready and not self.retiring
 
     def listen(self, handle: Callable[["Runner", tuple[Any, ...]], None]) -> None:
         self._handle = handle
@@ -176,6 +178,8 @@ class Crew:
         number, pid, code = KEEPER_MESSAGE.unpack(message)
         if code == ALIVE:
             self.runners[number].pid = pid
+        elif not pid:
+            self._bury(number, f"could not be forked ({os.strerror(code)})")
         elif code < 0:
             self._bury(number, f"was killed by signal {-code} ({signal.strsignal(-code)})")
         else:

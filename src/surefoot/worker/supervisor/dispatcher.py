@@ -1,20 +1,21 @@
 """Handing claimed jobs to runners, and taking their reports."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from time import monotonic
 
-from surefoot.db.session import Row
+from surefoot.db.runs import Claimed
+from surefoot.db.session import RECORD_SEPARATOR
 from surefoot.worker import protocol
 from surefoot.worker.protocol import COMMITTED, PROGRESS, SUCCEEDED, Report
 from surefoot.worker.settings import Settings
-from surefoot.worker.supervisor.claims import Claim
+from surefoot.worker.supervisor.claims import Bundle, Claim, claims_of
 from surefoot.worker.supervisor.crew import Runner
 from surefoot.worker.supervisor.enforcer import ending_after_stop
 from surefoot.worker.supervisor.lanes import Lane, Room
-from surefoot.worker.supervisor.pace import WINDOW, Pace
-from surefoot.worker.supervisor.settler import Settler
+from surefoot.worker.supervisor.pace import QUICK, Pace
+from surefoot.worker.supervisor.settler import Settler, Success
 from surefoot.worker.supervisor.staffing import Staffing
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
@@ -49,11 +50,11 @@ class Dispatcher:
         caps = {queue: cap - used[queue] for queue, cap in self._caps.items()}
         return Room(jobs, min(slots, jobs), len(self._staffing.idle_isolated()), caps)
 
-    def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Row], *, ahead: bool) -> None:
+    def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
         if any(lane.isolated for lane in lanes):
-            alone = [row for row in rows if lanes[row[0] - 1].isolated]
-            rows = [row for row in rows if not lanes[row[0] - 1].isolated]
+            alone = _one_by_one([row for row in rows if lanes[row.pick].isolated])
+            rows = [row for row in rows if not lanes[row.pick].isolated]
             idle = self._staffing.idle_isolated()
             for runner, row in zip(idle, alone, strict=False):
                 self._send(runner, worker_id, start_by, 1, lanes, [row])
@@ -65,12 +66,13 @@ class Dispatcher:
             return
         each, spare = divmod(self._shared_slots(shared), len(shared))
         slots = [each + (index < spare) for index in range(len(shared))]
-        for runner, limit, part in zip(shared, slots, _level(rows, shared, slots), strict=True):
+        parts = [rows] if len(shared) == 1 else _level(rows if ahead else _one_by_one(rows), shared, slots)
+        for runner, limit, part in zip(shared, slots, parts, strict=True):
             if part:
                 self._send(runner, worker_id, start_by, limit, lanes, part)
 
-    def hand_back(self, lanes: list[Lane], rows: list[Row]) -> None:
-        for claim in _claims(lanes, rows, 0):
+    def hand_back(self, lanes: list[Lane], rows: list[Claimed]) -> None:
+        for claim in claims_of(lanes, rows, 0):
             self._settler.add(claim, "unstarted", {})
 
     def _shared_slots(self, shared: list[Runner]) -> int:
@@ -78,17 +80,19 @@ class Dispatcher:
         return max(0, self._concurrency - elsewhere)
 
     def _send(
-        self, runner: Runner, worker_id: int, start_by: float, slots: int, lanes: list[Lane], rows: list[Row]
+        self, runner: Runner, worker_id: int, start_by: float, slots: int, lanes: list[Lane], rows: list[Claimed]
     ) -> None:
-        seats = runner.free_seats[-len(rows) :]
-        del runner.free_seats[-len(rows) :]
-        runner.seated.update(zip(seats, _claims(lanes, rows, start_by), strict=True))
-        runner.send(protocol.JOBS, worker_id, start_by, slots, [lane.task["kind"] for lane in lanes], seats, rows)
+        claims = claims_of(lanes, rows, start_by)
+        seats = runner.free_seats[-len(claims) :]
+        del runner.free_seats[-len(claims) :]
+        runner.seated.update(zip(seats, claims, strict=True))
+        bundles = [(lanes[row.pick].task["kind"], *row[1:]) for row in rows]
+        runner.send(protocol.JOBS, worker_id, start_by, slots, seats, bundles)
 
     def _take_reports(self, runner: Runner, reports: list[Report]) -> None:
         seated, marks, free_seats = runner.seated, runner.marks, runner.free_seats
-        successes = []
-        quick = result_size = 0
+        successes: defaultdict[Bundle, list[Success]] = defaultdict(list)
+        quick = 0
         for seat, ending, detail, seconds in reports:
             if ending == PROGRESS:
                 if seat in seated and seated[seat].id == detail[0]:  # a stray thread may outlive its run
@@ -102,34 +106,32 @@ class Dispatcher:
             if claim.stop is not None and ending != COMMITTED:
                 ending, detail = ending_after_stop(claim, ending, detail)
             if ending == SUCCEEDED:
-                successes.append((claim, ending, detail, seconds))
-                result_size += len(detail)
+                successes[claim.bundle].append((claim.id, detail, seconds))
             else:
                 self._settler.add(claim, ending, detail, seconds)
-            quick += 0 < seconds < WINDOW / 2
-        if successes:
-            self._settler.add_successes(successes)
+            if 0.0 < seconds < QUICK:
+                quick += 1
+        size = self._settler.add_successes(successes)
         if quick and not runner.isolated:
-            self.pace.saw_quick_jobs(quick, result_size)
+            self.pace.saw_quick_jobs(quick, size)
         runner.idle_since = monotonic()
         self._on_room()
 
 
-def _claims(lanes: list[Lane], rows: list[Row], start_by: float) -> list[Claim]:
+def _one_by_one(rows: list[Claimed]) -> list[Claimed]:
     return [
-        Claim(lanes[pick - 1], job_id, token, attempt, waited, start_by)
-        for pick, job_id, token, attempt, _, waited, _, _ in rows
+        row._replace(ids=[job_id], payloads=payload)
+        for row in rows
+        for job_id, payload in zip(row.ids, row.payloads.split(RECORD_SEPARATOR), strict=True)
     ]
 
 
-def _level(rows: list[Row], runners: list[Runner], slots: list[int]) -> list[list[Row]]:
-    """Give each job to the runner that would start it soonest."""
-    if len(runners) == 1:
-        return [rows]
-    parts: list[list[Row]] = [[] for _ in runners]
+def _level(rows: list[Claimed], runners: list[Runner], slots: list[int]) -> list[list[Claimed]]:
+    """Give each row to the runner that would start it soonest."""
+    parts: list[list[Claimed]] = [[] for _ in runners]
     backlogs = sorted((len(runner.seated) - slots[i], i) for i, runner in enumerate(runners) if slots[i]) or [(0, 0)]
     for row in rows:
         backlog, index = backlogs[0]
         parts[index].append(row)
-        heapq.heapreplace(backlogs, (backlog + 1, index))
+        heapq.heapreplace(backlogs, (backlog + len(row.ids), index))
     return parts

@@ -17,6 +17,7 @@ log = logging.getLogger("surefoot")
 
 _TICK, _IDLE_TICK = 0.05, 0.5
 _MARK_LATENCY = 0.005  # far more than a write to shared memory takes to be seen
+_STUCK_AFTER = 10.0  # a runner with no job to blame has not even given up a seat
 _TIME_TO_UNWIND = 1.5  # for a cancelled coroutine's cleanup, or for a late report that clears up a doubt
 _TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
 
@@ -46,28 +47,39 @@ class Enforcer:
 
     def _inspect(self, runner: Runner) -> None:
         now, marks = monotonic(), runner.marks
-        overdue = others = 0
+        overdue: list[float] = []  # since when each job that does not stop should have
+        others = 0
+        missed = stuck = False
         for seat, claim in runner.seated.items():
             started = marks[seat]
-            if started == 0 or claim.returned:
-                if now > claim.start_by + _MARK_LATENCY and not claim.returned:
-                    claim.returned = True
+            if claim.returned:
+                stuck = stuck or now > claim.bundle.start_by + _STUCK_AFTER
+            elif started == 0:
+                if now > claim.bundle.start_by + _MARK_LATENCY:
+                    claim.returned = missed = True
                     self._settler.add(claim, "unstarted", {})
-                continue
-            timeout = claim.lane.task["timeout"]
-            if started != FINISHED and timeout is not None and now > started + timeout:
-                self._stop(runner, seat, claim, "timeout")
-            if started != FINISHED and claim.stop and monotonic() >= claim.kill_at:
-                overdue += 1
-            else:
+            elif started == FINISHED:
                 others += 1
-        if overdue and runner.exit_at is None:
-            runner.exit_at = now + _TIME_FOR_NEIGHBOURS
+            else:
+                timeout = claim.bundle.lane.task["timeout"]
+                if timeout is not None and now > started + timeout:
+                    self._stop(runner, seat, claim, "timeout")
+                if claim.stop and monotonic() >= claim.kill_at:
+                    overdue.append(claim.kill_at)
+                else:
+                    others += 1
+
+        must_go = bool(overdue) or (stuck and not others)
+        if missed or (must_go and not runner.retiring):
             runner.send(protocol.RECALL)
-            if not runner.isolated:
-                log.warning("a job in runner %s does not stop: replacing that runner", runner.pid)
-        if overdue and not others:
-            runner.kill()
+        if must_go:
+            if not (runner.retiring or runner.isolated):
+                log.warning(
+                    "%s in runner %s: replacing it", "a job does not stop" if overdue else "no job starts", runner.pid
+                )
+            runner.retiring = True
+            if not others or now >= min(overdue) + _TIME_FOR_NEIGHBOURS:
+                runner.kill()
 
     def _stop(self, runner: Runner, seat: int, claim: Claim, why: str) -> None:
         if claim.stop is None:
@@ -101,7 +113,7 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
         return "error" if runner.isolated else "killer", _timed_out(claim)
     if claim.stop is not None:
         return "interrupted", {"code": "interrupted"}
-    if runner.killed and runner.exit_at is not None:
+    if runner.killed and runner.retiring:
         return "bystander", {"code": "interrupted", "error": "its process was killed to stop another job"}
     crashed = {"code": "crashed", "error": f"its process {how}"}
     if runner.isolated:

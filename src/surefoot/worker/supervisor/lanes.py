@@ -3,18 +3,20 @@
 This is a worker's memory of the last survey, kept up by its own claims. It is only ever a hint: the claim decides.
 """
 
+import hashlib
 import itertools
 import math
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import Any
 
+from surefoot.db.runs import Claimed
 from surefoot.db.session import Row
 from surefoot.manifest import TaskSpec
 
 _REMEMBERED = 32  # drained lanes whose cursors are kept
+_TENANTS_AHEAD = 128  # per claim; each costs about as much as three jobs, and the next claim goes on with the rest
 _EXACT_DEPTH = 16  # lanes that are merged by due time are each read at least this far
 _head = attrgetter("due", "id")
 
@@ -29,9 +31,15 @@ class Lane:
     due: float  # with `id`, the cursor: reading from here skips the dead rows at the head
     id: str
     jobs: float  # how many it can yield
+    per_row: float  # how many jobs its rows hold, as last seen
     limited: bool
     isolated: bool
     needs_slot: bool  # its jobs may not be claimed ahead
+
+    @property
+    def singly(self) -> bool:
+        """Whether each of its runs needs a row of `running` to itself."""
+        return self.needs_slot or self.task["guarantee"] == "transactional"
 
 
 @dataclass
@@ -61,7 +69,7 @@ class Lanes:
         self._tasks = tasks
         self._capped = set(capped)
         self._queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
-        self._drained: dict[str, Lane] = {}
+        self._drained: dict[str, Lane] = {}  # by `lane_mark`
         self._clock = itertools.count()
         self._turns: dict[tuple[str, str | None], int] = {}  # when a queue, or a tenant in it, came or was last served
 
@@ -70,12 +78,14 @@ class Lanes:
 
     def update(self, survey: list[Row]) -> None:
         lanes = []
-        for name, kind, queue, priority, tenant, alone, due, first, jobs, limited, _ in survey:
+        for name, kind, queue, priority, tenant, alone, due, first, jobs, per_row, limited, _ in survey:
             task = self._tasks[kind]
             isolated = alone or task["isolated"]
             needs_slot = isolated or limited or queue in self._capped or task["guarantee"] == "at_most_once"
             jobs = math.inf if jobs is None else jobs
-            lanes.append(Lane(name, task, queue, priority, tenant, due, first, jobs, limited, isolated, needs_slot))
+            lanes.append(
+                Lane(name, task, queue, priority, tenant, due, first, jobs, per_row or 1, limited, isolated, needs_slot)
+            )
         self.opens_in = min((row[-1] for row in survey if row[-1] is not None), default=None)
         self._arrange(lanes)
 
@@ -83,8 +93,20 @@ class Lanes:
         """Try the lanes that ran dry again, from their cursors. This stands in for a survey while surveys are slow."""
         known = {lane.name: lane for tiers in self._queues.values() for lane in _lanes_in(tiers)}
         for lane in self._drained.values():
+            if lane.name not in known:
+                lane.jobs = 1 if lane.needs_slot else math.inf
+                known[lane.name] = lane
+        self._arrange(list(known.values()))
+
+    def revive(self, marks: set[str]) -> bool:
+        """Stand in for a survey, if these are the `lane_mark`s of lanes that ran dry and have no bounds to look up."""
+        lanes = [self._drained[mark] for mark in marks if mark in self._drained]
+        if not marks or len(lanes) < len(marks) or any(lane.needs_slot for lane in lanes):
+            return False
+        for lane in lanes:
             lane.jobs = math.inf
-        self._arrange(list((self._drained | known).values()))
+        self._arrange(lanes)
+        return True
 
     def plan(self, room: Room) -> Plan:
         plan = self._plan(room, room.jobs)
@@ -92,23 +114,29 @@ class Lanes:
             return self._plan(room, room.slots)  # claiming others ahead would keep the slots from ever being free
         return plan
 
-    def advance(self, plan: Plan, rows: list[Row], *, cut_short: bool) -> None:
+    def advance(self, plan: Plan, claimed: list[Claimed], with_more: set[int]) -> None:
         """Move the cursors past a claim, and send those who were served to the back."""
-        counts = Counter([row[0] for row in rows])
-        last = {row[0]: row for row in rows}
-        merges: Counter[int] = Counter()
-        for number, count in counts.items():
-            merges[plan.picks[number - 1]["merge"]] += count
+        merge_of = [pick["merge"] for pick in plan.picks]
+        rows, jobs, merged = [0] * len(merge_of), [0] * len(merge_of), [0] * len(merge_of)
+        for row in claimed:
+            rows[row.pick] += 1
+            jobs[row.pick] += len(row.ids)
+            merged[merge_of[row.pick]] += len(row.ids)
         # Shares differ by one when a claim does not divide evenly. Who got more waits longer.
-        for number in sorted(counts, key=lambda number: merges[plan.picks[number - 1]["merge"]]):
-            self._send_back(plan.lanes[number - 1])
-        for number, (lane, pick) in enumerate(zip(plan.lanes, plan.picks, strict=True), 1):
-            if count := counts[number]:
-                lane.id, lane.due = last[number][1], last[number][4]
-                lane.jobs -= count
-            ran_dry = count < pick["depth"] and merges[pick["merge"]] < pick["share"] and not cut_short
-            if ran_dry or lane.jobs <= 0:
+        for row in sorted({row.pick: row for row in claimed}.values(), key=lambda row: merged[merge_of[row.pick]]):
+            lane = plan.lanes[row.pick]
+            lane.due, lane.id = row.due, row.ids[0]
+            lane.jobs -= jobs[row.pick]
+            lane.per_row = jobs[row.pick] / rows[row.pick]
+            self._send_back(lane)
+
+        unfinished = {merge_of[index] for index in with_more}
+        for index, (lane, pick) in enumerate(zip(plan.lanes, plan.picks, strict=True)):
+            wanted_more = merged[pick["merge"]] < pick["share"] and pick["merge"] not in unfinished
+            if lane.jobs <= 0 or (wanted_more and rows[index] < pick["depth"]):
                 self._drop(lane)
+            elif index in with_more and not merged[pick["merge"]]:
+                lane.per_row = 1  # its first bundle was taken apart
 
     def _arrange(self, lanes: list[Lane]) -> None:
         lanes.sort(key=_head)
@@ -127,7 +155,7 @@ class Lanes:
                 tier.setdefault(lane.tenant, []).append(lane)
 
     def _plan(self, room: Room, wanted: int) -> Plan:
-        planner = _Planner(room.isolated)
+        planner = _Planner(room)
         open_queues = (queue for queue in self._queues if room.queues.get(queue, 1) > 0)
         queues = list(itertools.islice(open_queues, max(wanted, 0)))
         for served, queue in enumerate(queues):
@@ -150,8 +178,9 @@ class Lanes:
             del tiers[lane.priority]
         if not tiers:
             del self._queues[lane.queue]
-        self._drained.pop(lane.name, None)
-        self._drained[lane.name] = lane
+        mark = hashlib.sha256(lane.name.encode()).hexdigest()[:16]
+        self._drained.pop(mark, None)
+        self._drained[mark] = lane
         if len(self._drained) > _REMEMBERED:
             del self._drained[next(iter(self._drained))]
 
@@ -159,14 +188,15 @@ class Lanes:
 class _Planner:
     """Shares out one claim. Each method gives how much of its share it used."""
 
-    def __init__(self, idle_runners: int) -> None:
+    def __init__(self, room: Room) -> None:
         self.plan = Plan()
-        self._idle_runners = idle_runners
+        self._idle_runners = room.isolated
+        self._most_tenants = max(room.slots, _TENANTS_AHEAD)
 
     def take_from_queue(self, tiers: Iterable[Tier], share: int) -> int:
         left = share
         for rank, tier in enumerate(tiers):
-            tenants = list(itertools.islice(tier.values(), left))
+            tenants = list(itertools.islice(tier.values(), min(left, self._most_tenants)))
             exhausted = len(tenants) == len(tier)
             for served, lanes in enumerate(tenants):
                 available = sum([lane.jobs for lane in lanes])
@@ -208,11 +238,12 @@ class _Planner:
                     "lane": lane.name,
                     "due": lane.due,
                     "id": lane.id,
-                    "depth": depth,
+                    "depth": math.ceil(depth / lane.per_row),
                     "queue": lane.queue,
                     "tier": rank,
                     "merge": merge,
                     "share": share,
+                    "singly": lane.singly,
                     "limited": lane.limited,
                 }
             )

@@ -23,6 +23,7 @@ class Lease:
         settings: Settings,
         tasks: list[TaskSpec],
         pool: WatchedPool,
+        conninfo: str,
         on_cancelled: Callable[[list[str]], None],
         on_lost: Callable[[], None],
     ) -> None:
@@ -33,8 +34,8 @@ class Lease:
         self._on_cancelled = on_cancelled
         self._on_lost = on_lost
         self._beat = min(settings.lease / 5, 1)  # `is_steady` in SQL counts on this
-        # A connection of its own, so that a renewal never waits for other work.
-        self._own = WatchedPool(pool.conninfo, size=1, patience=min(max(settings.lease / 3, 1), 5))
+        # A connection of its own, so that a renewal never waits for other work, and past the pooler if possible.
+        self._own = WatchedPool(conninfo, size=1, patience=min(max(settings.lease / 3, 1), 5))
         self._take_new_identity()
 
     def _take_new_identity(self) -> None:

@@ -13,7 +13,7 @@ _PING_EVERY = 3.0  # and as long again for the answer, so a silent connection is
 
 class Listener:
     def __init__(
-        self, conninfo: str, handlers: Mapping[str, Callable[[], None]], on_deaf: Callable[[bool], None]
+        self, conninfo: str, handlers: Mapping[str, Callable[[str], None]], on_deaf: Callable[[bool], None]
     ) -> None:
         self._conninfo = conninfo
         self._handlers = handlers
@@ -54,7 +54,7 @@ class Listener:
                 first = False
                 self._on_deaf(False)
                 for catch_up in self._handlers.values():
-                    catch_up()
+                    catch_up("")
             await self._receive(link, _PING_EVERY)
 
     async def _receive(self, link: AsyncLink, seconds: float) -> None:
@@ -84,6 +84,7 @@ class Listener:
     def _dispatch(self, notification: psycopg.Notify) -> None:
         self._announce(notification.payload)
 
-    def _announce(self, topic: str) -> None:
+    def _announce(self, payload: str) -> None:
+        topic, _, detail = payload.partition(" ")
         if handler := self._handlers.get(topic):
-            handler()
+            handler(detail)

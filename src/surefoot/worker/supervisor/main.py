@@ -16,7 +16,6 @@ from surefoot import logs
 from surefoot.db import runs
 from surefoot.errors import SurefootError
 from surefoot.worker import protocol
-from surefoot.worker.protocol import COMMITTED, SUCCEEDED
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.claimer import Claimer
 from surefoot.worker.supervisor.connections import WatchedPool
@@ -27,7 +26,7 @@ from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.listener import Listener
 from surefoot.worker.supervisor.loops import repeat
 from surefoot.worker.supervisor.scheduler import Scheduler
-from surefoot.worker.supervisor.settler import End, Settler
+from surefoot.worker.supervisor.settler import Settler
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.upkeep import Upkeep
 
@@ -85,14 +84,19 @@ class Supervisor:
             settings,
             manifest["tasks"],
             pool,
+            session_conninfo,
             on_cancelled=lambda ids: enforcer.stop("cancel", set(ids)),
             on_lost=lambda: enforcer.stop("lost"),
         )
         self._dispatcher = Dispatcher(settings, staffing, settler, on_room=lambda: self._claimer.on_room())
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
         self._claimer: Claimer = Claimer(settings, pool, lease, lanes, self._dispatcher, staffing, enforcer.bell.ring)
-        self._upkeep = Upkeep(pool, lease, on_jobs=self._claimer.poll.bell.ring)
-        topics = {"ready": self._claimer.poll.bell.ring, "due": self._upkeep.poll.bell.ring, "cancel": lease.bell.ring}
+        self._upkeep = Upkeep(pool, lease, on_jobs=self._claimer.on_jobs)
+        topics: dict[str, Callable[[str], None]] = {
+            "ready": self._claimer.on_jobs,
+            "due": lambda _: self._upkeep.poll.bell.ring(),
+            "cancel": lambda _: lease.bell.ring(),
+        }
         self._listener = Listener(session_conninfo, topics, self._set_deaf)
         staffing.on_change = self._claimer.on_room
 
@@ -113,6 +117,7 @@ class Supervisor:
         settings = self._settings
         self._staffing.on_other_code = lambda: self._quit_for_other_code(stop)
         gc.freeze()
+        gc.set_threshold(50_000)  # claims come and go by the thousand, and form no cycles
         duties: list[tuple[str, Callable[[], Awaitable[None]]]] = [
             ("claiming", self._claimer.claim),
             ("storing outcomes", self._settler.settle),
@@ -184,14 +189,13 @@ class Supervisor:
         self._exit_code = 1
         stop.set()
 
-    def _on_settled(self, ends: list[End]) -> None:
+    def _on_settled(self, freed_jobs: bool) -> None:
         self._claimer.on_room()
-        self._upkeep.poll.bell.ring()
-        if any(ending not in (SUCCEEDED, COMMITTED) or claim.lane.limited for claim, ending, _, _ in ends):
-            self._claimer.poll.bell.ring()
+        if freed_jobs:
+            self._wake_all()
 
     def _wake_all(self) -> None:
-        self._claimer.poll.bell.ring()
+        self._claimer.on_jobs()
         self._upkeep.poll.bell.ring()
 
     def _set_deaf(self, deaf: bool) -> None:

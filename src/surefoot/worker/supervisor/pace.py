@@ -1,11 +1,13 @@
-"""How many jobs to claim ahead: as many as were seen to finish quickly in the last tenth of a second."""
+"""How many jobs to claim ahead: as many as will start within a tenth of a second, at the speed last seen."""
 
 from collections import deque
 from time import monotonic
 
-MOST_AHEAD = 6000
+MOST_AHEAD = 12_000
 BYTES_AHEAD = 16 * 1024 * 1024
 WINDOW = 0.1
+QUICK = WINDOW / 2  # slower jobs say nothing of when the next slot will be free
+_BOLDEST_GUESS = 3
 
 
 class Pace:
@@ -27,4 +29,8 @@ class Pace:
         horizon = monotonic() - WINDOW
         while self._finished and self._finished[0][0] < horizon:
             self._total -= self._finished.popleft()[1]
-        return min(self._total, MOST_AHEAD, int(BYTES_AHEAD / (self._payload_size + self._result_size)))
+        if not self._finished:
+            return 0
+        # After a pause there is less than a full window to go by.
+        expected = self._total * min(_BOLDEST_GUESS, WINDOW / (horizon + WINDOW - self._finished[0][0] + 1e-6))
+        return min(int(expected), MOST_AHEAD, int(BYTES_AHEAD / (self._payload_size + self._result_size)))

@@ -1,21 +1,25 @@
 """Storing how runs ended, in batches, and logging what the database made of it."""
 
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 from surefoot import logs
 from surefoot.db import runs
-from surefoot.db.session import Session
+from surefoot.db.session import RECORD_SEPARATOR, Session
 from surefoot.worker.protocol import COMMITTED, SUCCEEDED
-from surefoot.worker.supervisor.claims import Claim
+from surefoot.worker.supervisor.claims import Bundle, Claim
 from surefoot.worker.supervisor.loops import Bell
 
 log = logging.getLogger("surefoot")
 
 End = tuple[Claim, str, Any, float]  # with a report's ending, detail and seconds
+Success = tuple[str, str, float]  # a job's id, its result, and the seconds it took
+Successes = dict[Bundle, list[Success]]
 
-_BYTES_PER_CALL = 16 * 1024 * 1024
+_BYTES_PER_CALL = 8 * 1024 * 1024
 _REPORTS_PER_CALL = 1000
 _ENDED = (
     "job %(job_id)s ended outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d "
@@ -26,60 +30,94 @@ _ENDED = (
 class Settler:
     """Keeps each end until it is stored, through any outage. The token makes a repeated call count once."""
 
-    def __init__(self, session: Session, on_settled: Callable[[list[End]], None], *, log_content: bool) -> None:
+    def __init__(self, session: Session, on_settled: Callable[[bool], None], *, log_content: bool) -> None:
         self._session = session
-        self._on_settled = on_settled
+        self._on_settled = on_settled  # told whether that may have freed other jobs
         self._log_content = log_content
         self._bell = Bell()
         self._progress: dict[tuple[str, int], str] = {}
-        self._successes: list[End] = []
+        self._successes: Successes = {}
+        self._success_count = 0
+        self._passed_over: set[Bundle] = set()
         self._others: list[End] = []
 
     def __len__(self) -> int:
-        return len(self._successes) + len(self._others)
+        return self._success_count + len(self._others)
 
     def __iter__(self) -> Iterator[Claim]:
-        return (end[0] for end in self._successes + self._others)
+        yield from (end[0] for end in self._others)
+        for bundle, successes in self._successes.items():
+            yield from (Claim(bundle, success[0]) for success in successes)
 
-    def add_successes(self, ends: list[End]) -> None:
-        self._successes += ends
+    def add_successes(self, successes: Successes) -> int:
+        """Gives the size of their results."""
+        for bundle, more in successes.items():
+            self._successes.setdefault(bundle, []).extend(more)
+        self._success_count += sum(map(len, successes.values()))
         self._bell.ring()
+        return _size(chain.from_iterable(successes.values()))
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
         if ending == COMMITTED:
-            self._log(claim, SUCCEEDED, seconds, {})
-            self._on_settled([(claim, ending, detail, seconds)])
-            return
-        (self._successes if ending == SUCCEEDED else self._others).append((claim, ending, detail, seconds))
-        self._bell.ring()
+            self._log(claim.bundle, claim.id, SUCCEEDED, seconds, {})
+            self._on_settled(not claim.bundle.plain)
+        else:
+            self._others.append((claim, ending, detail, seconds))
+            self._bell.ring()
 
     def add_progress(self, claim: Claim, progress: str) -> None:
         self._progress[claim.id, claim.token] = progress
         self._bell.ring()
 
     async def settle(self) -> None:
-        if not (self._progress or self._successes or self._others):
+        if not (self._progress or self):
             await self._bell.wait()
-        successes, others = _first_successes(self._successes), self._others[:_REPORTS_PER_CALL]
+        successes, others = self._next_successes(), self._others[:_REPORTS_PER_CALL]
         if progress := dict(self._progress):  # first, since only a running job takes progress
             await runs.save_progress(self._session, [(*run, value) for run, value in progress.items()])
             self._progress = {run: value for run, value in self._progress.items() if progress.get(run) is not value}
         if successes:
             await self._store_successes(successes)
-            del self._successes[: len(successes)]
-            self._on_settled(successes)
+            self._forget(successes)
+            self._on_settled(not all(bundle.plain for bundle in successes))
         if others:
             await self._store_others(others)
             del self._others[: len(others)]
-            self._on_settled(others)
+            self._on_settled(True)
 
-    async def _store_successes(self, ends: list[End]) -> None:
-        stale = set(
-            await runs.succeed(self._session, [(claim.id, claim.token, result) for claim, _, result, _ in ends])
-        )
+    def _next_successes(self) -> Successes:
+        """A bundle is stored much faster whole, so while there are whole ones, a partial one may sit out one turn."""
+        partial = {bundle for bundle, successes in self._successes.items() if len(successes) < bundle.row_size}
+        self._passed_over = partial - self._passed_over if len(partial) < len(self._successes) else set()
+        chosen = [(bundle, ended[:]) for bundle, ended in self._successes.items() if bundle not in self._passed_over]
+        while len(chosen) > 1 and _size(chain.from_iterable(map(_second, chosen))) > _BYTES_PER_CALL:
+            del chosen[len(chosen) // 2 :]
+        return dict(chosen)
+
+    async def _store_successes(self, successes: Successes) -> None:
+        whole = {bundle: sorted(ended) for bundle, ended in successes.items() if len(ended) == bundle.row_size > 1}
+        if whole:
+            rows = [(ended[0][0], bundle.token, _joined(ended)) for bundle, ended in whole.items()]
+            missed = await runs.succeed_bundles(self._session, rows)
+            whole = {bundle: ended for bundle, ended in whole.items() if ended[0][0] not in missed}
+        singly = [
+            (job_id, bundle.token, result)
+            for bundle, ended in successes.items()
+            if bundle not in whole
+            for job_id, result, _ in ended
+        ]
+        stale = set(await runs.succeed(self._session, singly)) if singly else set()
         if stale or log.isEnabledFor(logging.INFO):
-            for claim, _, result, seconds in ends:
-                self._log(claim, "stale" if claim.id in stale else SUCCEEDED, seconds, {"result": result})
+            for bundle, ended in successes.items():
+                for job_id, result, seconds in ended:
+                    self._log(bundle, job_id, "stale" if job_id in stale else SUCCEEDED, seconds, {"result": result})
+
+    def _forget(self, stored: Successes) -> None:
+        for bundle, ended in stored.items():
+            self._success_count -= len(ended)
+            del self._successes[bundle][: len(ended)]  # more may have come meanwhile
+            if not self._successes[bundle]:
+                del self._successes[bundle]
 
     async def _store_others(self, ends: list[End]) -> None:
         in_transaction = [
@@ -100,19 +138,19 @@ class Settler:
             outcome = (
                 state if state != "queued" else {"snoozed": "snoozed", "suspended": "waiting"}.get(ending, "retry")
             )
-            self._log(claim, outcome, seconds, detail | {"code": code})
+            self._log(claim.bundle, claim.id, outcome, seconds, detail | {"code": code})
 
-    def _log(self, claim: Claim, outcome: str, seconds: float, detail: dict[str, Any]) -> None:
+    def _log(self, bundle: Bundle, job_id: str, outcome: str, seconds: float, detail: dict[str, Any]) -> None:
         level = _LEVELS.get(outcome, logging.INFO)
         if not log.isEnabledFor(level):
             return
         message = _ENDED
         fields = {
-            "job_id": claim.id,
+            "job_id": job_id,
             "outcome": outcome,
-            "kind": claim.lane.task["kind"],
-            "attempt": claim.attempt,
-            "wait": claim.waited,
+            "kind": bundle.lane.task["kind"],
+            "attempt": bundle.attempt,
+            "wait": bundle.waited,
             "duration": seconds,
         }
         for name in ("code", "origin", "result", "error") if self._log_content else ("code", "origin"):
@@ -125,8 +163,12 @@ class Settler:
 _LEVELS = {"retry": logging.WARNING, "stale": logging.WARNING, "failed": logging.ERROR, "uncertain": logging.ERROR}
 
 
-def _first_successes(ends: list[End]) -> list[End]:
-    count = len(ends)
-    while count > 1 and sum([len(end[2]) for end in ends[:count]]) > _BYTES_PER_CALL:
-        count //= 2
-    return ends[:count]
+_second = itemgetter(1)
+
+
+def _size(successes: Iterable[Success]) -> int:
+    return sum(map(len, map(_second, successes)))
+
+
+def _joined(successes: list[Success]) -> str:
+    return RECORD_SEPARATOR.join(map(_second, successes))

@@ -48,7 +48,7 @@ class Staffing:
             self._crew.start(seats=1, isolated=True)
 
     def review(self) -> None:
-        shared = sum(not runner.isolated and runner.exit_at is None for runner in self.runners)
+        shared = sum(not runner.isolated and not runner.retiring for runner in self.runners)
         for _ in range(self._settings.processes - shared if self._may_hire() else 0):
             self._crew.start(seats=self._settings.concurrency + MOST_AHEAD, isolated=False)
         now = monotonic()
@@ -56,12 +56,15 @@ class Staffing:
             if now - runner.idle_since > _IDLE_LIFE:
                 self.dismiss(runner)
         for runner in self.runners:
+            if runner.retiring and not runner.seated:
+                self.dismiss(runner)
             if runner.exit_at is not None and now >= runner.exit_at:
                 runner.kill()
 
     def dismiss(self, runner: Runner) -> None:
         """Let an idle runner leave its lifespan and exit."""
         if runner.exit_at is None:
+            runner.retiring = True
             runner.exit_at = monotonic() + (_TIME_TO_EXIT if runner.ready else 0)
             runner.send(protocol.EXIT)
 
@@ -91,7 +94,7 @@ class Staffing:
                 self.manifest.set_exception(ConfigurationError(fault))
         elif runner.fault:
             log.error("%s", runner.fault)
-        elif runner.exit_at is None:
+        elif not (runner.retiring and (runner.killed or not runner.seated)):
             log.error("runner %s %s", runner.pid, how)
         self.on_death(runner, how)
         self.review()
