@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from tests.support.site import Server, Site
+
+# A suite that runs in the background ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -3,6 +3,11 @@
 import asyncio
 import contextlib
 import contextvars
+import enum
+import functools
+import logging
+import multiprocessing
+import os
 import sys
 from dataclasses import dataclass
 from datetime import date
@@ -16,6 +21,7 @@ from tests.support import effects, tasks
 
 app = surefoot.App()
 variable = contextvars.ContextVar("variable", default="clean")
+from_middleware = contextvars.ContextVar("from_middleware", default="unseen")
 ONCE = surefoot.Retry(attempts=1)
 
 
@@ -44,9 +50,11 @@ def outer(ctx):
 @app.middleware
 async def inner(ctx):
     effects.record("middleware", kind=ctx.kind, step="inner in")
+    before = from_middleware.set("seen")
     try:
         yield
     finally:
+        from_middleware.reset(before)
         effects.record("middleware", kind=ctx.kind, step="inner out")
 
 
@@ -88,6 +96,11 @@ class Unprintable(Exception):
         raise RuntimeError
 
 
+class NoCredit(surefoot.Fail):
+    def __init__(self, missing):
+        self.missing = missing
+
+
 def misbehave(how):
     match how:
         case "object":
@@ -114,6 +127,8 @@ def misbehave(how):
             raise StopIteration
         case "memory":
             raise MemoryError
+        case "own verdict":
+            raise NoCredit(7)
         case "bad snooze":
             raise surefoot.Snooze(float("nan"))
     return how
@@ -135,12 +150,45 @@ def mistyped(ctx) -> int:
 
 
 @app.task("grouped")
-async def grouped(ctx):
-    async def refuse():
-        raise surefoot.Fail("inside")
+async def grouped(ctx, verdicts: list[str]):
+    async def refuse(verdict):
+        raise getattr(surefoot, verdict)("inside")
 
     async with asyncio.TaskGroup() as group:
-        group.create_task(refuse())
+        for verdict in verdicts:
+            group.create_task(refuse(verdict))
+
+
+class Name(enum.StrEnum):
+    KIND = "named_by_enum"
+    OTHER = "other"
+
+
+def passed_through(fn):
+    return functools.wraps(fn)(lambda *args, **kwargs: fn(*args, **kwargs))
+
+
+@app.task(Name.KIND, queue=Name.OTHER)
+@passed_through
+async def named_by_enum(ctx: surefoot.AsyncContext) -> str:
+    await ctx.sleep(Name.OTHER, 0.2)
+    return from_middleware.get()
+
+
+@app.task("forking")
+def forking(ctx) -> list[int | str]:
+    if (pid := os.fork()) == 0:
+        sys.exit(3)
+    child = multiprocessing.get_context("fork").Process()
+    child.start()
+    child.join()
+    return [os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]), child.exitcode, from_middleware.get()]
+
+
+@app.task("chatty")
+def chatty(ctx):
+    logging.getLogger(__name__).info("the task's own line")
+    logging.getLogger("some.library").info("a library's line")
 
 
 @app.task("no_conn")

@@ -31,8 +31,13 @@ def cycle_cost(claimant, *, survey=True):
     return claimant.pages_read(cycle)
 
 
+def enqueue_unbundled(count):
+    """One row each, as if they had come one by one."""
+    app.enqueue_many([echo.job(), app.job("add")] * (count // 2))
+
+
 def churn(claimant, count):
-    app.enqueue_many([echo.job() for _ in range(count)])
+    enqueue_unbundled(count)
     claimant.survey()
     while claimed := claimant.claim(5000):
         claimant.succeed(claimed)
@@ -64,7 +69,7 @@ def test_misleading_statistics_change_neither_the_count_nor_the_cost(site, claim
     site.sql("analyze")
     claimant.survey()
     claimant.succeed(claimant.claim(1))
-    app.enqueue_many([echo.job()] * 20_000)
+    enqueue_unbundled(20_000)
     claimant.survey()
     first = claimant.claim(1)
     assert site.states() == {"succeeded": 1, "running": 1, "queued": 19_999}

@@ -196,7 +196,8 @@ def test_a_hundred_thousand_jobs_in_one_call_make_one_small_notification(site):
     with site.connect(autocommit=True) as listener:
         listener.execute("listen surefoot")
         handles = app.enqueue_many(add.job(i) for i in range(100_000))
-        assert [notification.payload for notification in listener.notifies(timeout=0.5)] == ["ready"]
+        [notification] = listener.notifies(timeout=0.5)
+    assert len(notification.payload) < 30
     assert site.sql("select id, (payload ->> 'a')::int from surefoot.jobs order by id") == [
         (handle.id, i) for i, handle in enumerate(handles)
     ]

@@ -66,6 +66,7 @@ def test_blocked_threads_are_stopped_and_free_their_slots(site):
         ("sync", "spawn:detached gate"),
         ("sync", "spawn hold_gil:600"),
         ("async", "spawn gate"),
+        ("async", "async_spawn gate"),
         ("async", "spawn block:600"),
     ],
 )
@@ -80,8 +81,9 @@ def test_the_retry_starts_only_once_the_code_and_its_subprocesses_are_gone(site,
     assert second.at - first.at < 1 + 5 + 2  # the timeout, the promise, and a new process
 
 
-def test_a_thread_that_an_async_job_left_behind_is_stopped_too(site):
-    handle = tasks.aplain.enqueue("thread:600")
+@pytest.mark.parametrize("script", ["thread:600", "stray_task"])
+def test_what_an_async_job_left_behind_is_stopped_too(site, script):
+    handle = tasks.aplain.enqueue(script)
     site.worker()
     [start] = effects.await_recorded("start")
     handle.cancel()
@@ -91,7 +93,7 @@ def test_a_thread_that_an_async_job_left_behind_is_stopped_too(site):
 
 def test_an_async_job_is_stopped_without_harm_to_its_process(site):
     site.worker()
-    neighbour, doomed = tasks.aplain.enqueue("gate"), tasks.hasty["at_least_once", "async"].enqueue("gate")
+    neighbour, doomed = tasks.aplain.enqueue("spawn gate"), tasks.hasty["at_least_once", "async"].enqueue("gate")
     assert reaches(doomed, "failed").error_code == "timeout"
     effects.open_gate()
     assert neighbour.result(30) == 1
@@ -164,3 +166,38 @@ def test_jobs_claimed_ahead_are_handed_back(site, script):
     site.await_states(succeeded=3000, running=running, queued=40 - running)
     assert site.value("select max(attempts) from surefoot.jobs where state = 'queued'") == 0
     throughout(0.5, lambda: len(effects.recorded("start")) == running)
+
+
+def test_a_doubt_raised_while_being_stopped_is_kept(site):
+    handle = tasks.hasty["at_least_once", "async"].enqueue("doubt_if_stopped")
+    site.worker()
+    assert (reaches(handle, "uncertain").error_code, handle.info().attempts) == ("maybe", 1)
+
+
+def test_neighbours_are_spared_if_the_job_stops_by_itself_in_time(site):
+    worker = site.worker()
+    neighbour, brief = tasks.plain.enqueue("gate"), tasks.plain.enqueue("gate:brief")
+    [start, _] = effects.await_recorded("start", 2)
+    brief.cancel()
+    worker.logs("does not stop")
+    effects.open_gate("brief")
+    throughout(2, lambda: is_alive(start.pid))
+    effects.open_gate()
+    assert (neighbour.result(30), tasks.add.enqueue(1).result(30)) == (1, 2)
+    until(lambda: not is_alive(start.pid))
+
+
+def test_a_killed_neighbour_never_reports_on_its_dying_subprocess(site):
+    site.worker()
+    neighbours = [tasks.plain.enqueue("run:600|ok") for _ in range(12)]
+    culprit = tasks.plain.enqueue("silent_socket")
+    effects.await_recorded("start", 13)
+    culprit.cancel()
+    assert [neighbour.result(30) for neighbour in neighbours] == [2] * 12
+
+
+def test_a_busy_runners_handed_back_jobs_do_not_idle_the_others(site):
+    quick = [tasks.echo.job()] * 2000
+    tasks.app.enqueue_many([*quick, *[tasks.aplain.job("gate")] * 3, *quick, *quick])
+    site.worker("--concurrency", 4, "--processes", 2, "--log-level", "warning", wait=False)
+    site.await_states(succeeded=6000, running=3)

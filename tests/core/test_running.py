@@ -51,7 +51,7 @@ def test_no_run_sees_the_context_variables_of_another(site):
 def test_no_result_or_error_harms_the_batch_or_the_worker(site, task):
     codes = dict.fromkeys(["object", "huge", "nan", "surrogate"], "bad_result") | {"memory": "memory"}
     codes |= dict.fromkeys(["nul error", "unprintable", "exit", "interrupt", "cancelled", "stop iteration"], "error")
-    codes |= {"bad snooze": "error", "fine": None}
+    codes |= {"bad snooze": "error", "own verdict": "error", "fine": None}
     handles = dict(zip(codes, hooked.app.enqueue_many([task.job(how) for how in codes]), strict=True))
     odd_code = task.enqueue("nul code")
     worker = site.burst(**APP)
@@ -68,10 +68,31 @@ def test_an_at_most_once_job_whose_result_cannot_be_stored_is_uncertain(site):
     assert (handle.info().state, handle.info().error_code) == ("uncertain", "bad_result")
 
 
-def test_a_verdict_counts_from_inside_a_task_group(site):
-    handle = hooked.grouped.enqueue()
+def test_verdicts_count_from_inside_a_task_group(site):
+    handles = [hooked.grouped.enqueue(verdicts) for verdicts in (["Fail"], ["Fail", "Fail"], ["Fail", "Uncertain"])]
     site.burst(**APP)
-    assert (handle.info().state, handle.info().error_code) == ("failed", "inside")
+    assert [(handle.info().state, handle.info().error_code) for handle in handles] == [
+        ("failed", "inside"),
+        ("failed", "inside"),
+        ("uncertain", "inside"),
+    ]
+
+
+def test_names_may_be_enums_and_an_async_task_may_have_a_plain_decorator(site):
+    site.worker(**APP)
+    assert hooked.named_by_enum.using(tenant=hooked.Name.OTHER).enqueue().result(30) == "seen"
+
+
+def test_a_task_may_fork(site):
+    site.worker(**APP)
+    assert hooked.forking.enqueue().result(30) == [3, 0, "seen"]
+
+
+def test_a_tasks_own_lines_are_logged_and_a_librarys_chatter_is_not(site):
+    hooked.chatty.enqueue()
+    log = site.burst(**APP).log()
+    assert "the task's own line" in log
+    assert "a library's line" not in log
 
 
 def test_only_a_transactional_task_has_a_connection(site):

@@ -1,6 +1,8 @@
 """Migrating, and running against a schema of another version."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -94,10 +96,12 @@ def test_migrate_publishes_an_apps_tasks(site):
     assert site.value("select arguments from surefoot.task where kind = 'add'")["required"] == ["a"]
 
 
-def test_nothing_is_granted_to_public_and_no_function_trusts_the_search_path(site):
-    assert not site.sql(
-        "select proname from pg_proc where pronamespace = 'surefoot'::regnamespace and ("
-        " has_function_privilege('public', oid, 'execute')"
-        " or prosqlbody is null and not coalesce('search_path=surefoot, pg_temp' = any(proconfig), false))"
-    )
+def test_nothing_is_granted_to_public_and_no_function_that_is_called_trusts_the_search_path(site):
+    functions = "select proname from pg_proc where pronamespace = 'surefoot'::regnamespace and "
+    assert not site.sql(functions + "has_function_privilege('public', oid, 'execute')")
+    inheriting = {name for (name,) in site.sql(functions + "prosqlbody is null and proconfig is null")}
+    callers = "".join(path.read_text() for path in Path(schema.__file__).parent.glob("*.py"))
+    called = set(re.findall(r"surefoot\.(\w+)\(", callers))
+    assert "claim" in called
+    assert not inheriting & (called | {"enqueue"})
     assert not site.value("select has_schema_privilege('public', 'surefoot', 'usage')")

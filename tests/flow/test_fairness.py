@@ -36,9 +36,10 @@ def test_more_tenants_than_slots_all_get_a_turn_before_any_gets_two(site):
     app.enqueue_many([free.using(tenant=str(tenant)).job() for tenant in range(100) for _ in range(3)])
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
-        for _ in range(25):
+        claimed = 0
+        while claimed < 100:
             claimant.survey()
-            claimant.claim(4)
+            claimed += len(claimant.claim(min(4, 100 - claimed)))
     assert site.value("select count(distinct tenant) from surefoot.jobs where state = 'running'") == 100
 
 

@@ -88,13 +88,12 @@ def test_a_new_rate_lets_one_through_and_leaves_the_rest_untouched(site):
     unlimited = free.enqueue()
     site.sql("select surefoot.set_paused('default', true)")
     site.workers(8, **APP)
-    before = site.sql(versions)
     site.sql("select surefoot.set_paused('default', false)")
     assert unlimited.result(30) == 1
     site.await_states(succeeded=2, queued=19_999)
+    before = set(site.sql(versions))
     throughout(1.5, lambda: len(effects.recorded("start")) == 2)
-    after = site.sql(versions)
-    assert set(after) < set(before)
+    assert set(site.sql(versions)) == before
     assert site.value("select sum(attempts) from surefoot.jobs") == 2
 
 

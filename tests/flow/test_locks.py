@@ -159,3 +159,26 @@ def test_some_run_starts_after_the_last_request(site):
             last = free.using(lock="s", coalesce="s").enqueue(label=f"{round_}.{i}")
         last.result(30)
         assert labels()[-1] == f"{round_}.29"
+
+
+def test_a_request_is_not_folded_into_a_job_that_has_expired(site):
+    late = free.using(coalesce="c", expires=1e-6).enqueue()
+    assert free.using(coalesce="c").enqueue() != late
+
+
+def test_a_cancel_that_waits_for_a_producer_holds_no_running_job(site):
+    site.worker(**APP)
+    running = free.enqueue("gate fail")
+    effects.await_recorded("start")
+    held = free.using(coalesce="c", delay=60).enqueue()
+    with ThreadPoolExecutor() as pool, site.connect(autocommit=True) as operator, site.connect() as producer:
+        free.using(coalesce="c", conn=producer).enqueue()
+        cancelling = pool.submit(operator.execute, "select surefoot.cancel(%s)", [[running.id, held.id]])
+        until(lambda: site.value("select count(*) from pg_stat_activity where wait_event = 'transactionid'"))
+        effects.open_gate()
+        try:
+            reaches(running, "failed")
+        finally:
+            producer.commit()
+        cancelling.result(30)
+    assert held.info().state == "cancelled"

@@ -158,3 +158,11 @@ def counting(ctx: surefoot.Context, total: int, script: str = "ok") -> None:
 async def counting_in_transaction(ctx: surefoot.AsyncContext, total: int) -> None:
     for done in range(1, total + 1):
         await ctx.progress(done, total)
+
+
+@app.task("two_waits")
+async def two_waits(ctx: surefoot.AsyncContext) -> list[Any]:
+    first, second = await asyncio.gather(
+        interpret(ctx, ["wait s 0.5"], lambda awaitable: awaitable), ctx.wait_for("s"), return_exceptions=True
+    )
+    return [*first, second] if isinstance(first, list) else []

@@ -112,3 +112,22 @@ def test_children_are_kept_as_long_as_their_parent(site):
     parent.delete()
     for table in "job", "outcome", "child", "step", "event":
         assert site.value(f"select count(*) from surefoot.{table}") == 0
+
+
+def test_a_child_that_is_retried_while_its_parent_looks_is_waited_for(site):
+    parent = pipeline.enqueue(["gather g fail|snooze:600"])
+    site.sql(
+        "create function hold() returns trigger language plpgsql as $$ begin"
+        "  perform pg_advisory_xact_lock_shared(1); return new; end $$;"
+        "create trigger hold before update on surefoot.step for each row"
+        "  when (old.open_child = 7) execute function hold();"
+        "create function mark() returns trigger language plpgsql as $$ begin"
+        "  update surefoot.step set open_child = 7; return null; end $$;"
+        "create trigger mark after delete on surefoot.waiting for each row execute function mark()"
+    )
+    with site.connect(autocommit=True) as holder:  # stops the resumed parent just after it has seen every child ended
+        holder.execute("select pg_advisory_lock(1)")
+        site.worker(**APP)
+        until(lambda: site.value("select count(*) from pg_stat_activity where wait_event = 'advisory'"))
+        children(site, parent)[0].retry()
+    assert reaches(parent, "waiting").attempts == 2

@@ -115,3 +115,11 @@ def test_a_thousand_races_between_signal_and_timeout_each_resolve_once(site):
         handles = list(pool.map(race, range(1000)))
     site.await_states(succeeded=1000)
     assert {tuple(handle.info().result) for handle in handles} <= {("first", "second"), ("timed out", "first")}
+
+
+def test_each_of_two_concurrent_waits_for_one_name_has_its_own_timeout(site):
+    handle = tasks.two_waits.enqueue()
+    site.worker(**APP)
+    effects.await_recorded("timeout")
+    handle.signal("s", 1)
+    assert handle.result(30) == ["timed out", 1]

@@ -28,9 +28,11 @@ class Claimant:
         if not self._lanes:
             self._lanes.assume_refilled()
         plan = self._lanes.plan(Room(count, count, math.inf, {}))
-        rows = blocking(runs.claim(self._session, self._worker_id, plan.picks, budget))
-        self._lanes.advance(plan, rows, cut_short=False)
-        return [(row[1], row[2]) for row in rows]
+        rows, with_more = blocking(runs.claim(self._session, self._worker_id, plan.picks, budget))
+        self._lanes.advance(plan, rows, with_more)
+        if with_more and not rows:
+            return self.claim(count, budget)
+        return [(job_id, row.token) for row in rows for job_id in row.ids]
 
     def succeed(self, claimed):
         return blocking(runs.succeed(self._session, [(*run, "null") for run in claimed]))

@@ -53,6 +53,8 @@ def act(action, label):
         case ["spawn", *detached]:
             child = subprocess.Popen(["sleep", "600"], start_new_session=bool(detached))
             effects.record("spawn", label=label, child=child.pid)
+        case ["run", seconds]:
+            subprocess.run(["sleep", seconds])
         case ["raise"]:
             raise ValueError(f"secret error of {label}")
         case ["fail"]:
@@ -78,6 +80,16 @@ async def aact(action, label):
             await effects.apass_gate(*name)
         case ["sleep", seconds]:
             await asyncio.sleep(float(seconds))
+        case ["stray_task"]:
+            await asyncio.wait([asyncio.create_task(effects.apass_gate())])
+        case ["async_spawn"]:
+            child = await asyncio.create_subprocess_exec("sleep", "600")
+            effects.record("spawn", label=label, child=child.pid)
+        case ["doubt_if_stopped"]:
+            try:
+                await effects.apass_gate()
+            except asyncio.CancelledError:
+                raise surefoot.Uncertain("maybe") from None
         case ["thread", seconds]:
             await asyncio.to_thread(time.sleep, float(seconds))
         case _:
