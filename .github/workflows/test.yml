@@ -44,11 +44,11 @@ jobs:
       - if: runner.os == 'Linux'
         run: |
           sudo apt-get update
-          sudo apt-get install --yes --no-install-recommends pgbouncer libfaketime
+          sudo apt-get install --yes --no-install-recommends pgbouncer libfaketime libseccomp2 php-cli php-pgsql poppler-utils
           scripts/test
       # macOS has no LD_PRELOAD, so the tests that shift a clock have to be allowed to skip.
       - if: runner.os == 'macOS'
         run: |
-          brew install pgbouncer
+          brew install pgbouncer poppler
           CI=false scripts/test
       - run: scripts/demo

@@ -18,7 +18,7 @@ import pytest
 from dotenv import dotenv_values
 from psycopg.rows import namedtuple_row
 
-from tests.support.servers import _missing, free_port
+from tests.support.servers import missing, free_port
 from tests.support.site import ROOT, is_alive
 from tests.support.waiting import until
 
@@ -112,7 +112,7 @@ def _is_sandbox(process):
 @pytest.fixture(scope="module")
 def example():
     if not shutil.which("php") or "pdo_pgsql" not in subprocess.check_output(["php", "-m"], text=True):
-        raise _missing("PHP with pdo_pgsql is not installed")
+        raise missing("PHP with pdo_pgsql is not installed")
     with tempfile.TemporaryDirectory(dir="/tmp") as home:  # short enough for supervisord's socket
         os.chmod(home, 0o711)  # so that under root the database can stay in here
         example = Example(Path(home).resolve())
@@ -129,7 +129,7 @@ def example():
 
 def test_a_quote_goes_from_the_form_to_a_pdf(example):
     if not shutil.which("pdftotext"):
-        raise _missing("poppler's pdftotext is not installed")
+        raise missing("poppler's pdftotext is not installed")
     link = example.order()
     job = example.ended(link)
     assert (job.state, job.queue) == ("succeeded", "documents")

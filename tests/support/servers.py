@@ -34,7 +34,7 @@ def libfaketime():
     for pattern in ("/usr/lib/*/faketime", "/usr/lib*/faketime", "/usr/lib64/libfaketime", "/usr/local/lib/faketime"):
         for path in glob.glob(f"{pattern}/libfaketime.so.1"):
             return Path(path)
-    raise _missing("libfaketime is not installed (Linux only)")
+    raise missing("libfaketime is not installed (Linux only)")
 
 
 @dataclass(frozen=True)
@@ -95,10 +95,10 @@ def _find_pgbouncer(oldest):
             version = tuple(map(int, re.search(r"(\d+)\.(\d+)", banner).groups()))
             if version >= oldest:
                 return program, version
-    raise _missing("PgBouncer {}.{} or newer is not installed".format(*oldest))
+    raise missing("PgBouncer {}.{} or newer is not installed".format(*oldest))
 
 
-def _missing(reason):
+def missing(reason):
     if os.environ.get("CI") == "true":
         return pytest.fail.Exception(f"{reason}, and CI may not skip tests")
     return pytest.skip.Exception(reason)

@@ -18,7 +18,6 @@ _CAUSES = {
     "bad_payload": "its payload does not fit the task's arguments",
     "bad_result": "its result could not be stored",
     "expired": "it was not started before it expired",
-    "restored": "the database was restored to an earlier time",
 }
 
 
