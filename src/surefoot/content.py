@@ -8,18 +8,19 @@ import sys
 import types
 import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import Any, NotRequired
+from typing import TYPE_CHECKING, Any, NotRequired
 
-import pydantic
 import typing_extensions
 
 from surefoot import checks
 from surefoot.errors import InvalidInput
 
+if TYPE_CHECKING:
+    import pydantic
+
 LARGEST = 1024 * 1024
 DEEPEST = 100
 
-# pydantic loads most of itself on first use, so nothing of it is touched until a codec is made.
 _CONFIG: "pydantic.ConfigDict" = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
 _ALL_BUT_BRACKETS = re.compile(rb'"[^"]*"|[^][{}"]+')
 _SQUARE = bytes.maketrans(b"{}", b"[]")
@@ -29,7 +30,10 @@ class Codec:
     """Turns values of one annotation into JSON and back. `InvalidInput` names the field, but never its value."""
 
     def __init__(self, annotation: Any, what: str) -> None:
+        import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
+
         self._what = what
+        self._invalid_value = pydantic.ValidationError
         try:
             self._adapter = _adapter(annotation)
         except pydantic.PydanticUserError as error:
@@ -45,7 +49,7 @@ class Codec:
             return "null"
         try:
             value = self._validator.validate_python(value, by_name=True)
-        except pydantic.ValidationError as error:
+        except self._invalid_value as error:
             raise self._invalid(error) from None
         try:
             text = self._serializer.to_json(value, by_alias=True, round_trip=True, warnings="error").decode()
@@ -63,11 +67,13 @@ class Codec:
     def decode(self, text: str) -> Any:
         try:
             return self._validator.validate_json(text)
-        except pydantic.ValidationError as error:
+        except self._invalid_value as error:
             raise self._invalid(error) from None
 
     def schema(self) -> dict[str, Any]:
         """A JSON Schema, which for a type that has none admits anything."""
+        import pydantic
+
         try:
             return self._adapter.json_schema()
         except pydantic.PydanticUserError:
@@ -104,6 +110,8 @@ class Codec:
 
     def _check_lossless(self, values: Iterable[Any]) -> None:
         """Refuse what pydantic would quietly write as something else."""
+        import pydantic
+
         for value in values:
             if isinstance(value, str | int | None):
                 continue
@@ -156,6 +164,8 @@ class Arguments(Codec):
 
 
 def _adapter(annotation: Any) -> "pydantic.TypeAdapter[Any]":
+    import pydantic
+
     alias: Any = typing_extensions.TypeAliasType  # pydantic takes no config for a bare dataclass or TypedDict
     adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(alias("Content", annotation), config=_CONFIG)
     if not adapter.pydantic_complete:

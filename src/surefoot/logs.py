@@ -2,9 +2,12 @@
 
 import json
 import logging
+import os
+import select
 import time
 import traceback
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Literal
 
@@ -56,9 +59,52 @@ class JsonFormatter(_Formatter):
         return json.dumps(line, default=str)
 
 
+class _StandardError(logging.Handler):
+    """Writes whole lines, at most a pipe's atomic size at a time, so that the lines of several processes never mix."""
+
+    held: bytearray | None = None
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            line = f"{self.format(record)}\n".encode(errors="backslashreplace")
+            if self.held is None:
+                _write(line)
+                return
+            if len(self.held) + len(line) > select.PIPE_BUF:
+                self.flush()
+            self.held += line
+        except Exception:
+            self.handleError(record)
+
+    def flush(self) -> None:
+        if self.held:
+            lines, self.held = bytes(self.held), bytearray()
+            _write(lines)
+
+
+def _write(lines: bytes) -> None:
+    while lines:
+        lines = lines[os.write(2, lines) :]
+
+
+_handler = _StandardError()
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Write the lines that are logged inside in few system calls."""
+    _handler.held = bytearray()
+    try:
+        yield
+    finally:
+        with suppress(OSError):
+            _handler.flush()
+        _handler.held = None
+
+
 def configure(settings: LogSettings, own_packages: Iterable[str] = ()) -> None:
     """Log to standard error. If the app has set up the root logger, its own records keep going there."""
-    handler = logging.StreamHandler()
+    handler = _handler
     handler.setFormatter(JsonFormatter() if settings.format == "json" else TextFormatter())
     ours, root = logging.getLogger("surefoot"), logging.getLogger()
     ours.setLevel(settings.level.upper())

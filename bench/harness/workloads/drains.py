@@ -50,7 +50,7 @@ def at_most_once(peer, options):
 
 def spread(peer, options, **over):
     """Some peers would need minutes, so this is cut short and rated by what was done until then."""
-    return drain(peer, options, options.jobs(50_000), Shape(**over), cap=options.cap / 10)
+    return drain(peer, options, options.jobs(200_000), Shape(**over), cap=options.cap / 10)
 
 
 def chain(peer, options):

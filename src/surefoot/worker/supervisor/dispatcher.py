@@ -19,6 +19,7 @@ from surefoot.worker.supervisor.settler import Settler, Success
 from surefoot.worker.supervisor.staffing import Staffing
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
+_TOGETHER = 0.004
 _START_WITHIN = 1.0  # a job with a free slot is taken back only from a runner that is stuck
 
 
@@ -30,7 +31,9 @@ class Dispatcher:
         self._staffing = staffing
         self._settler = settler
         self._on_room = on_room
+        self._expect_reports_until = 0.0
         staffing.on_reports = self._take_reports
+        settler.more_soon = self._expects_reports
 
     def claims(self) -> Iterator[Claim]:
         """Every job that the database counts as running here."""
@@ -52,6 +55,7 @@ class Dispatcher:
 
     def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
+        self._expect_reports_until = 0 if ahead else monotonic() + _TOGETHER
         if any(lane.isolated for lane in lanes):
             alone = _one_by_one([row for row in rows if lanes[row.pick].isolated])
             rows = [row for row in rows if not lanes[row.pick].isolated]
@@ -74,6 +78,10 @@ class Dispatcher:
     def hand_back(self, lanes: list[Lane], rows: list[Claimed]) -> None:
         for claim in claims_of(lanes, rows, 0):
             self._settler.add(claim, "unstarted", {})
+
+    def _expects_reports(self) -> bool:
+        """Jobs that started together and are quick end together. Stored together, they free their slots together."""
+        return monotonic() < self._expect_reports_until and any(runner.seated for runner in self._staffing.runners)
 
     def _shared_slots(self, shared: list[Runner]) -> int:
         elsewhere = sum([len(runner.seated) for runner in self._staffing.runners if runner not in shared])

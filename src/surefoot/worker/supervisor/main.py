@@ -40,6 +40,7 @@ _TIME_TO_LEAVE = 1.0
 def run_worker(settings: Settings) -> int:
     """Run until a signal, or in a burst until the work is done. Gives the exit code."""
     logs.configure(settings.logs)
+    logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no format here shows them
     loop = uvloop.new_event_loop()  # never closed: that would wait for calls on a network that may be silent
     return loop.run_until_complete(_run(settings))
 

@@ -4,7 +4,7 @@ from collections import deque
 from time import monotonic
 
 MOST_AHEAD = 12_000
-BYTES_AHEAD = 16 * 1024 * 1024
+BYTES_AHEAD = 4 * 1024 * 1024
 WINDOW = 0.1
 QUICK = WINDOW / 2  # slower jobs say nothing of when the next slot will be free
 _BOLDEST_GUESS = 3

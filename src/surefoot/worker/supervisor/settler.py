@@ -21,6 +21,8 @@ Successes = dict[Bundle, list[Success]]
 
 _BYTES_PER_CALL = 8 * 1024 * 1024
 _REPORTS_PER_CALL = 1000
+_WORTH_A_COMMIT = 64
+_LINGER = 0.001
 _ENDED = (
     "job %(job_id)s ended outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d "
     "wait=%(wait).3fs duration=%(duration).3fs"
@@ -30,10 +32,13 @@ _ENDED = (
 class Settler:
     """Keeps each end until it is stored, through any outage. The token makes a repeated call count once."""
 
+    more_soon: Callable[[], bool] = staticmethod(lambda: False)  # whether more reports are just about to come
+
     def __init__(self, session: Session, on_settled: Callable[[bool], None], *, log_content: bool) -> None:
         self._session = session
         self._on_settled = on_settled  # told whether that may have freed other jobs
         self._log_content = log_content
+        self._details = ("code", "origin", "result", "error") if log_content else ("code", "origin")
         self._bell = Bell()
         self._progress: dict[tuple[str, int], str] = {}
         self._successes: Successes = {}
@@ -59,7 +64,7 @@ class Settler:
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
         if ending == COMMITTED:
-            self._log(claim.bundle, claim.id, SUCCEEDED, seconds, {})
+            self._log(claim.bundle, claim.id, SUCCEEDED, seconds, None)
             self._on_settled(not claim.bundle.plain)
         else:
             self._others.append((claim, ending, detail, seconds))
@@ -72,6 +77,8 @@ class Settler:
     async def settle(self) -> None:
         if not (self._progress or self):
             await self._bell.wait()
+        while len(self) < _WORTH_A_COMMIT and self.more_soon():
+            await self._bell.wait(_LINGER)
         successes, others = self._next_successes(), self._others[:_REPORTS_PER_CALL]
         if progress := dict(self._progress):  # first, since only a running job takes progress
             await runs.save_progress(self._session, [(*run, value) for run, value in progress.items()])
@@ -108,9 +115,11 @@ class Settler:
         ]
         stale = set(await runs.succeed(self._session, singly)) if singly else set()
         if stale or log.isEnabledFor(logging.INFO):
-            for bundle, ended in successes.items():
-                for job_id, result, seconds in ended:
-                    self._log(bundle, job_id, "stale" if job_id in stale else SUCCEEDED, seconds, {"result": result})
+            with logs.together():
+                for bundle, ended in successes.items():
+                    for job_id, result, seconds in ended:
+                        detail = {"result": result} if self._log_content else None
+                        self._log(bundle, job_id, "stale" if job_id in stale else SUCCEEDED, seconds, detail)
 
     def _forget(self, stored: Successes) -> None:
         for bundle, ended in stored.items():
@@ -140,7 +149,7 @@ class Settler:
             )
             self._log(claim.bundle, claim.id, outcome, seconds, detail | {"code": code})
 
-    def _log(self, bundle: Bundle, job_id: str, outcome: str, seconds: float, detail: dict[str, Any]) -> None:
+    def _log(self, bundle: Bundle, job_id: str, outcome: str, seconds: float, detail: dict[str, Any] | None) -> None:
         level = _LEVELS.get(outcome, logging.INFO)
         if not log.isEnabledFor(level):
             return
@@ -153,8 +162,8 @@ class Settler:
             "wait": bundle.waited,
             "duration": seconds,
         }
-        for name in ("code", "origin", "result", "error") if self._log_content else ("code", "origin"):
-            if detail.get(name):
+        for name in self._details if detail else ():
+            if detail and detail.get(name):
                 message += "\n%(error)s" if name == "error" else f" {name}=%({name})s"
                 fields[name] = logs.word(detail[name]) if name == "code" else detail[name]
         logs.emit(log, level, message, fields)
