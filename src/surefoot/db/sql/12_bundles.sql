@@ -6,7 +6,8 @@ language sql stable
 begin atomic
   select * from running where id = job_id
   union all
-  select * from running where others is not null and id >= bundle_floor(job_id) and id < job_id and job_id = any(others);
+  select * from running
+  where others is not null and id >= bundle_floor(job_id) and id < job_id and job_id = any(others);
 end;
 
 -- Where the bundles of these jobs may be.

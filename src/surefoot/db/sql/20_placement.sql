@@ -1,4 +1,4 @@
--- Putting jobs in line, taking them out of it, and what follows their end.
+-- Putting jobs in line, and taking them out of it.
 --
 -- Here and below, `a.id = any(array[b.id])` is an ordinary join that can only be planned as one index lookup in `a`
 -- per row of `b`. With `=`, a plan made while `a` was empty may go on scanning all of it once it is huge.
@@ -28,7 +28,8 @@ begin
          nullif(members[first + 1:first + 255], '{}'), expires_at,
          size * least(cardinality(members) - first + 1, 256) / cardinality(members)
   from (
-    select kind, queue, priority, tenant, crashes, run_at, expires_at, array_agg(id order by id) as members, sum(size) as size
+    select kind, queue, priority, tenant, crashes, run_at, expires_at,
+           array_agg(id order by id) as members, sum(size) as size
     from job, lateral (select octet_length(payload::text) as size) s where id = any(ids)
     group by case when size > 4096 or coalesce_on is not null then uuid_send(id) else substr(uuid_send(id), 1, 7) end,
              run_at, expires_at, attempts, crashes, priority, kind, queue, tenant) alike,
@@ -98,67 +99,6 @@ begin
   )
   select taken || array(select id from gone) into taken;
   return taken;
-end $$;
-
--- Give up the locks of jobs that have ended, and have their parents looked at.
-create or replace function let_go(ids uuid[]) returns void
-language plpgsql as $$
-declare
-  moment timestamptz := clock_timestamp();
-  alarmed boolean;
-begin
-  with ended as (
-    select id, parent_id, case when lock is not null then digest(tenant, lock) end as lock from job where id = any(ids)
-  ), released as (
-    delete from holder h using ended e where h.lock = any(array[e.lock]) and h.job_id = e.id
-  ), rung as (
-    insert into alarm
-    select a.* from (select array_agg(lock) filter (where lock is not null) as locks,
-                            array_agg(distinct parent_id) filter (where parent_id is not null) as parents from ended) e,
-      lateral (select * from alarms(moment, 'admit', locks) union all select * from alarms(moment, 'resume', parents)) a
-    returning 1
-  )
-  select exists (select from rung) into alarmed;
-  if alarmed then
-    perform wake('due');
-  end if;
-end $$;
-
--- Pass on what jobs held or owed, now that they have their outcome.
-create or replace function after_end(ids uuid[]) returns void
-language plpgsql as $$
-declare
-  handlers batch[];
-begin
-  perform let_go(ids);
-  handlers := array(
-    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null,
-               format('{"job_id":"%s"}', j.id))::batch
-    from outcome o
-    join job j on j.id = any(array[o.id])
-    left join task t on t.kind = any(array[j.kind])
-    cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
-    where o.id = any(ids) and o.state::text <> 'succeeded' and h.kind is not null);
-  if handlers <> '{}' then
-    perform add_jobs(handlers, null);
-  end if;
-end $$;
-
--- End locked jobs that are in no state table, and were not running.
-create or replace function finish(ids uuid[], final state, code text, message text) returns void
-language plpgsql as $$
-declare
-  moment timestamptz := clock_timestamp();
-begin
-  with ended as (
-    update job set error_code = code, error = message where id = any(ids) returning id, attempts, started_at
-  ), recorded as (
-    insert into event (job_id, at, attempt, state, error_code, error)
-    select id, moment, attempts, final, code, message from ended
-  )
-  insert into outcome (id, started_at, finished_at, attempts, state)
-  select id, started_at, moment, attempts, final from ended;
-  perform after_end(ids);
 end $$;
 
 -- Queue locked jobs that are in no state table anew, at the back.

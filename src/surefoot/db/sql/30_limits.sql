@@ -51,7 +51,8 @@ begin
       p.buckets := array(select digest(name, case when per_tenant then mark end) from task_limit where kind = of_kind);
       if (select bool_and(pg_try_advisory_xact_lock(uuid_hash_extended(b, 0))) from unnest(p.buckets) b) then
         p.share := least(p.share, (
-          select min(greatest(r.jobs - cardinality(array_positions(promised, r.bucket)), 0)) from room(of_kind, mark) r));
+          select min(greatest(r.jobs - cardinality(array_positions(promised, r.bucket)), 0))
+          from room(of_kind, mark) r));
         promised := promised || array(select b from unnest(p.buckets) b, generate_series(1, p.share));
       else
         p.share := 0;

@@ -89,7 +89,9 @@ declare
 begin
   -- The lock keeps a rescue from overlooking this claim.
   select asked.picks, asked.limited into picks, limited
-  from worker w, (select array_agg(p), bool_or(p.limited) from json_populate_recordset(null::pick, wanted) p) asked (picks, limited)
+  from worker w,
+       (select array_agg(p) as picks, bool_or(p.limited) as limited
+        from json_populate_recordset(null::pick, wanted) p) asked
   where w.id = claimer and not w.lost for key share of w;
   if picks is null then
     return;

@@ -46,7 +46,8 @@ declare
 begin
   if not current then
     perform lock_jobs(array[of_job]);
-    perform from outcome o join step s on s.job_id = of_job and s.name = step_name and s.call = 'once' and s.state = 'open'
+    perform from outcome o
+    join step s on s.job_id = of_job and s.name = step_name and s.call = 'once' and s.state = 'open'
     where o.id = of_job and o.token = run_token and o.state::text = 'uncertain';
     if not found then
       return false;
@@ -82,7 +83,8 @@ create or replace function children_have_ended(of_job uuid, step_name text) retu
 language plpgsql as $$
 declare
   known integer := (select open_child from step where job_id = of_job and name = step_name and turn = 0);
-  found_open integer := coalesce(last_open_child(of_job, step_name, known), last_open_child(of_job, step_name, 2147483647));
+  found_open integer := coalesce(last_open_child(of_job, step_name, known),
+                                 last_open_child(of_job, step_name, 2147483647));
 begin
   if found_open is distinct from known then
     update step set open_child = found_open where job_id = of_job and name = step_name and turn = 0;

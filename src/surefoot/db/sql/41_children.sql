@@ -42,7 +42,8 @@ begin
     -- Look again, in one snapshot: a failed child may have been retried just now.
     select case when bool_or(ended is null or ended = 'uncertain') then 'open'
                 when bool_or(ended <> 'succeeded') then 'failed' else 'done' end,
-           (array_agg(json_build_object('id', id, 'state', ended, 'code', (select error_code from job j where j.id = c.id))
+           (array_agg(json_build_object('id', id, 'state', ended,
+                                        'code', (select error_code from job j where j.id = c.id))
                       order by position) filter (where ended <> 'succeeded'))[1]
     into s.state, s.value
     from (select id, position, (select o.state from outcome o where o.id = child.id) as ended

@@ -10,7 +10,8 @@ begin
   while ids <> '{}' loop
     -- An open producer may hold one of these. Wait for that before holding any job that a worker needs.
     perform lock_jobs(array(
-      select id from job j where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
+      select id from job j
+      where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
     perform lock_jobs(ids);
     idle := withdraw(ids);
     perform unbundle_running(ids);
@@ -93,7 +94,8 @@ begin
   with gone as (
     delete from job where id = any(ids) returning id, name_digest(kind, tenant, key, coalesce_on) as digest
   )
-  delete from job_name n using gone g where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id;
+  delete from job_name n using gone g
+  where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id;
   delete from outcome where id = any(ids);
   delete from event where job_id = any(ids);
   delete from step where job_id = any(ids);
@@ -120,7 +122,8 @@ begin
     union all
     select f.root, c.id from family f join child c on c.parent_id = any(array[f.id])
   ), judged as (
-    select root, id, bool_and((select true from outcome o where o.id = f.id) is not null) over (partition by root) as ended
+    select root, id,
+           bool_and((select true from outcome o where o.id = f.id) is not null) over (partition by root) as ended
     from family f
   )
   select array_agg(id) filter (where id = root), array_agg(id) into accepted, doomed from judged where ended;

@@ -45,8 +45,8 @@ select
   j.key,
   j.lock,
   j.parent_id,
-  coalesce(o.state::text, case when r.id is not null then 'running' when w.id is not null then 'waiting' else 'queued' end)
-    as state,
+  coalesce(o.state::text,
+           case when r.id is not null then 'running' when w.id is not null then 'waiting' else 'queued' end) as state,
   case when w.id is not null then wait_of(j.id, w.steps)
        when o.id is null and r.id is null then reason_for(j.id, coalesce(j.queue, t.queue, 'default')) end as reason,
   coalesce(o.attempts, r.attempt, j.attempts) as attempts,
@@ -72,7 +72,8 @@ declare
 begin
   if num_nonnulls(new.id, new.parent_id, new.state, new.reason, new.attempts, new.result, new.error_code, new.error,
                   new.progress, new.created_at, new.started_at, new.finished_at) > 0 then
-    perform refuse('an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock and run_at');
+    perform refuse(
+      'an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock and run_at');
   end if;
   added := enqueue(new.kind, new.payload, new.queue, new.tenant, new.key, new.lock, null, new.priority, new.run_at);
   select * into new from jobs where id = added;

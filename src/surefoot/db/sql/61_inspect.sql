@@ -11,7 +11,8 @@ create or replace function ids_in(states text[]) returns text
 language sql immutable
 return (
   select string_agg(case state
-    when 'queued' then 'select id from blocked union all select id from scheduled union all select unnest(id || others) from ready'
+    when 'queued' then 'select id from blocked union all select id from scheduled '
+                       'union all select unnest(id || others) from ready'
     when 'running' then 'select unnest(id || others) from running'
     when 'waiting' then 'select id from waiting'
     else format('select id from outcome where state = %s', quote_literal(state))
@@ -46,7 +47,8 @@ begin
   end if;
   if states <> '{}' then
     conditions := concat_ws(' and ', nullif(conditions, ''),  -- one lookup settles it for an ended job
-      'coalesce((select state::text from outcome where id = j.id), (select state from jobs where id = j.id)) = any($4)');
+      'coalesce((select state::text from outcome where id = j.id), '
+      '(select state from jobs where id = j.id)) = any($4)');
   end if;
 
   execute case
@@ -157,7 +159,10 @@ begin atomic
   with alike as (
     select j.kind, j.queue, o.state, r.id is not null as runs, w.id is not null as waits,
            count(*) as jobs, min(j.run_at) as first_due
-    from job j left join outcome o using (id) left join (select unnest(id || others) as id from running) r using (id) left join waiting w using (id)
+    from job j
+    left join outcome o using (id)
+    left join (select unnest(id || others) as id from running) r using (id)
+    left join waiting w using (id)
     group by 1, 2, 3, 4, 5
   ), counted as (
     select coalesce(a.queue, t.queue, 'default') as queue,

@@ -15,7 +15,7 @@ from surefoot.worker.supervisor.pace import BYTES_AHEAD
 from surefoot.worker.supervisor.staffing import Staffing
 
 _QUICK_SURVEY = 0.02  # a slower one carries on beside the claims
-_SURVEY_SHARE = 0.04  # of the time, while there is work without one
+_SURVEY_SHARE, _SURVEY_SHARE_IF_AHEAD = 0.15, 0.04  # of the time, while there is work without one
 _MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
 
@@ -30,11 +30,12 @@ class Surveyor:
         self._on_late_answer = on_late_answer
         self._running: asyncio.Task[list[Row]] | None = None
         self._cost = 0.0
-        self._due = 0.0
+        self._ended = 0.0
 
-    async def refresh(self, *, urgent: bool, idle_for: float) -> None:
-        """`urgent` says that what is known yields nothing."""
-        if self._running is None and (monotonic() >= self._due or (urgent and self._cost < _QUICK_SURVEY)):
+    async def refresh(self, *, urgent: bool, ahead: bool, idle_for: float) -> None:
+        """`urgent` says that what is known yields nothing, and `ahead` that jobs are quick enough to claim ahead."""
+        rest = min(self._cost / (_SURVEY_SHARE_IF_AHEAD if ahead else _SURVEY_SHARE), max(0.5, self._cost))
+        if self._running is None and (monotonic() >= self._ended + rest or (urgent and self._cost < _QUICK_SURVEY)):
             self._running = asyncio.create_task(self._survey(idle_for))
             done = Bell()
             self._running.add_done_callback(lambda _: done.ring())
@@ -53,8 +54,8 @@ class Surveyor:
     async def _survey(self, idle_for: float) -> list[Row]:
         started = monotonic()
         rows = await runs.survey(self._session, self._lease.worker_id, idle_for)
-        self._cost = monotonic() - started
-        self._due = monotonic() + min(self._cost / _SURVEY_SHARE, max(0.5, self._cost))
+        self._ended = monotonic()
+        self._cost = self._ended - started
         return rows
 
 
@@ -111,7 +112,8 @@ class Claimer:
         announced, self._announced = self._announced, set()
         if not (self._found_nothing and self._lanes.revive(announced)):
             urgent = not self._lanes or self.poll.is_idle
-            await self._surveyor.refresh(urgent=urgent, idle_for=self.poll.pause + 0.1 if self.poll.is_idle else 0)
+            idle_for = self.poll.pause + 0.1 if self.poll.is_idle else 0
+            await self._surveyor.refresh(urgent=urgent, ahead=self._dispatcher.pace.ahead() > 0, idle_for=idle_for)
         self._found_nothing = not self._lanes
         room = self._dispatcher.room()
         plan = self._lanes.plan(room)

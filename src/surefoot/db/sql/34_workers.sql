@@ -19,12 +19,14 @@ begin
   insert into task_limit (kind, name, concurrency, rate, period, per_tenant)
   select t.kind, l.name, l.concurrency, l.rate, make_interval(secs => l.period), l.per_tenant
   from json_to_recordset(tasks) as t (kind text, limits json),
-       json_to_recordset(t.limits) as l (name text, concurrency integer, rate integer, period float8, per_tenant boolean);
+       json_to_recordset(t.limits)
+         as l (name text, concurrency integer, rate integer, period float8, per_tenant boolean);
 
   perform declare_schedules(app_path, schedules);
 end $$;
 
-create or replace function register(new_id bigint, seconds float8, on_host text, process integer, served text[], tasks json)
+create or replace function register(
+  new_id bigint, seconds float8, on_host text, process integer, served text[], tasks json)
 returns void
 language plpgsql as $$
 declare
@@ -35,7 +37,8 @@ begin
   on conflict do nothing;
   insert into worker_task (worker_id, kind, guarantee, attempts, delay, factor, max_delay, timeout)
   select new_id, t.* from json_to_recordset(tasks)
-    as t (kind text, guarantee guarantee, attempts integer, delay float8, factor float8, max_delay float8, timeout float8)
+    as t (kind text, guarantee guarantee, attempts integer, delay float8, factor float8, max_delay float8,
+          timeout float8)
   on conflict do nothing;
 end $$;
 

@@ -1,0 +1,94 @@
+-- What follows a job's end, and taking back an end that was in doubt.
+
+-- Give up the locks of jobs that have ended, and have their parents looked at.
+create or replace function let_go(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  alarmed boolean;
+begin
+  with ended as (
+    select id, parent_id, case when lock is not null then digest(tenant, lock) end as lock from job where id = any(ids)
+  ), released as (
+    delete from holder h using ended e where h.lock = any(array[e.lock]) and h.job_id = e.id
+  ), rung as (
+    insert into alarm
+    select a.* from (select array_agg(lock) filter (where lock is not null) as locks,
+                            array_agg(distinct parent_id) filter (where parent_id is not null) as parents from ended) e,
+      lateral (select * from alarms(moment, 'admit', locks) union all select * from alarms(moment, 'resume', parents)) a
+    returning 1
+  )
+  select exists (select from rung) into alarmed;
+  if alarmed then
+    perform wake('due');
+  end if;
+end $$;
+
+-- Pass on what jobs held or owed, now that they have their outcome.
+create or replace function after_end(ids uuid[]) returns void
+language plpgsql as $$
+declare
+  handlers batch[];
+begin
+  perform let_go(ids);
+  handlers := array(
+    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null,
+               format('{"job_id":"%s"}', j.id))::batch
+    from outcome o
+    join job j on j.id = any(array[o.id])
+    left join task t on t.kind = any(array[j.kind])
+    cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
+    where o.id = any(ids) and o.state::text <> 'succeeded' and h.kind is not null);
+  if handlers <> '{}' then
+    perform add_jobs(handlers, null);
+  end if;
+end $$;
+
+-- End locked jobs that are in no state table, and were not running.
+create or replace function finish(ids uuid[], final state, code text, message text) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  with ended as (
+    update job set error_code = code, error = message where id = any(ids) returning id, attempts, started_at
+  ), recorded as (
+    insert into event (job_id, at, attempt, state, error_code, error)
+    select id, moment, attempts, final, code, message from ended
+  )
+  insert into outcome (id, started_at, finished_at, attempts, state)
+  select id, started_at, moment, attempts, final from ended;
+  perform after_end(ids);
+end $$;
+
+create or replace function has_open_marker(of_job uuid) returns boolean
+language sql stable
+return exists (select from step where job_id = of_job and call = 'once' and state = 'open');
+
+-- Take back `uncertain` from a job if this very run caused it and nobody has decided since.
+create or replace function reopen(of_job uuid, run_token bigint) returns boolean
+language plpgsql as $$
+begin
+  perform lock_jobs(array[of_job]);
+  delete from outcome where id = of_job and token = run_token and state = 'uncertain' and not has_open_marker(of_job);
+  return found;
+end $$;
+
+-- Queue a reopened job again, unless it was cancelled meanwhile.
+create or replace function carry_on(of_job uuid) returns void
+language plpgsql as $$
+begin
+  if (select cancelled from job where id = of_job) then
+    perform finish(array[of_job], 'cancelled', null, null);
+  else
+    update job set error_code = null, error = null where id = of_job;
+    perform requeue(array[of_job]);
+  end if;
+end $$;
+
+create or replace function finish_with(of_job uuid, value json) returns void
+language plpgsql as $$
+begin
+  perform finish(array[of_job], 'succeeded', null, null);
+  update outcome set result = value where id = of_job;
+end $$;

@@ -1,0 +1,130 @@
+-- Runs that end in any other way, and what each guarantee makes of that.
+
+-- Seconds before the next attempt: the policy's delay, less up to a quarter so that retries spread out.
+create or replace function backoff(policy worker_task, failures integer) returns float8
+language sql
+return case when policy.delay = 0 or policy.max_delay = 0 then 0 else
+  exp(least(ln(policy.delay) + (failures - 1) * ln(policy.factor), ln(policy.max_delay))) * (1 - random() / 4) end;
+
+-- The guarantees: where a job goes after a run that did not succeed.
+create or replace function next_state(how ending, policy worker_task, j job, spends boolean) returns state
+language sql stable
+return case
+  when how = 'uncertain' or how <> 'unstarted' and has_open_marker(j.id) then 'uncertain'
+  when how = 'failed' then 'failed'
+  when policy.guarantee = 'at_most_once' and how not in ('unstarted', 'snoozed') then 'uncertain'
+  when j.cancelled then 'cancelled'
+  when spends and j.spent + 1 >= policy.attempts then 'failed'
+  when how = 'suspended' then 'waiting'
+  else 'queued'
+end::state;
+
+-- Gives the new state of each job whose run was not stale.
+create or replace function end_runs(reports report[])
+returns table (id uuid, kind text, attempt integer, state state, code text)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  ids uuid[] := array(select id from unnest(reports));
+  moment timestamptz;
+  run record;
+  queued uuid[] := '{}';
+  suspended uuid[] := '{}';
+  ended uuid[] := '{}';
+begin
+  perform lock_jobs(ids), unbundle_running(ids);
+  moment := clock_timestamp();
+  for run in
+    with gone as (
+      delete from running r using unnest(reports) u where r.id = any(array[u.id]) and r.token = u.token
+      returning u.*, r.worker_id, r.started_at, r.attempt
+    ), judged as materialized (
+      select g.*, j.kind, g.ending <> 'unstarted' as ran, f.spends, next_state(g.ending, policy, j, f.spends) as state,
+             case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
+      from gone g
+      join job j on j.id = any(array[g.id])
+      join worker_task policy on policy.worker_id = any(array[g.worker_id]) and policy.kind = any(array[j.kind])
+      -- A job that is still there after two crashes may be what takes its hosts down.
+      cross join lateral (select g.ending in ('error', 'killer') or g.ending = 'lost' and j.crashes >= 2 as spends) f
+    ), explained as (
+      select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
+             as final_code
+      from judged
+    ), counted as (
+      update job j set
+        attempts = j.attempts + e.ran::integer,
+        spent = j.spent + e.spends::integer,
+        crashes = j.crashes + case e.ending when 'killer' then 2 when 'bystander' then 1 when 'lost' then 1 else 0 end,
+        started_at = e.started_at,
+        expires_at = null,
+        run_at = case when e.state = 'queued' then coalesce(moment + make_interval(secs => e.pause), j.run_at)
+                      else j.run_at end,
+        error_code = e.final_code,
+        error = e.error
+      from explained e where j.id = any(array[e.id]) and e.ran
+    ), recorded as (
+      insert into event (job_id, at, attempt, state, error_code, error)
+      select id, started_at, attempt, 'running', null, null from explained where ran
+      union all
+      select id, moment, attempt - (not ran)::integer, state, final_code, error from explained
+      where ran or state <> 'queued'
+    ), parked as (
+      insert into waiting (id, steps) select id, steps from explained where state = 'waiting'
+    ), decided as (
+      insert into outcome (id, token, started_at, finished_at, attempts, state)
+      select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
+      from explained where state not in ('queued', 'waiting')
+    ), freed as (
+      delete from permit p using gone g where p.job_id = any(array[g.id])
+    )
+    select id, kind, attempt, state, final_code from explained
+  loop
+    case run.state
+      when 'queued' then queued := queued || run.id;
+      when 'waiting' then suspended := suspended || run.id;
+      else ended := ended || run.id;
+    end case;
+    id := run.id;
+    kind := run.kind;
+    attempt := run.attempt;
+    state := run.state;
+    code := run.final_code;
+    return next;
+  end loop;
+
+  if queued <> '{}' then
+    perform place(queued);
+    -- Its alarm may have passed while it was claimed ahead.
+    insert into alarm
+    select * from alarms(moment, 'expire', array(select id from job where id = any(queued) and expires_at <= moment));
+  end if;
+  if suspended <> '{}' then
+    perform resume(suspended);
+  end if;
+  if ended <> '{}' then
+    perform after_end(ended);
+  end if;
+end $$;
+
+-- A worker's reports on runs that did not succeed. One that comes late still counts if it clears up a doubt.
+create or replace function settle(given json) returns table (id text, state text, code text)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  reports report[] := array(select r from json_populate_recordset(null::report, given) r);
+  late report;
+begin
+  return query select id::text, state::text, code from end_runs(reports);
+  for late in
+    select r.* from unnest(reports) r join outcome o on o.id = any(array[r.id])
+    where o.state::text = 'uncertain' and o.token = r.token and r.ending in ('failed', 'unstarted', 'snoozed')
+  loop
+    continue when not reopen(late.id, late.token);
+    if late.ending = 'failed' then
+      perform finish(array[late.id], 'failed', late.code, late.error);
+    else
+      perform carry_on(late.id);
+    end if;
+    return query select id::text, state, error_code from jobs where id = late.id;
+  end loop;
+end $$;
