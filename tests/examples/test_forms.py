@@ -18,7 +18,7 @@ import pytest
 from dotenv import dotenv_values
 from psycopg.rows import namedtuple_row
 
-from tests.support.servers import missing, free_port
+from tests.support.servers import free_port, missing
 from tests.support.site import ROOT, is_alive
 from tests.support.waiting import until
 
