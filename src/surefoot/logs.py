@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import psycopg
@@ -112,10 +113,15 @@ def configure(settings: LogSettings, own_packages: Iterable[str] = ()) -> None:
     ours.propagate = False
     if not root.handlers:
         root.addHandler(handler)
-        # Below warnings, libraries tell what they are working on, such as each URL that they fetch.
-        root.setLevel(ours.level if settings.content else max(ours.level, logging.WARNING))
-        for package in map(logging.getLogger, own_packages):
-            package.setLevel(package.level or ours.level)
+        root.setLevel(ours.level)
+        if not settings.content:
+            handler.addFilter(partial(_is_no_chatter, {"surefoot", *own_packages}))
+
+
+def _is_no_chatter(own_packages: set[str], record: logging.LogRecord) -> bool:
+    """Below warnings, installed libraries tell what they are working on, such as each URL that they fetch."""
+    installed = "-packages" + os.sep in record.pathname
+    return not installed or record.levelno >= logging.WARNING or record.name.partition(".")[0] in own_packages
 
 
 def emit(logger: logging.Logger, level: int, message: str, fields: Mapping[str, object]) -> None:

@@ -187,8 +187,9 @@ def forking(ctx) -> list[int | str]:
 
 @app.task("chatty")
 def chatty(ctx):
-    logging.getLogger(__name__).info("the task's own line")
-    logging.getLogger("some.library").info("a library's line")
+    logging.getLogger("any name").info("the task's own line")
+    library = logging.getLogger("library")
+    library.handle(library.makeRecord("library", logging.INFO, psycopg.__file__, 1, "a library's line", (), None))
 
 
 @app.task("no_conn")

@@ -1,5 +1,6 @@
 """Leases: dead workers lose their jobs, and healthy ones never do."""
 
+import re
 import signal
 import time
 
@@ -7,7 +8,7 @@ import psutil
 import pytest
 
 from tests.support import effects, tasks
-from tests.support.servers import libfaketime
+from tests.support.servers import skewed
 from tests.support.site import is_alive
 from tests.support.waiting import reaches, throughout, until
 
@@ -225,15 +226,13 @@ def test_a_frozen_database_takes_no_job_away(private_site):
     assert [handle.result(30) for handle in handles] == [1, 1]
 
 
-def skewed(offset):
-    return {"LD_PRELOAD": str(libfaketime()), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
-
-
 def test_only_the_databases_clock_counts(site):
     workers = [site.worker(*LEASE, env=skewed(offset)) for offset in ("+1h", "-1h")]
-    assert len({worker.log()[11:13] for worker in workers}) == 2  # their clocks really differ
+    hours = {re.findall(r"T(\d\d):.*worker started", worker.log())[0] for worker in workers}
+    assert len(hours) == 2  # their clocks really differ
     long = tasks.aplain.enqueue("sleep:4")
     soon, later = (tasks.aplain.using(delay=delay).enqueue() for delay in (2, 1800))
     assert (long.result(30), soon.result(30)) == (1, 1)
     assert soon.info().started_at >= soon.info().run_at
     assert later.info().state == "queued"
+    assert not any("Traceback" in worker.log() for worker in workers)

@@ -9,7 +9,7 @@ import pytest
 
 import surefoot
 from surefoot.cron import next_tick
-from tests.support.servers import libfaketime
+from tests.support.servers import skewed
 from tests.support.waiting import throughout, until
 
 ZONE = ZoneInfo("America/Los_Angeles")
@@ -118,7 +118,7 @@ def test_a_deploy_neither_doubles_nor_drops_a_tick_and_ends_what_left_the_code(s
 @pytest.mark.parametrize("offset", ["+400d", "-400d"])
 def test_schedules_go_by_the_databases_clock(site, offset):
     code = deploy(site, "only", often=EVERY_TWO_SECONDS, yearly="0 0 1 7 *")
-    code["env"] |= {"LD_PRELOAD": str(libfaketime()), "FAKETIME": offset, "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+    code["env"] |= skewed(offset)
     site.worker(**code)
     await_ticks(site, "often", 2)
     assert is_unbroken(fired(site, "often"))

@@ -37,6 +37,15 @@ def libfaketime():
     raise missing("libfaketime is not installed (Linux only)")
 
 
+def skewed(offset):
+    """The environment for a process whose wall clock is off by this much, such as "+1h"."""
+    return {
+        "LD_PRELOAD": str(libfaketime()),
+        "FAKETIME": offset,
+        "FAKETIME_DONT_FAKE_MONOTONIC": "1",
+    }
+
+
 @dataclass(frozen=True)
 class PgBouncer:
     port: int

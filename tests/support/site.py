@@ -173,6 +173,8 @@ class Worker:
         self.freeze()
         self.signal_all(signal.SIGKILL)
         self.process.wait()
+        for leftover in Path("/dev/shm").glob(f"*faketime_*_{self.pid}"):
+            leftover.unlink()
 
     def stop(self):
         self.signal(signal.SIGTERM)

@@ -40,13 +40,16 @@ class Outbox:
             self._send()
 
     def run(self, has_backlog: Callable[[], bool]) -> None:
-        while True:
-            with contextlib.suppress(Empty):
-                self._alarm.get(timeout=max(0, self._progress_due - time.monotonic()) if self._progressing else None)
-            self._alarm_is_set = False
-            self._send()
-            if has_backlog():
-                time.sleep(_LINGER)
+        linger = threading.Event().wait  # time.sleep fails under libfaketime
+        with fatal():
+            while True:
+                patience = max(0, self._progress_due - time.monotonic()) if self._progressing else None
+                with contextlib.suppress(Empty):
+                    self._alarm.get(timeout=patience)
+                self._alarm_is_set = False
+                self._send()
+                if has_backlog():
+                    linger(_LINGER)
 
     def _send(self) -> None:
         with self._sending, fatal():

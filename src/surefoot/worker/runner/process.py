@@ -11,7 +11,6 @@ import signal
 import socket
 import sys
 import threading
-import time
 from typing import Any, BinaryIO
 
 import uvloop
@@ -148,7 +147,7 @@ class Process:
                     pass
             except Exception as error:
                 log.warning("sweeping files failed and will be tried again: %s", logs.origin(error))
-            time.sleep(_SWEEP_EVERY)
+            threading.Event().wait(_SWEEP_EVERY)
 
 
 def _log_without_content(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
