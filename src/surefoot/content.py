@@ -8,7 +8,7 @@ import sys
 import types
 import typing
 from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, NotRequired
+from typing import TYPE_CHECKING, Any, Literal, NotRequired
 
 import typing_extensions
 
@@ -28,6 +28,8 @@ _SQUARE = bytes.maketrans(b"{}", b"[]")
 
 class Codec:
     """Turns values of one annotation into JSON and back. `InvalidInput` names the field, but never its value."""
+
+    _on_mismatch: Literal["error", False] = "error"  # for a model whose field was set to another type
 
     def __init__(self, annotation: Any, what: str) -> None:
         import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
@@ -52,7 +54,7 @@ class Codec:
         except self._invalid_value as error:
             raise self._invalid(error) from None
         try:
-            text = self._serializer.to_json(value, by_alias=True, round_trip=True, warnings="error").decode()
+            text = self._serializer.to_json(value, by_alias=True, round_trip=True, warnings=self._on_mismatch).decode()
         except ValueError as error:
             if "depth exceeded" in str(error):
                 raise self._too_deep() from None
@@ -131,6 +133,8 @@ class Codec:
 
 class Arguments(Codec):
     """The payload of a task: its arguments by name, without the context."""
+
+    _on_mismatch = False  # asking costs a third of an encode, and a payload is validated again before its run
 
     def __init__(self, fn: Callable[..., Any], kind: str) -> None:
         parameters = task_parameters(fn)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypedDict, TypeVar
+from typing import Any, Generic, TypedDict, TypeVar
 
 from surefoot import checks
 from surefoot.checks import Duration
@@ -25,11 +25,14 @@ class JobOptions(TypedDict, total=False):
     coalesce: str | None
 
 
-class Job(NamedTuple, Generic[R_co]):
+class Job(Generic[R_co]):
     """A job that is not enqueued yet, for `enqueue_many`, `gather` and `cron`."""
 
-    options: Options
-    payload: str
+    __slots__ = ("options", "payload")
+
+    def __init__(self, options: Options, payload: str) -> None:
+        self.options = options
+        self.payload = payload
 
     def __repr__(self) -> str:
         return f"<Job {self.options['kind']}>"

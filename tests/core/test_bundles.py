@@ -7,8 +7,9 @@ import pytest
 from surefoot.db import runs, steps
 from surefoot.db.link import BlockingLink
 from surefoot.db.session import RECORD_SEPARATOR, blocking
+from tests.support import effects
 from tests.support.claiming import Claimant
-from tests.support.tasks import app, echo
+from tests.support.tasks import aplain, app, echo
 
 
 @pytest.fixture
@@ -76,3 +77,15 @@ def test_ids_of_concurrent_producers_make_no_bundle_too_large(site):
     assert site.value("select max(cardinality(others)) from surefoot.ready") == 255
     site.burst("--log-level", "warning")
     assert site.states() == {"succeeded": 1000}
+
+
+def test_among_many_lanes_each_job_keeps_its_tenant_payload_and_attempt(site):
+    jobs = [
+        aplain.using(tenant=str(t)).job("raise|ok" if i == 3 else "ok", f"{t}") for i in range(8) for t in range(200)
+    ]
+    handles = app.enqueue_many(jobs)
+    site.burst("--concurrency", 1000, "--log-level", "error")
+    assert [handle.info().result for handle in handles[::50]] == [1] * 12 + [2] * 4 + [1] * 16
+    starts = effects.recorded("start")
+    assert len({(start.id, start.attempt) for start in starts}) == len(starts) == 1800
+    assert all(start.tenant == start.label for start in starts)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Protocol
 
 from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
 from surefoot.errors import Conflict
@@ -19,6 +19,11 @@ _LARGEST_IN_BUNDLE = 4096  # a bundle is claimed whole, so its size must be boun
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 
 
+class NewJob(Protocol):
+    options: Options
+    payload: str
+
+
 class Batches(NamedTuple):
     """Jobs in the form that `read_batches` takes: neighbours with equal options share them."""
 
@@ -27,10 +32,11 @@ class Batches(NamedTuple):
     keyed: bool
 
     @classmethod
-    def of(cls, jobs: Iterable[tuple[Options, str]]) -> "Batches":
+    def of(cls, jobs: Iterable[NewJob]) -> "Batches":
         batches: list[tuple[Options, int, list[str]]] = []
         shared, keyed = None, False
-        for position, (options, payload) in enumerate(jobs, 1):
+        for position, job in enumerate(jobs, 1):
+            options, payload = job.options, job.payload
             large = len(payload) > _LARGEST_IN_BUNDLE
             if large or (options is not shared and options != shared):
                 payloads: list[str] = []

@@ -5,6 +5,7 @@ import os
 import select
 import socket
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import psycopg
@@ -49,9 +50,13 @@ class Link(ABC):
 
     def hung_up(self) -> bool:
         """An idle connection has nothing to read, unless the server has ended it."""
+        return bool(self._poll.poll(0))
+
+    @cached_property
+    def _poll(self) -> "select.poll":
         poll = select.poll()
         poll.register(self.conn.pgconn.socket, select.POLLIN)
-        return bool(poll.poll(0))
+        return poll
 
     def sever(self) -> None:
         """Make a call that is in progress fail at once, however silent the network is."""

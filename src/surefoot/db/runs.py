@@ -13,7 +13,7 @@ RunValue = tuple[str, int, str]  # a job's id, its run's token, and JSON text
 
 
 class Claimed(NamedTuple):
-    """One job or a bundle of them."""
+    """Jobs from one lane that are alike."""
 
     pick: int  # counted from 0
     ids: list[str]
@@ -23,7 +23,10 @@ class Claimed(NamedTuple):
     waited: float
     tenant: str | None
     payloads: str  # joined by RECORD_SEPARATOR
-    plain: bool  # no lock, permit or parent waits for its end
+    plain: bool  # no lock, permit or parent waits for their end
+    bundled: bool  # they share a row of `running`
+    rows: int  # of `ready`
+    last_row: str  # with `due`, how far the lane has been read
 
 
 class Rescued(NamedTuple):

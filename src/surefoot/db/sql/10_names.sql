@@ -45,7 +45,7 @@ begin
       noise := sha512(uuid_send(gen_random_uuid()));
     end if;
     ids[n + 1] := encode(
-      int8send(((tick + n) >> 12 << 16) | 28672 | ((tick + n) & 4095))
+      int8send(((tick + n) >> 12 << 16) | 28672 | ((tick + n) & 4095))  -- milliseconds, version 7, the rest of the tick
         || '\x80'::bytea || substr(noise, n % 9 * 7 + 1, 7),
       'hex')::uuid;
   end loop;

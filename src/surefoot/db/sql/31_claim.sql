@@ -76,11 +76,11 @@ language sql
 return case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end;
 
 -- Lease jobs to a worker, in the order in which it should start them: by tier, then each merge in turn. It takes whole
--- rows, up to `budget` bytes, and gives each with its ids and payloads joined. A row without ids says that its merge
--- has more to offer; if that is a bundle too large for the whole share, it is now in single rows.
+-- rows, up to `budget` bytes, and gives them in parts, with ids and payloads joined. A part without ids says that its
+-- merge has more to offer; if that is a bundle too large for the whole share, it is now in single rows.
 create or replace function claim(claimer bigint, wanted json, budget bigint)
 returns table (pick integer, ids text, token bigint, attempt integer, due float8, waited float8, tenant text,
-               payloads text, plain boolean)
+               payloads text, plain boolean, bundled boolean, rows integer, last_row text)
 language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -118,15 +118,22 @@ begin
     select *, turn + jobs <= share and sum(size) filter (where turn + jobs <= share) over (
                 order by tier, turn, merge rows unbounded preceding) - size < budget as fits
     from offered where turn < share
+  ), parts as (
+    -- Among many picks, the order within one claim matters less than what each row costs the worker. So there, a
+    -- pick's single jobs that fell due in the same second make one part.
+    select pick, buckets, array_agg(id order by turn) as heads, max(others) as others, max(due) as due,
+           not singly and max(others) is not null as bundled
+    from judged where fits
+    group by pick, tier, merge, singly, buckets, floor(due),
+             case when cardinality(picks) <= 32 or others is not null then id end
+    order by tier, min(turn), merge
   ), chosen as materialized (
-    select o.pick, o.singly, o.buckets, o.place, o.due, o.id, o.others, j.*
-    from judged o
+    select p.*, j.* from parts p
     cross join lateral (
-      select max(attempts) + 1 as attempt, max(tenant collate "C") as tenant,
-             bool_and(lock is null and parent_id is null) and o.buckets is null as plain,
-             string_agg(id::text, ',') as ids, string_agg(payload::text, chr(30)) as payloads
-      from job where id = any(o.id || o.others)) j
-    where o.fits
+      select attempts + 1 as attempt, max(tenant collate "C") as tenant,
+             bool_and(lock is null and parent_id is null) and p.buckets is null as plain,
+             array_agg(id) as ids, string_agg(payload::text, chr(30)) as payloads
+      from job where id = any(p.heads || p.others) group by attempts) j
   ), taken as (
     delete from ready where ctid = any(array(select place from judged where fits or jobs > share and turn = 0))
     returning *
@@ -136,19 +143,20 @@ begin
     where others is not null and id = any(array(select id from judged where not fits))
   ), leased as (
     insert into running (id, others, token, worker_id, started_at, attempt, plain)
-    select unnest(case when singly then id || others else array[id] end), case when not singly then others end,
+    select unnest(case when bundled then heads else ids end), case when bundled then others end,
            (select token from stamp), claimer, (select moment from stamp), attempt, plain
     from chosen
   ), permitted as (
     insert into permit (bucket, job_id)
-    select bucket, job_id from chosen, unnest(buckets) bucket, unnest(id || others) job_id where buckets is not null
+    select bucket, job_id from chosen, unnest(buckets) bucket, unnest(ids) job_id where buckets is not null
   )
-  select pick, ids, (select token from stamp), attempt, due, (select epoch(moment) from stamp) - due,
-         tenant collate "default", payloads, plain
+  select pick, array_to_string(ids, ','), (select token from stamp), attempt, due,
+         (select epoch(moment) from stamp) - due, tenant collate "default", payloads, plain, bundled,
+         cardinality(heads), heads[cardinality(heads)]::text
   from chosen
   union all
   select distinct pick, null::text, null::bigint, null::integer, null::float8, null::float8, null::text, null::text,
-         null::boolean
+         null::boolean, null::boolean, null::integer, null::text
   from judged where not fits;
 
   if limited then

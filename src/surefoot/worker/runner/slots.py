@@ -55,7 +55,7 @@ class Slots:
 
     def accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], bundles: list[Row]) -> None:
         runs: list[Assignment] = []
-        for kind, ids, token, attempt, _, waited, tenant, payloads, _ in bundles:
+        for kind, ids, token, attempt, _, waited, tenant, payloads in bundles:
             task = self._tasks[kind]
             for job_id, payload in zip(ids, payloads.split(RECORD_SEPARATOR), strict=True):
                 run = Assignment(task, job_id, token, attempt, tenant, self._report)

@@ -15,7 +15,7 @@ from surefoot.worker.supervisor.pace import BYTES_AHEAD
 from surefoot.worker.supervisor.staffing import Staffing
 
 _QUICK_SURVEY = 0.02  # a slower one carries on beside the claims
-_SURVEY_SHARE, _SURVEY_SHARE_IF_AHEAD = 0.15, 0.04  # of the time, while there is work without one
+_SURVEY_SHARE, _SURVEY_SHARE_IF_QUICK = 0.15, 0.04  # of the time, while there is work without one
 _MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
 
@@ -32,9 +32,9 @@ class Surveyor:
         self._cost = 0.0
         self._ended = 0.0
 
-    async def refresh(self, *, urgent: bool, ahead: bool, idle_for: float) -> None:
-        """`urgent` says that what is known yields nothing, and `ahead` that jobs are quick enough to claim ahead."""
-        rest = min(self._cost / (_SURVEY_SHARE_IF_AHEAD if ahead else _SURVEY_SHARE), max(0.5, self._cost))
+    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float) -> None:
+        """`urgent` says that what is known yields nothing, and `quick` that jobs take no longer than a survey."""
+        rest = min(self._cost / (_SURVEY_SHARE_IF_QUICK if quick else _SURVEY_SHARE), max(0.5, self._cost))
         if self._running is None and (monotonic() >= self._ended + rest or (urgent and self._cost < _QUICK_SURVEY)):
             self._running = asyncio.create_task(self._survey(idle_for))
             done = Bell()
@@ -113,7 +113,7 @@ class Claimer:
         if not (self._found_nothing and self._lanes.revive(announced)):
             urgent = not self._lanes or self.poll.is_idle
             idle_for = self.poll.pause + 0.1 if self.poll.is_idle else 0
-            await self._surveyor.refresh(urgent=urgent, ahead=self._dispatcher.pace.ahead() > 0, idle_for=idle_for)
+            await self._surveyor.refresh(urgent=urgent, quick=self._dispatcher.pace.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
         room = self._dispatcher.room()
         plan = self._lanes.plan(room)

@@ -8,7 +8,7 @@ from surefoot.worker.supervisor.lanes import Lane
 
 @dataclass(slots=True, eq=False)
 class Bundle:
-    """What the jobs of one claimed row have in common."""
+    """What the jobs of one part of a claim have in common."""
 
     lane: Lane
     token: int
@@ -39,8 +39,7 @@ class Claim:
 
 def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
     claims = []
-    for pick, ids, token, attempt, _, waited, _, _, plain in claimed:
-        lane = lanes[pick]
-        bundle = Bundle(lane, token, attempt, waited, start_by, plain, 1 if lane.singly else len(ids))
+    for pick, ids, token, attempt, _, waited, _, _, plain, bundled, _, _ in claimed:
+        bundle = Bundle(lanes[pick], token, attempt, waited, start_by, plain, len(ids) if bundled else 1)
         claims += [Claim(bundle, job_id) for job_id in ids]
     return claims

@@ -94,7 +94,7 @@ class Dispatcher:
         seats = runner.free_seats[-len(claims) :]
         del runner.free_seats[-len(claims) :]
         runner.seated.update(zip(seats, claims, strict=True))
-        bundles = [(lanes[row.pick].task["kind"], *row[1:]) for row in rows]
+        bundles = [(lanes[row.pick].task["kind"], *row[1:8]) for row in rows]
         runner.send(protocol.JOBS, worker_id, start_by, slots, seats, bundles)
 
     def _take_reports(self, runner: Runner, reports: list[Report]) -> None:
@@ -120,15 +120,15 @@ class Dispatcher:
             if 0.0 < seconds < QUICK:
                 quick += 1
         size = self._settler.add_successes(successes)
-        if quick and not runner.isolated:
-            self.pace.saw_quick_jobs(quick, size)
+        if quick:
+            self.pace.saw_quick_jobs(quick, size, isolated=runner.isolated)
         runner.idle_since = monotonic()
         self._on_room()
 
 
 def _one_by_one(rows: list[Claimed]) -> list[Claimed]:
     return [
-        row._replace(ids=[job_id], payloads=payload)
+        row._replace(ids=[job_id], payloads=payload, bundled=False)
         for row in rows
         for job_id, payload in zip(row.ids, row.payloads.split(RECORD_SEPARATOR), strict=True)
     ]

@@ -119,13 +119,13 @@ class Lanes:
         merge_of = [pick["merge"] for pick in plan.picks]
         rows, jobs, merged = [0] * len(merge_of), [0] * len(merge_of), [0] * len(merge_of)
         for row in claimed:
-            rows[row.pick] += 1
+            rows[row.pick] += row.rows
             jobs[row.pick] += len(row.ids)
             merged[merge_of[row.pick]] += len(row.ids)
         # Shares differ by one when a claim does not divide evenly. Who got more waits longer.
         for row in sorted({row.pick: row for row in claimed}.values(), key=lambda row: merged[merge_of[row.pick]]):
             lane = plan.lanes[row.pick]
-            lane.due, lane.id = row.due, row.ids[0]
+            lane.due, lane.id = row.due, row.last_row
             lane.jobs -= jobs[row.pick]
             lane.per_row = jobs[row.pick] / rows[row.pick]
             self._send_back(lane)

@@ -14,16 +14,23 @@ class Pace:
     def __init__(self) -> None:
         self._finished: deque[tuple[float, int]] = deque()
         self._total = 0
+        self._quick_until = 0.0
         self._payload_size = 1.0
         self._result_size = 0.0
 
     def saw_payloads(self, count: int, size: int) -> None:
         self._payload_size = size / count
 
-    def saw_quick_jobs(self, count: int, result_size: int) -> None:
+    def saw_quick_jobs(self, count: int, result_size: int, *, isolated: bool) -> None:
+        self._quick_until = monotonic() + WINDOW
+        if isolated:
+            return
         self._finished.append((monotonic(), count))
         self._total += count
         self._result_size = max(result_size / count, self._result_size * 0.9)
+
+    def is_quick(self) -> bool:
+        return monotonic() < self._quick_until
 
     def ahead(self) -> int:
         horizon = monotonic() - WINDOW

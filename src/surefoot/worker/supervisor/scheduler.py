@@ -10,6 +10,7 @@ from surefoot.db import runs
 from surefoot.db.jobs import Batches
 from surefoot.db.session import Session
 from surefoot.manifest import ScheduleSpec
+from surefoot.options import Job
 
 log = logging.getLogger("surefoot")
 
@@ -20,7 +21,7 @@ class Scheduler:
     def __init__(self, session: Session, spec: ScheduleSpec, since: datetime, on_fired: Callable[[], None]) -> None:
         self._session = session
         self._spec = spec
-        self._job = Batches.of([(spec["options"], spec["payload"])])
+        self._job = Batches.of([Job(spec["options"], spec["payload"])])
         self._since = since
         self._on_fired = on_fired
 
