@@ -8,7 +8,7 @@ import pytest
 import surefoot
 from tests.support import effects, tasks
 from tests.support.site import is_alive
-from tests.support.waiting import reaches, until
+from tests.support.waiting import reaches, throughout, until
 
 
 def labels():
@@ -24,6 +24,17 @@ def test_higher_priority_goes_first_and_then_due_time_across_kinds(site):
     tasks.app.enqueue_many(jobs)
     site.burst("--concurrency", 1)
     assert labels() == ["high", "overdue", *[f"normal {i:02}" for i in range(40)], "low"]
+
+
+def test_an_urgent_job_overtakes_a_backlog_that_the_worker_has_already_seen(site):
+    tasks.app.enqueue_many([tasks.aplain.job("gate", "first"), *[tasks.aplain.job(label="backlog")] * 3])
+    site.worker("--concurrency", 1)
+    effects.await_recorded("start")
+    tasks.plain.using(priority=1).enqueue(label="urgent")
+    throughout(0.5, lambda: labels() == ["first"])  # a worker may go by a survey for this long
+    effects.open_gate()
+    site.await_states(succeeded=5)
+    assert labels()[:2] == ["first", "urgent"]
 
 
 def test_an_isolated_job_keeps_its_turn_while_its_process_starts(site):

@@ -45,7 +45,8 @@ def enqueue(
         lock=lock,
         coalesce=coalesce,
     )
-    [handle] = app.enqueue_many([job._replace(payload=arguments.text)])  # as typed, so that no number is rounded
+    job.payload = arguments.text  # as typed, so that no number is rounded
+    [handle] = app.enqueue_many([job])
     say(str(handle.id))
 
 

@@ -1,11 +1,10 @@
 """Claiming jobs whenever there is room for them."""
 
-import asyncio
 from collections.abc import Callable
 from time import monotonic
 
 from surefoot.db import runs
-from surefoot.db.session import Row, Session
+from surefoot.db.session import Session
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.dispatcher import Dispatcher
 from surefoot.worker.supervisor.lanes import Lanes, Plan, Room
@@ -13,50 +12,10 @@ from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.loops import Bell, Poll
 from surefoot.worker.supervisor.pace import BYTES_AHEAD
 from surefoot.worker.supervisor.staffing import Staffing
+from surefoot.worker.supervisor.surveyor import Surveyor
 
-_QUICK_SURVEY = 0.02  # a slower one carries on beside the claims
-_SURVEY_SHARE, _SURVEY_SHARE_IF_QUICK = 0.15, 0.04  # of the time, while there is work without one
 _MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
-
-
-class Surveyor:
-    """A survey starts at the head of each lane, so it pays for many lanes and for dead rows. Claims do not."""
-
-    def __init__(self, session: Session, lease: Lease, lanes: Lanes, on_late_answer: Callable[[], None]) -> None:
-        self._session = session
-        self._lease = lease
-        self._lanes = lanes
-        self._on_late_answer = on_late_answer
-        self._running: asyncio.Task[list[Row]] | None = None
-        self._cost = 0.0
-        self._ended = 0.0
-
-    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float) -> None:
-        """`urgent` says that what is known yields nothing, and `quick` that jobs take no longer than a survey."""
-        rest = min(self._cost / (_SURVEY_SHARE_IF_QUICK if quick else _SURVEY_SHARE), max(0.5, self._cost))
-        if self._running is None and (monotonic() >= self._ended + rest or (urgent and self._cost < _QUICK_SURVEY)):
-            self._running = asyncio.create_task(self._survey(idle_for))
-            done = Bell()
-            self._running.add_done_callback(lambda _: done.ring())
-            if not await done.wait(_QUICK_SURVEY if self._cost < _QUICK_SURVEY else 0):
-                self._running.add_done_callback(lambda _: self._on_late_answer())
-        if self._running and self._running.done():
-            survey, self._running = self._running, None
-            self._lanes.update(survey.result())
-        elif urgent:
-            self._lanes.assume_refilled()
-
-    def close(self) -> None:
-        if self._running:
-            self._running.add_done_callback(lambda survey: survey.cancelled() or survey.exception())
-
-    async def _survey(self, idle_for: float) -> list[Row]:
-        started = monotonic()
-        rows = await runs.survey(self._session, self._lease.worker_id, idle_for)
-        self._ended = monotonic()
-        self._cost = self._ended - started
-        return rows
 
 
 class Claimer:

@@ -1,0 +1,63 @@
+"""When to look at all the lanes again."""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+
+from surefoot.db import runs
+from surefoot.db.session import Row, Session
+from surefoot.worker.supervisor.lanes import Lanes
+from surefoot.worker.supervisor.lease import Lease
+from surefoot.worker.supervisor.loops import Bell
+
+# For slow jobs and for quick ones: how long a claim waits for a survey, and the share of the time that surveys get.
+_PATIENCE = {False: 0.25, True: 0.02}
+_SHARE = {False: 0.15, True: 0.04}
+_LONGEST_REST = 0.5
+
+
+class Surveyor:
+    """A survey starts at the head of each lane, so it pays for many lanes and for dead rows. Claims do not, so they
+    carry on beside a survey that is slow."""
+
+    def __init__(self, session: Session, lease: Lease, lanes: Lanes, on_late_answer: Callable[[], None]) -> None:
+        self._session = session
+        self._lease = lease
+        self._lanes = lanes
+        self._on_late_answer = on_late_answer
+        self._running: asyncio.Task[list[Row]] | None = None
+        self._cost = 0.0
+        self._ended = 0.0
+
+    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float) -> None:
+        """`urgent` says that what is known yields nothing, and `quick` that jobs take no longer than a survey."""
+        fresh = self._take_answer()
+        rested = monotonic() >= self._ended + min(self._cost / _SHARE[quick], max(_LONGEST_REST, self._cost))
+        is_cheap = self._cost < _PATIENCE[True]
+        if self._running is None and (rested or (urgent and is_cheap and not fresh)):
+            self._running = asyncio.create_task(self._survey(idle_for))
+            done = Bell()
+            self._running.add_done_callback(lambda _: done.ring())
+            if not await done.wait(_PATIENCE[quick] if self._cost < _PATIENCE[quick] else 0):
+                self._running.add_done_callback(lambda _: self._on_late_answer())
+            fresh = self._take_answer() or fresh
+        if urgent and not fresh:
+            self._lanes.assume_refilled()
+
+    def close(self) -> None:
+        if self._running:
+            self._running.add_done_callback(lambda survey: survey.cancelled() or survey.exception())
+
+    def _take_answer(self) -> bool:
+        if self._running is None or not self._running.done():
+            return False
+        survey, self._running = self._running, None
+        self._lanes.update(survey.result())
+        return True
+
+    async def _survey(self, idle_for: float) -> list[Row]:
+        started = monotonic()
+        rows = await runs.survey(self._session, self._lease.worker_id, idle_for)
+        self._ended = monotonic()
+        self._cost = self._ended - started
+        return rows
