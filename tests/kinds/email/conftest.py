@@ -5,7 +5,7 @@ import trustme
 
 from surefoot import Files
 from surefoot.kinds import email
-from tests.kinds.email.servers import LOGIN, mailpit
+from tests.kinds.email.servers import LOGIN, mailpit, mailpit_program
 
 
 @pytest.fixture(scope="session")
@@ -31,6 +31,7 @@ def inbox(starttls_server, monkeypatch):
 @pytest.fixture
 def remote(authority, tmp_path, monkeypatch):
     """Trust the authority, and lead every host name to loopback: the client then takes our servers for distant ones."""
+    mailpit_program()  # its download needs the machine's own authorities
     authority.cert_pem.write_to_path(tmp_path / "authority.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "authority.pem"))
     look_up = socket.getaddrinfo

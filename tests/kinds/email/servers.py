@@ -36,6 +36,10 @@ class Mailpit:
         return [json.loads(self.request(f"message/{message['ID']}")) for message in listed]
 
 
+def mailpit_program():
+    return conda_program("mailpit 1.30.*", "mailpit")
+
+
 @contextlib.contextmanager
 def mailpit(folder, certificate, *options):
     """It insists on a login, and knows only recipients at example.com and at one domain that is not ASCII."""
@@ -44,7 +48,7 @@ def mailpit(folder, certificate, *options):
     certificate.private_key_pem.write_to_path(folder / "key.pem")
     (folder / "users").write_text(f"{USER}:{PASSWORD}\n")
     command = [
-        conda_program("mailpit 1.30.*", "mailpit"),
+        mailpit_program(),
         *("--smtp", f"127.0.0.1:{server.port}", "--listen", f"127.0.0.1:{server.api_port}"),
         *("--smtp-tls-cert", folder / "cert.pem", "--smtp-tls-key", folder / "key.pem"),
         *("--smtp-auth-file", folder / "users", "--smtp-allowed-recipients", r"@(example\.com|xn--.*\.example)$"),
