@@ -8,6 +8,7 @@ import psutil
 import pytest
 
 from tests.support import effects, tasks
+from tests.support.claiming import Claimant
 from tests.support.servers import skewed
 from tests.support.site import is_alive
 from tests.support.waiting import reaches, throughout, until
@@ -207,6 +208,21 @@ def test_an_outage_for_everyone_takes_no_job_away(private_site):
     effects.open_gate("1")
     assert [handle.result(30) for handle in handles] == [1] * 4
     assert not any("lease ran out" in worker.log() for worker in workers)
+
+
+def test_the_first_worker_back_from_an_outage_gives_the_others_a_whole_lease(site):
+    tasks.echo.enqueue()
+    with site.connect(autocommit=True) as conn:
+        slow = Claimant(conn, tasks.app, worker_id=1)
+        Claimant(conn, tasks.app, worker_id=2)
+        slow.survey()
+        slow.claim(1)
+    site.sql("update surefoot.worker set renewed_at = now() - interval '1 h', steady_since = now() - interval '2 h'")
+    assert site.sql("select * from surefoot.rescue(2)") == []
+    site.sql("select surefoot.renew(2)")
+    assert site.sql("select * from surefoot.rescue(2)") == []
+    site.sql("update surefoot.worker set renewed_at = now(), steady_since = now() - 1.01 * lease where id = 2")
+    assert site.sql("select state, code from surefoot.rescue(2)") == [("queued", "lost")]
 
 
 def test_a_frozen_database_takes_no_job_away(private_site):
