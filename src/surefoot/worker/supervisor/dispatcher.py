@@ -19,8 +19,8 @@ from surefoot.worker.supervisor.settler import Settler, Success
 from surefoot.worker.supervisor.staffing import Staffing
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
-_TOGETHER = 0.004
 _START_WITHIN = 1.0  # a job with a free slot is taken back only from a runner that is stuck
+_TOGETHER = 0.004  # how long after a dispatch the first reports wait for the rest
 
 
 class Dispatcher:

@@ -23,6 +23,7 @@ _BYTES_PER_CALL = 8 * 1024 * 1024
 _REPORTS_PER_CALL = 1000
 _WORTH_A_COMMIT = 64
 _LINGER = 0.001
+_LEVELS = {"retry": logging.WARNING, "stale": logging.WARNING, "failed": logging.ERROR, "uncertain": logging.ERROR}
 _ENDED = (
     "job %(job_id)s ended outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d "
     "wait=%(wait).3fs duration=%(duration).3fs"
@@ -37,7 +38,6 @@ class Settler:
     def __init__(self, session: Session, on_settled: Callable[[bool], None], *, log_content: bool) -> None:
         self._session = session
         self._on_settled = on_settled  # told whether that may have freed other jobs
-        self._log_content = log_content
         self._details = ("code", "origin", "result", "error") if log_content else ("code", "origin")
         self._bell = Bell()
         self._progress: dict[tuple[str, int], str] = {}
@@ -64,7 +64,7 @@ class Settler:
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
         if ending == COMMITTED:
-            self._log(claim.bundle, claim.id, SUCCEEDED, seconds, None)
+            self._log(claim.bundle, claim.id, SUCCEEDED, seconds, {})
             self._on_settled(not claim.bundle.plain)
         else:
             self._others.append((claim, ending, detail, seconds))
@@ -118,8 +118,8 @@ class Settler:
             with logs.together():
                 for bundle, ended in successes.items():
                     for job_id, result, seconds in ended:
-                        detail = {"result": result} if self._log_content else None
-                        self._log(bundle, job_id, "stale" if job_id in stale else SUCCEEDED, seconds, detail)
+                        outcome = "stale" if job_id in stale else SUCCEEDED
+                        self._log(bundle, job_id, outcome, seconds, {"result": result})
 
     def _forget(self, stored: Successes) -> None:
         for bundle, ended in stored.items():
@@ -149,7 +149,7 @@ class Settler:
             )
             self._log(claim.bundle, claim.id, outcome, seconds, detail | {"code": code})
 
-    def _log(self, bundle: Bundle, job_id: str, outcome: str, seconds: float, detail: dict[str, Any] | None) -> None:
+    def _log(self, bundle: Bundle, job_id: str, outcome: str, seconds: float, detail: dict[str, Any]) -> None:
         level = _LEVELS.get(outcome, logging.INFO)
         if not log.isEnabledFor(level):
             return
@@ -162,14 +162,11 @@ class Settler:
             "wait": bundle.waited,
             "duration": seconds,
         }
-        for name in self._details if detail else ():
-            if detail and detail.get(name):
+        for name in self._details:
+            if detail.get(name):
                 message += "\n%(error)s" if name == "error" else f" {name}=%({name})s"
                 fields[name] = logs.word(detail[name]) if name == "code" else detail[name]
         logs.emit(log, level, message, fields)
-
-
-_LEVELS = {"retry": logging.WARNING, "stale": logging.WARNING, "failed": logging.ERROR, "uncertain": logging.ERROR}
 
 
 _second = itemgetter(1)
