@@ -11,6 +11,8 @@ from surefoot.db import schema
 from tests.support import tasks
 from tests.support.tasks import add
 
+VERSION = schema.version()
+
 
 def migrate_at_once(site, count):
     with ThreadPoolExecutor(count) as pool:
@@ -30,14 +32,15 @@ def test_migrating_under_load_loses_no_job(site):
         add.using(conn=conn, key="open").enqueue(1)
         site.sql("update surefoot.migration set functions = 'those of an earlier release'")
         assert [run.stderr for run in migrate_at_once(site, 3)] == [""] * 3
-    assert site.value("select functions from surefoot.migration") != "those of an earlier release"
+    applied = site.value("select functions from surefoot.migration where version = %s", VERSION)
+    assert applied != "those of an earlier release"
     site.await_states(succeeded=601)
     assert site.value("select max(attempts) from surefoot.jobs") == 1
 
 
 def test_a_migration_that_cannot_get_its_locks_changes_nothing_and_stalls_nobody(site, monkeypatch):
     site.worker()
-    newer = schema.Migration(2, 1, "create index by_kind on job (kind)")
+    newer = schema.Migration(VERSION + 1, VERSION, "create index by_kind on job (kind)")
     monkeypatch.setattr(schema, "migrations", lambda known=schema.migrations(): [*known, newer])  # noqa: B008
     monkeypatch.setattr(schema, "_PATIENCE", 2)
     database = surefoot.App().client.database
@@ -49,7 +52,7 @@ def test_a_migration_that_cannot_get_its_locks_changes_nothing_and_stalls_nobody
         with pytest.raises(surefoot.SchemaError, match="changed nothing"):
             attempt.result()
     monkeypatch.setattr(schema, "_PATIENCE", 30)
-    assert database.migrate() == (1, 2)
+    assert database.migrate() == (VERSION, VERSION + 1)
     site.await_states(succeeded=site.value("select count(*) from surefoot.jobs"))
 
 
@@ -67,27 +70,29 @@ def test_a_missing_schema_names_the_command_and_spares_the_transaction(blank_sit
 
 
 def test_an_older_schema_names_the_command(site):
-    site.sql("update surefoot.migration set version = 0")
-    with pytest.raises(surefoot.SchemaError, match="version 0, and this surefoot needs 1: run `surefoot migrate`"):
+    site.sql("delete from surefoot.migration where version > 1")
+    with pytest.raises(
+        surefoot.SchemaError, match=f"version 1, and this surefoot needs {VERSION}: run `surefoot migrate`"
+    ):
         add.enqueue(1)
 
 
 def test_a_deploy_can_be_rolled_back_over_a_compatible_schema(site):
-    site.sql("insert into surefoot.migration values (2, 1, 'newer')")
+    site.sql("insert into surefoot.migration values (%s, %s, 'newer')", VERSION + 1, VERSION)
     assert site.command("migrate").returncode == 0
-    assert site.value("select functions from surefoot.migration where version = 2") == "newer"
+    assert site.value("select functions from surefoot.migration where version = %s", VERSION + 1) == "newer"
     handle = add.enqueue(1)
     site.burst()
     assert handle.result(0) == 2
 
 
 def test_an_incompatible_schema_names_both_versions(site):
-    site.sql("insert into surefoot.migration values (3, 2, 'newer')")
+    site.sql("insert into surefoot.migration values (%s, %s, 'newer')", VERSION + 2, VERSION + 1)
     for command in ["migrate"], ["worker", "tests.support.tasks:app"]:
         done = site.command(*command)
         assert done.returncode == 1
-        assert "schema is version 3" in done.stderr
-        assert "for version 1: upgrade surefoot" in done.stderr
+        assert f"schema is version {VERSION + 2}" in done.stderr
+        assert f"for version {VERSION}: upgrade surefoot" in done.stderr
 
 
 def test_migrate_publishes_an_apps_tasks(site):
