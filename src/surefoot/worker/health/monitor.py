@@ -84,6 +84,7 @@ class Monitor:
     _database: _Database | None = None
     _tally: Tally | None = None
     _lease: Lease | None = None
+    _settler: Settler
 
     def __init__(self, settings: Settings, staffing: Staffing, stop: asyncio.Event) -> None:
         assert settings.health is not None
@@ -108,7 +109,7 @@ class Monitor:
     def watch(self, lease: Lease, settler: Settler) -> None:
         """Once the worker has registered."""
         assert self._tally is not None
-        self._lease = lease
+        self._lease, self._settler = lease, settler
         settler.count = self._tally.add
 
     def close(self) -> None:
@@ -147,6 +148,8 @@ class Monitor:
             return "no_runner"
         if monotonic() - self._lease.renewed_at > self._settings.lease:  # reads work, and writes do not
             return "lease_expired"
+        if self._settler.is_stuck:
+            return "outcomes_not_stored"
         return None
 
     async def _gather(self) -> "Page":
