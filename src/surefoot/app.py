@@ -8,12 +8,16 @@ from types import EllipsisType
 from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
+from psycopg.conninfo import conninfo_to_dict
+
 from surefoot import checks
 from surefoot.checks import Duration
 from surefoot.client import Client
 from surefoot.content import codec_for
 from surefoot.context import AsyncContext, Context
 from surefoot.cron import next_tick
+from surefoot.db.address import parse_url
+from surefoot.db.conninfo import Conninfo, Password, credentials_from
 from surefoot.db.session import blocking
 from surefoot.errors import InvalidInput
 from surefoot.files import Files
@@ -44,12 +48,26 @@ class Schedule(NamedTuple):
 class App:
     """Connects at first use, never at import. With no `url`, the environment says where the database is.
 
-    `task_url` gives `ctx.conn` another role in the same database.
+    `task_url` gives `ctx.conn` another role in the same database. A `password` or `task_password` that is callable is
+    called at each connect.
     """
 
-    def __init__(self, url: str | None = None, *, task_url: str | None = None) -> None:
-        self.client = Client(url)
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        password: Password | None = None,
+        task_url: str | None = None,
+        task_password: Password | None = None,
+    ) -> None:
+        for name, given in ("password", password), ("task_password", task_password):
+            if not (isinstance(given, str | None) or callable(given)):
+                raise InvalidInput(f"{name} must be a str or a function that returns one, not {type(given).__name__}")
+        if task_password is not None and task_url is None:
+            raise InvalidInput("task_password is for the role in task_url: give that too")
+        self.client = Client(url, password)
         self.task_url = task_url
+        self._task_password = task_password
         self.tasks: dict[str, Task[..., Any]] = {}
         self.schedules: dict[str, Schedule] = {}
         self.middlewares: list[Callable[..., Any]] = []
@@ -64,6 +82,16 @@ class App:
     @files.setter
     def files(self, files: Files) -> None:
         self.client.files = files
+
+    @property
+    def task_conninfo(self) -> str:
+        """Where `ctx.conn` connects. A `task_url` with no password, in it or beside it, takes the app's."""
+        if self.task_url is None:
+            return self.client.database.address.conninfo
+        conninfo = parse_url(self.task_url, "task_url")
+        if self._task_password is None and "password" not in conninfo_to_dict(conninfo):
+            return Conninfo(conninfo, credentials_from(self.client.password))
+        return Conninfo(conninfo, credentials_from(self._task_password))
 
     def task(
         self,

@@ -10,6 +10,7 @@ from surefoot.content import Codec, codec_for
 from surefoot.db import jobs
 from surefoot.db.address import find_address
 from surefoot.db.borrowed import borrow
+from surefoot.db.conninfo import Credentials, Password, credentials_from
 from surefoot.db.database import Database
 from surefoot.files import Files
 from surefoot.options import Job, in_restored_run
@@ -18,8 +19,9 @@ log = logging.getLogger("surefoot")
 
 
 class Client:
-    def __init__(self, url: str | None) -> None:
+    def __init__(self, url: str | None, password: Password | None = None) -> None:
         self.url = url
+        self.password = password
         self.files = Files()
         self.results: dict[str, Callable[[], Codec]] = {}  # by kind
         self._database: Database | None = None
@@ -31,8 +33,15 @@ class Client:
         if database is None or database.pid != os.getpid():
             if database is not None:
                 self._inherited.append(database)
-            database = self._database = Database(find_address(self.url))
+            database = self._database = Database(find_address(self.url).asking(self.credentials()))
         return database
+
+    def credentials(self) -> Credentials | None:
+        return credentials_from(self.password)
+
+    def has_own_password(self) -> bool:
+        """Whether the connection string is not enough for another process."""
+        return self.password is not None
 
     def close(self) -> None:
         if self._database is not None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from surefoot.db.conninfo import Conninfo, Credentials
 from surefoot.errors import ConfigurationError, NoDatabase
 
 _EXAMPLE = "postgresql://user:password@host:5432/database"
@@ -37,6 +38,9 @@ class Address:
 
     conninfo: str = field(repr=False)
     session_conninfo: str = field(repr=False)
+
+    def asking(self, credentials: Credentials | None) -> "Address":
+        return Address(Conninfo(self.conninfo, credentials), Conninfo(self.session_conninfo, credentials))
 
 
 def find_address(url: str | None) -> Address:

@@ -7,6 +7,7 @@ import psycopg
 
 from surefoot.db import jobs, schema
 from surefoot.db.address import Address
+from surefoot.db.conninfo import current
 from surefoot.db.pool import AsyncPool, BlockingPool, unavailable
 from surefoot.db.watcher import Watcher
 from surefoot.errors import ConfigurationError
@@ -25,7 +26,7 @@ class Database:
         """Give the schema's versions before and after."""
         try:
             with closing(
-                psycopg.connect(self.address.session_conninfo, autocommit=True, prepare_threshold=None)
+                psycopg.connect(current(self.address.session_conninfo), autocommit=True, prepare_threshold=None)
             ) as conn:
                 return schema.migrate(conn)
         except psycopg.errors.InsufficientPrivilege as error:

@@ -12,6 +12,7 @@ import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
 
+from surefoot.db.conninfo import acurrent, current
 from surefoot.db.session import Parameter, Row
 
 AnyConnection = psycopg.Connection[Any] | psycopg.AsyncConnection[Any]
@@ -76,7 +77,7 @@ class BlockingLink(Link):
 
     @classmethod
     async def connect(cls, conninfo: str) -> Self:
-        return cls(cls.connection_class.connect(conninfo, autocommit=True))
+        return cls(cls.connection_class.connect(current(conninfo), autocommit=True))
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
         return self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True).fetchall()
@@ -95,7 +96,7 @@ class AsyncLink(Link):
 
     @classmethod
     async def connect(cls, conninfo: str) -> Self:
-        return cls(await cls.connection_class.connect(conninfo, autocommit=True))
+        return cls(await cls.connection_class.connect(await acurrent(conninfo), autocommit=True))
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
         await self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True)

@@ -21,6 +21,7 @@ from surefoot.dev.website import Website
 from surefoot.errors import ConfigurationError, SurefootError
 from surefoot.files.current import URL_VARIABLE as FILES_VARIABLE
 from surefoot.logs import word
+from surefoot.worker.passwords import PasswordAgent
 
 _DATABASE_VARIABLE = "SUREFOOT_DATABASE_URL"
 
@@ -67,13 +68,15 @@ class Stack:
         self._home = home
         self._postgres = Postgres(home / "postgres")
         self._website = Website(app_path)
+        self._agent = PasswordAgent(app_path)
         self._migrated: Address | None = None
         self._own_files = None if os.environ.get(FILES_VARIABLE) else home / "files"
         if self._own_files:
             os.environ[FILES_VARIABLE] = str(self._own_files)
 
     def start(self) -> None:
-        address = database_of(self._app_path)
+        self._agent.close()  # it has the old code
+        address = database_of(self._app_path, self._agent)
         if address is None:
             os.environ[_DATABASE_VARIABLE] = self._postgres.url()
             address = find_address(None)
@@ -98,6 +101,7 @@ class Stack:
     def close(self) -> None:
         self.stop_worker()
         self._website.close()
+        self._agent.close()
         self._postgres.stop()
 
     def _make_home(self) -> None:

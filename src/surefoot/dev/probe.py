@@ -7,6 +7,7 @@ import sys
 from typing import Any
 
 from surefoot.db.address import Address, find_address
+from surefoot.db.conninfo import Credentials
 from surefoot.dev.keeper import Keeper
 from surefoot.errors import BrokenImport, ConfigurationError, NoDatabase
 from surefoot.loader import load_app
@@ -16,7 +17,7 @@ class BrokenApp(ConfigurationError):
     """The app's module is there, but cannot be imported."""
 
 
-def database_of(app_path: str) -> Address | None:
+def database_of(app_path: str, agent: Credentials) -> Address | None:
     """None if neither the app nor the environment names a database."""
     ours, theirs = os.pipe()
     with open(ours) as answers:
@@ -28,8 +29,10 @@ def database_of(app_path: str) -> Address | None:
         finally:
             process.stop(signal.SIGKILL)
     match answer:
-        case {"address": address}:
-            return Address(*address) if address else None
+        case {"address": None}:
+            return None
+        case {"address": address, "has_own_password": asks}:
+            return Address(*address).asking(agent if asks else None)
         case {"error": message}:
             raise ConfigurationError(message)
         case {"broken": message}:
@@ -40,12 +43,13 @@ def database_of(app_path: str) -> Address | None:
 
 def _answer(app_path: str) -> dict[str, Any]:
     try:
-        address = find_address(load_app(app_path).client.url)
+        client = load_app(app_path).client
+        address = find_address(client.url)
     except NoDatabase:
         return {"address": None}
     except ConfigurationError as error:
         return {"broken" if isinstance(error, BrokenImport) else "error": str(error)}
-    return {"address": [address.conninfo, address.session_conninfo]}
+    return {"address": [address.conninfo, address.session_conninfo], "has_own_password": client.has_own_password()}
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from surefoot.app import App
 from surefoot.db import monitor, schema
-from surefoot.db.address import parse_url
 from surefoot.doctor.findings import Finding, failed, listed, ok, skipped, warning
 from surefoot.doctor.server import is_same_database
 from surefoot.doctor.visit import Visit, visiting
@@ -58,13 +57,13 @@ def check_roles(visit: Visit, app: App) -> Iterator[Finding]:
             f"as a superuser, run `grant pg_signal_backend to {rows[0][0]}`",
         )
     if app.task_url is not None:
-        yield _check_task_role(visit, app.task_url)
+        yield _check_task_role(visit, app)
 
 
-def _check_task_role(visit: Visit, url: str) -> Finding:
+def _check_task_role(visit: Visit, app: App) -> Finding:
     remedy = "set task_url to the app's own database, with the role for `ctx.conn`"
     try:
-        with visiting(parse_url(url, "task_url")) as task:
+        with visiting(app.task_conninfo) as task:
             user = task.info.user
             if not is_same_database(visit, task):
                 return failed("task_url leads to another database", remedy)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot import checks, sealing
 from surefoot.app import App
+from surefoot.db.conninfo import Password
 from surefoot.errors import ConfigurationError
 from surefoot.files import Files
 from surefoot.files.current import URL_VARIABLE
@@ -58,13 +59,13 @@ class Site(contextlib.ExitStack):
 
     def _redirect(self, app: App) -> None:
         url, folder = self._places
-        self.callback(_point, app, app.client.url, app.task_url, app.files)
-        _point(app, url, None, Files(folder))
+        self.callback(_point, app, app.client.url, app.client.password, app.task_url, app.files)
+        _point(app, url, None, None, Files(folder))
 
 
-def _point(app: App, url: str | None, task_url: str | None, files: Files) -> None:
+def _point(app: App, url: str | None, password: Password | None, task_url: str | None, files: Files) -> None:
     app.close()
-    app.client.url, app.task_url, app.files = url, task_url, files
+    app.client.url, app.client.password, app.task_url, app.files = url, password, task_url, files
 
 
 def _new_keys() -> dict[str, str]:

@@ -34,6 +34,24 @@ def conninfo_of(database: str) -> str:
     return make_conninfo(**given)
 
 
+def credentials_of(database: str) -> dict[str, str]:
+    """As the backend gives them now: one for IAM or Vault makes new ones."""
+    given = connections[database].get_connection_params()
+    return {name: str(given[name]) for name in ("user", "password") if given.get(name)}
+
+
+def makes_credentials(database: str) -> bool:
+    """Whether any code but Django's own has a say in them."""
+    connection = connections[database]
+    settings = connection.settings_dict
+    passwords = settings["PASSWORD"], settings["OPTIONS"].get("password")
+    return not (
+        getattr(connection.get_connection_params, "__globals__", {}).get("__name__", "").startswith("django.")
+        and type(settings) is dict
+        and all(password is None or type(password) is str for password in passwords)
+    )
+
+
 @contextlib.contextmanager
 def fresh_connections() -> Iterator[None]:
     """Leaves alone those that are in a transaction already: a transactional task's, or a test's."""

@@ -7,11 +7,19 @@ from typing import Any, cast
 from django.apps import apps
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from psycopg.conninfo import conninfo_to_dict
 
 from surefoot.app import App, TaskDecorator
 from surefoot.client import Client
-from surefoot.contrib.django.connections import conninfo_of, with_fresh_connections, with_own_thread
+from surefoot.contrib.django.connections import (
+    conninfo_of,
+    credentials_of,
+    makes_credentials,
+    with_fresh_connections,
+    with_own_thread,
+)
 from surefoot.contrib.django.transactions import job_transaction, transactions_side_by_side
+from surefoot.db.conninfo import Credentials
 from surefoot.errors import InvalidInput, SchemaError
 from surefoot.options import Job
 
@@ -30,7 +38,13 @@ class DjangoClient(Client):
     @url.setter
     def url(self, url: str | None) -> None:
         """The pytest fixture sets another for a test, and then the one that it found."""
-        self._elsewhere = None if url is None or url == conninfo_of(self._alias) else url
+        self._elsewhere = None if url is None or _place(url) == _place(conninfo_of(self._alias)) else url
+
+    def credentials(self) -> Credentials | None:
+        return None if self._elsewhere else lambda: credentials_of(self._alias)
+
+    def has_own_password(self) -> bool:
+        return not self._elsewhere and makes_credentials(self._alias)
 
     @property
     def connection(self) -> BaseDatabaseWrapper | None:
@@ -45,6 +59,10 @@ class DjangoClient(Client):
             return await super().enqueue(new, conn, awaited=awaited)
         except SchemaError as error:
             raise with_djangos_remedy(error) from None
+
+
+def _place(url: str) -> dict[str, Any]:
+    return conninfo_to_dict(url) | {"user": None, "password": None}
 
 
 def with_djangos_remedy(error: SchemaError) -> SchemaError:

@@ -37,7 +37,8 @@ async def embedded_worker(
         lease=checks.seconds("lease", lease),
         grace=checks.seconds("grace", grace),
     )
-    manifest = manifest_of(app)
+    address = app.client.database.address
+    manifest = manifest_of(app) | {"address": (address.conninfo, address.session_conninfo)}  # with their credentials
     executor = Executor(app)
     executor.loop = asyncio.get_running_loop()
 

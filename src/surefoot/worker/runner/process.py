@@ -62,7 +62,8 @@ def manifest_of(app: App) -> dict[str, Any]:
     return {
         "tasks": task_specs(app),
         "schedules": schedule_specs(app),
-        "address": (address.conninfo, address.session_conninfo),
+        "address": (str(address.conninfo), str(address.session_conninfo)),
+        "has_own_password": app.client.has_own_password(),
     }
 
 

@@ -8,7 +8,6 @@ import psycopg
 
 from surefoot.app import App
 from surefoot.db import steps
-from surefoot.db.address import parse_url
 from surefoot.db.borrowed import borrow
 from surefoot.db.guarded import GuardedAsyncLink, GuardedBlockingLink
 from surefoot.db.link import Link
@@ -38,7 +37,7 @@ class Host(Protocol):
 class Transactions:
     def __init__(self, app: App) -> None:
         self._host = app if isinstance(app, Host) else None
-        conninfo = app.client.database.address.conninfo if app.task_url is None else parse_url(app.task_url, "task_url")
+        conninfo = app.task_conninfo
         self._blocking = BlockingPool(conninfo, GuardedBlockingLink)
         self._awaited = AsyncPool(conninfo, GuardedAsyncLink)
 

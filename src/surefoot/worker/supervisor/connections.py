@@ -2,8 +2,7 @@
 
 import asyncio
 
-from psycopg.conninfo import make_conninfo
-
+from surefoot.db.conninfo import amended
 from surefoot.db.link import Link
 from surefoot.db.pool import AsyncPool
 from surefoot.db.runs import session_name
@@ -18,7 +17,7 @@ class WatchedPool(AsyncPool):
 
     def name_after(self, worker_id: int) -> None:
         """So that a rescuer can end these sessions if this worker freezes inside a statement."""
-        self.conninfo = make_conninfo(self.conninfo, application_name=session_name(worker_id))
+        self.conninfo = amended(self.conninfo, application_name=session_name(worker_id))
         self.trim(0)
 
     def sever(self) -> None:

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import uvloop
 
 from surefoot import logs
+from surefoot.db.conninfo import Conninfo
+from surefoot.worker.passwords import PasswordAgent
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.supervisor import Supervisor
@@ -31,13 +33,14 @@ async def _run(settings: Settings) -> int:
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
     staffing = Staffing(settings)
+    agent = PasswordAgent(settings.app_path)
     monitor = None
     if settings.health:
         from surefoot.worker.health import Monitor
 
         monitor = Monitor(settings, staffing, stop)
     try:
-        starting = asyncio.create_task(_start(settings, staffing, monitor))
+        starting = asyncio.create_task(_start(settings, staffing, agent, monitor))
         await _first_of(asyncio.shield(starting), stop.wait())
         if not starting.done():
             starting.cancel()
@@ -49,13 +52,18 @@ async def _run(settings: Settings) -> int:
         if monitor:
             monitor.close()
         staffing.close()
+        agent.close()
 
 
-async def _start(settings: Settings, staffing: Staffing, monitor: "Monitor | None") -> Supervisor:
+async def _start(settings: Settings, staffing: Staffing, agent: PasswordAgent, monitor: "Monitor | None") -> Supervisor:
     staffing.review()
-    supervisor = Supervisor(settings, staffing, await staffing.manifest)
+    manifest = await staffing.manifest
+    if manifest["has_own_password"]:
+        manifest = manifest | {"address": [Conninfo(text, agent) for text in manifest["address"]]}
+        await _first_of(asyncio.wrap_future(agent.ask()))  # importing the app may take longer than a connect waits
+    supervisor = Supervisor(settings, staffing, manifest)
     if monitor:
-        await monitor.await_database(staffing.manifest.result())
+        await monitor.await_database(manifest)
     await supervisor.register()
     if monitor:
         supervisor.report_to(monitor)
