@@ -1,18 +1,25 @@
 """surefoot, through its public API and its own commands."""
 
+import asyncio
+import contextlib
+import json
+import os
 import socket
 import subprocess
 import sys
-from datetime import timedelta
+import time
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import psycopg
 import surefoot
 
 import surefoot_tasks as tasks
-from protocol import SHAPE, settings
+from protocol import SHAPE, draws, say, settings
 from surefoot_tasks import app
 
 SETTINGS = settings(
+    checkout=None,  # the directory of another version; the driver puts it on the import path
     sync_tasks=0,  # the no-op is a plain function
     sync_producer=0,
     logs=0,  # keep the default log level; the log goes to a file
@@ -20,6 +27,12 @@ SETTINGS = settings(
     runners=None,  # the worker's --processes
     health=0,  # serve --health, and scrape it once a second
 )
+# The tables behind the `jobs` view are cheaper to count.
+DONE = {
+    "": "select count(*) from surefoot.outcome where state = 'succeeded'",
+    "failed": "select count(*) from surefoot.outcome where state = 'failed'",
+    "retry": "select count(*) from surefoot.scheduled",
+}
 META = {
     "package": "surefoot",
     "n": 200_000,
@@ -33,12 +46,21 @@ META = {
         "steps",
         "children",
         "progress",
+        "kinds",
+        "drawn_tenants",
+        "raises",
+        "limited",
+        "compute",
+        "isolated",
+        "fleet",
     ],
     "history": "job row and outcome row kept, with payload and result",
     "guarantee": "at least once, transactional or at most once; fenced; a dead worker's jobs return after its lease",
-    # The tables behind the `jobs` view are cheaper to count.
     "stored": "select count(*) from surefoot.job",
-    "done": "select count(*) from surefoot.outcome where state = 'succeeded'",
+    "done": DONE[SHAPE.raises],
+    "enqueue": "surefoot.enqueue(job.kind, payload, tenant => job.tenant)",
+    "probe": "select surefoot.enqueue(%(kind)s, %(payload)s::text, queue => %(queue)s, lock => %(lock)s)",
+    "published": Path(tasks.__file__).read_text(),
 }
 COMMAND = str(Path(sys.executable).with_name("surefoot"))
 JOBS_PER_CALL = 5_000
@@ -46,10 +68,10 @@ JOBS_PER_CALL = 5_000
 
 def worker_command():
     flags = {
-        "--log-level": None if SETTINGS["logs"] else "warning",
+        "--log-level": None if SETTINGS["logs"] else "critical" if SHAPE.raises else "warning",
         "--concurrency": SETTINGS["concurrency"],
         "--processes": SETTINGS["runners"],
-        "--queue": "default" if SHAPE.crowd == "other_queue" else None,
+        "--queue": "default" if SHAPE.crowd in ("other_queue", "expiring") else None,
         "--health": start_scraper() if SETTINGS["health"] else None,
     }
     return [COMMAND, "worker", "surefoot_gated:app", *(f"{flag}={value}" for flag, value in flags.items() if value)]
@@ -63,13 +85,35 @@ def start_scraper():
     return f"{host}:{port}"
 
 
+async def work(url):
+    """A fleet. Workers in processes of their own would need gigabytes, and look the same to the database."""
+    async with contextlib.AsyncExitStack() as stack:
+        for _ in range(SHAPE.fleet):
+            member = surefoot.App(url)
+            member.task("noop")(tasks.noop)
+            await stack.enter_async_context(member.worker())
+        say(started=True)
+        await asyncio.Event().wait()
+
+
+async def stats(url):
+    start = time.monotonic()
+    report = subprocess.check_output([COMMAND, "stats", "--json"], env=os.environ | {"SUREFOOT_DATABASE_URL": url})
+    seconds = time.monotonic() - start
+    return {"secs": seconds, "jobs": sum(sum(queue["counts"].values()) for queue in json.loads(report)["queues"])}
+
+
 async def install(url):
     subprocess.run([COMMAND, "migrate", "surefoot_tasks:app"], check=True)
 
 
 def task_variants():
-    """The task that SHAPE names, once for each lock or tenant."""
-    task = tasks.sync_noop if SHAPE.task == "noop" and SETTINGS["sync_tasks"] else getattr(tasks, SHAPE.task)
+    """The task that SHAPE names, once for each lock or tenant, or the task of each job of its mix."""
+    if SHAPE.draws:
+        drawn = [tuple(draw) for draw in draws()]
+        tasks_of = {(kind, tenant): app.tasks[kind].using(tenant=tenant) for kind, tenant in set(drawn)}
+        return [tasks_of[draw] for draw in drawn]
+    task = app.tasks["sync_noop" if SHAPE.task == "noop" and SETTINGS["sync_tasks"] else SHAPE.task]
     with_locks = [task.using(lock=str(number)) for number in range(SHAPE.locks)]
     with_tenants = [task.using(tenant=str(number)) for number in range(SHAPE.tenants)]
     return with_locks or with_tenants or [task]
@@ -112,12 +156,32 @@ def crowd_job(url):
     }[SHAPE.crowd].job()
 
 
+def enqueue_all(jobs):
+    for first in range(0, len(jobs), JOBS_PER_CALL):
+        handles = app.enqueue_many(jobs[first : first + JOBS_PER_CALL])
+    return handles
+
+
+def expiring_crowd(url, n):
+    """They expire a little after the last is stored. A call that is rolled back shows how long that will take."""
+    task = tasks.bystander.using(queue="other", run_at=(start := datetime.now(UTC)))
+    sample = min(n, JOBS_PER_CALL)
+    with psycopg.connect(url) as conn, conn.transaction(force_rollback=True):
+        app.enqueue_many([task.using(expires=3600).job()] * sample, conn=conn)
+    lifetime = (datetime.now(UTC) - start) * (1 + 1.5 * n / sample) + timedelta(seconds=6)
+    enqueue_all([task.using(expires=lifetime).job()] * n)
+    return {"expires_at": (start + lifetime).timestamp(), "expired": DONE["failed"]}
+
+
 async def crowd(url, n):
+    if SHAPE.crowd == "expiring":
+        return expiring_crowd(url, n)
+    if SHAPE.crowd == "rate_held":
+        enqueue_all([tasks.rate_held.using(tenant=str(number)).job() for number in range(n)] * 2)
+        return None
     if SHAPE.crowd == "blocked":
         tasks.lock_holder.using(lock="held").enqueue()
-    job = crowd_job(url)
-    for first in range(0, n, JOBS_PER_CALL):
-        handles = app.enqueue_many([job] * min(JOBS_PER_CALL, n - first))
+    handles = enqueue_all([crowd_job(url)] * n)
     if SHAPE.crowd == "finished":
         subprocess.run([COMMAND, "worker", "surefoot_tasks:app", "--burst", "--log-level=warning"], check=True)
         handles[-1].result(timeout=1)

@@ -1,5 +1,5 @@
 // What a Node adapter and the driver tell each other. protocol.py is the same for Python.
-import { openSync, writeSync } from "node:fs";
+import { openSync, readFileSync, writeSync } from "node:fs";
 import { createRequire } from "node:module";
 import { createInterface } from "node:readline";
 
@@ -13,6 +13,9 @@ export function settings(defaults) {
   const overrides = JSON.parse(process.env.BENCH_SET);
   return Object.fromEntries(Object.entries(defaults).map(([name, value]) => [name, overrides[name] ?? value]));
 }
+
+// The kind and the tenant of each job of a mix.
+export const draws = () => JSON.parse(readFileSync(SHAPE.draws));
 
 const lines = createInterface({ input: process.stdin }).on("close", () => process.exit(0))[Symbol.asyncIterator]();
 export const hear = async () => (await lines.next()).value;

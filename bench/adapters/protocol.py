@@ -21,6 +21,16 @@ def settings(**defaults):
     return {name: overrides.get(name, default) for name, default in defaults.items()}
 
 
+def draws():
+    """The kind and the tenant of each job of a mix."""
+    return json.loads(Path(SHAPE.draws).read_text())
+
+
+def compute():
+    """What a job that computes does."""
+    return sum(number * number for number in range(SHAPE.size))
+
+
 def say(**message):
     sys.stdout.write(f"@@{json.dumps(message)}\n")  # one write, since processes share the pipe
     sys.stdout.flush()

@@ -7,6 +7,7 @@ import { PACKAGES, URL, hear, microseconds, say } from "./protocol.mjs";
 const JOBS_PER_CALL = 1_000;
 const BYTES_PER_CALL = 8_000_000;
 const WARM_UP_JOBS = 20;
+const JOBS_PER_SAMPLE = 20;
 const now = () => microseconds() / 1e6;
 
 async function waitForGo() {
@@ -35,6 +36,13 @@ class Producer {
     while (this.count < n && now() < this.start + seconds) await this.one(...this.payloads(1));
   }
 
+  async sampled(n, seconds) {
+    while (this.count < n && now() < this.start + seconds) {
+      const [payload] = this.payloads(1);
+      await this.one(payload.i % JOBS_PER_SAMPLE ? payload : { ...payload, t: microseconds() });
+    }
+  }
+
   async paced(n, secondsApart) {
     while (this.count < n) {
       await sleep(Math.max(0, this.start + this.count * secondsApart - now()) * 1000);
@@ -50,7 +58,9 @@ class Producer {
 async function produce(peer, mode, padding, n, seconds) {
   const producer = new Producer(...(await peer.producer(URL)), padding);
   // Some peers connect and prepare statements at first use.
-  if (mode === "bulk" || mode === "single") await producer[mode](Math.min(n, WARM_UP_JOBS), Infinity);
+  if (["bulk", "single", "sampled"].includes(mode)) {
+    await producer[mode === "bulk" ? "bulk" : "single"](Math.min(n, WARM_UP_JOBS), Infinity);
+  }
   await waitForGo();
   const untimed = producer.count;
   producer.start = now();

@@ -12,11 +12,12 @@ import sys
 import time
 import traceback
 
-from protocol import URL, hear, microseconds, say
+from protocol import SHAPE, URL, hear, microseconds, say
 
 JOBS_PER_CALL = 1_000
 BYTES_PER_CALL = 8_000_000
 WARM_UP_JOBS = 20
+JOBS_PER_SAMPLE = 20
 
 
 def wait_for_go():
@@ -46,6 +47,11 @@ class Producer:
         while self.count < n and time.monotonic() < self.start + seconds:
             await self.one(*self.payloads(1))
 
+    async def sampled(self, n, seconds):
+        while self.count < n and time.monotonic() < self.start + seconds:
+            [payload] = self.payloads(1)
+            await self.one(payload if payload["i"] % JOBS_PER_SAMPLE else payload | {"t": microseconds()})
+
     async def paced(self, n, seconds_apart):
         while self.count < n:
             await asyncio.sleep(self.start + self.count * seconds_apart - time.monotonic())
@@ -59,8 +65,8 @@ class Producer:
 async def produce(peer, mode, padding, n, seconds):
     producer = Producer(*await peer.producer(URL), padding)
     enqueue = getattr(producer, mode)
-    if mode in ("bulk", "single"):  # some peers connect and prepare statements at first use
-        await enqueue(min(n, WARM_UP_JOBS), math.inf)
+    if mode in ("bulk", "single", "sampled"):  # some peers connect and prepare statements at first use
+        await (producer.bulk if mode == "bulk" else producer.single)(min(n, WARM_UP_JOBS), math.inf)
     wait_for_go()
     untimed, producer.start = producer.count, time.monotonic()
     await enqueue(n, seconds)
@@ -72,7 +78,7 @@ async def obey(peer, command, numbers):
         case "meta":
             version, runtime = importlib.metadata.version(peer.META["package"]), f"Python {platform.python_version()}"
             say(meta=peer.META | {"settings": peer.SETTINGS, "version": version, "runtime": runtime})
-        case "install" | "crowd":
+        case "install" | "crowd" | "stats":
             wait_for_go()
             say(result=await getattr(peer, command)(URL, *numbers))
         case "work":
@@ -85,8 +91,7 @@ async def obey(peer, command, numbers):
 
 def main(module, command, *numbers):
     peer = importlib.import_module(module)
-    os.environ["PYTHONPATH"] = os.path.dirname(__file__)  # so that the peer's own commands find the adapter
-    if command == "work" and hasattr(peer, "worker_command"):
+    if command == "work" and hasattr(peer, "worker_command") and not SHAPE.fleet:
         argv = peer.worker_command()
         os.execv(argv[0], argv)  # nothing of the shim is left to count as the worker's
     loop = importlib.import_module("uvloop") if importlib.util.find_spec("uvloop") else asyncio

@@ -5,19 +5,56 @@ from datetime import timedelta
 
 import surefoot
 
-from protocol import SHAPE, URL, record
+from protocol import SCRATCH, SHAPE, URL, compute, record
 
 app = surefoot.App(URL)
 
 
-@app.task("noop")
 async def noop(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
     record(i, t)
 
 
-@app.task("sync_noop")
 def sync_noop(ctx: surefoot.Context, i: int, t: int, pad: str) -> None:
     record(i, t)
+
+
+async def raising(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
+    record(i, t)
+    raise ValueError("as asked")
+
+
+def sync_raising(ctx: surefoot.Context, i: int, t: int, pad: str) -> None:
+    record(i, t)
+    raise ValueError("as asked")
+
+
+def add_kind(kind):
+    if SHAPE.raises:
+        retry = surefoot.Retry(attempts=1) if SHAPE.raises == "failed" else surefoot.Retry(delay=3600)
+        app.task(kind, retry=retry)(sync_raising if kind.startswith("sync") else raising)
+    else:
+        app.task(kind)(sync_noop if kind.startswith("sync") else noop)
+
+
+for name in SHAPE.kinds:
+    add_kind(name)
+
+app.task("noop")(noop)
+app.task("sync_noop")(sync_noop)
+app.task("limited", limits=[surefoot.Limit("roomy", concurrency=1_000)])(noop)
+
+
+@app.task("compute")
+def computing(ctx: surefoot.Context, i: int, t: int, pad: str) -> None:
+    compute()
+    record(i, t)
+
+
+@app.task("isolated", guarantee="at_most_once")
+async def isolated(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
+    record(i, t)
+    while not (SCRATCH / "release").exists():
+        await asyncio.sleep(0.05)
 
 
 @app.task("transactional", guarantee="transactional")
@@ -51,7 +88,7 @@ async def steps(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
 
 @app.task("children")
 async def children(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
-    await ctx.gather("children", [noop.job(i=number, t=0, pad=pad) for number in range(SHAPE.size)])
+    await ctx.gather("children", [app.tasks["noop"].job(i=number, t=0, pad=pad) for number in range(SHAPE.size)])
     record(i, t)
 
 
@@ -78,3 +115,8 @@ async def lock_holder(ctx: surefoot.AsyncContext) -> None:
 @app.task("throttled", limits=[surefoot.Limit("trickle", rate="1/min")])
 async def throttled(ctx: surefoot.AsyncContext) -> None:
     pass
+
+
+@app.task("rate_held", limits=[surefoot.Limit("quota", rate="1/hour", per_tenant=True)])
+async def rate_held(ctx: surefoot.AsyncContext) -> None:
+    record(0, 0)

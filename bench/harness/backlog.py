@@ -22,6 +22,13 @@ class Usage:
     def __sub__(self, earlier):
         return Usage(*(value - getattr(earlier, name) for name, value in vars(self).items()))
 
+    def per_job(self, n):
+        return {
+            "worker_us_job": round(self.worker_cpu / n * 1e6, 1),
+            "db_us_job": round(self.store_cpu / n * 1e6, 1),
+            "wal_b_job": round(self.wal_bytes / n),
+        }
+
 
 def empty_backlog(trial, n, options, *, cap=None, pinned=False, memory_every=0.5):
     """The clock runs from the end of the workers' imports until the store shows `n` jobs as done."""
@@ -48,9 +55,7 @@ def empty_backlog(trial, n, options, *, cap=None, pinned=False, memory_every=0.5
         "done": done,
         "capped": done != n,
         "secs": round(seconds, 2),
-        "worker_us_job": round(usage.worker_cpu / done * 1e6, 1),
-        "db_us_job": round(usage.store_cpu / done * 1e6, 1),
-        "wal_b_job": round(usage.wal_bytes / done),
+        **usage.per_job(done),
         "repeats": calls - n if done == n else None,
         "noise_cores": round(max(0, usage.machine_cpu - usage.worker_cpu - usage.store_cpu) / seconds, 2),
         "unlogged": store.unlogged(),

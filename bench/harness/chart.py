@@ -1,4 +1,4 @@
-"""The drain as a bar chart."""
+"""The everyday drain as a bar chart."""
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -26,7 +26,7 @@ def drain_rates(rows):
     """surefoot with its defaults and each peer with its best settings, slowest first."""
     rates = {}
     for spec in {row["peer"] for row in rows}:
-        name, rate = peer_name(spec), median(runs_of(rows, "drain", spec), "jobs_s")
+        name, rate = peer_name(spec), median(runs_of(rows, "everyday", spec), "jobs_s")
         if rate and (name in TITLES or spec == "surefoot"):
             rates[name] = max(rate, rates.get(name, 0))
     return dict(sorted(rates.items(), key=lambda item: item[1]))
@@ -34,16 +34,19 @@ def drain_rates(rows):
 
 def draw_drain(rows, path):
     rates = drain_rates(rows)
-    require(rates, "the results hold no drain to draw")
-    figure = Figure(figsize=(8, 0.6 + 0.34 * len(rates)), layout="constrained")
+    require(rates, "the results hold no everyday drain to draw")
+    figure = Figure(figsize=(8, 0.8 + 0.34 * len(rates)), layout="constrained")
+    plain = {peer_name(row["peer"]) for row in rows if row["workload"] == "everyday" and not row.get("mix", True)}
     axes = figure.subplots()
     bars = axes.barh(
-        [TITLES.get(name, name) for name in rates],
+        [TITLES.get(name, name) + " *" * (name in plain) for name in rates],
         list(rates.values()),
         color=[OUR_COLOUR if name == "surefoot" else THEIR_COLOUR for name in rates],
     )
     axes.bar_label(bars, fmt="{:,.0f}", padding=4)
-    axes.set_title("No-op jobs completed per second", loc="left")
+    axes.set_title("Everyday drain: no-op jobs completed per second", loc="left")
+    if plain:
+        axes.set_xlabel("* With jobs of one kind, enqueued in bulk", loc="right", fontsize="small")
     axes.margins(x=0.1, y=0.02)
     axes.set_xticks([])
     axes.tick_params(left=False)

@@ -71,6 +71,14 @@ class Child:
             if subject in message:
                 return message[subject]
 
+    def heard(self, subject):
+        """All that it has said on this subject, once it has fallen silent."""
+        said = []
+        with contextlib.suppress(Invalid):
+            while True:
+                said.append(self.expect(subject, timeout=0.2))
+        return said
+
     def last_words(self):
         return f"see {self.log}: {self.log.read_text()[-600:]}"
 

@@ -6,7 +6,8 @@ import tempfile
 from pathlib import Path
 
 HOME = Path(os.environ.get("PEERS_HOME", f"{tempfile.gettempdir()}/peers"))
-ADAPTERS = Path(__file__).resolve().parent.parent / "adapters"
+BENCH = Path(__file__).resolve().parent.parent
+ADAPTERS = BENCH / "adapters"
 POSTGRES_URL = f"postgresql://postgres@127.0.0.1:{os.environ.get('PEERS_PG_PORT', 5501)}/"
 REDIS_PORT = int(os.environ.get("PEERS_REDIS_PORT", 6501))
 CPU_LOCK = os.environ.get("CPU_LOCK", f"{tempfile.gettempdir()}/cpu.lock")

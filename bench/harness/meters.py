@@ -1,6 +1,7 @@
-"""CPU and memory of process trees."""
+"""CPU and memory of process trees, and percentiles."""
 
 import contextlib
+import math
 
 import psutil
 
@@ -36,3 +37,7 @@ def rss_mb(process):
 def machine_cpu_seconds():
     times = psutil.cpu_times()
     return times.user + times.nice + times.system + times.steal
+
+
+def percentile(ordered, percent):
+    return ordered[math.ceil(percent / 100 * len(ordered)) - 1]

@@ -6,6 +6,7 @@ import os
 from dataclasses import dataclass
 
 from harness.home import CPU_LOCK
+from harness.mix import Mix
 
 
 @dataclass(frozen=True)
@@ -15,6 +16,7 @@ class Options:
     steady_seconds: float
     scale: float
     lock: bool
+    mix: Mix
 
     def scaled(self, size):
         return max(1, round(size * self.scale))

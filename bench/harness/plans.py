@@ -3,9 +3,22 @@
 from harness.workloads import CROWDS
 
 PLANS = {
-    # The comparisons, each against the peers that are best at it.
+    "everyday": {
+        "everyday": "surefoot,graphile,surefoot:logs=1",
+        "everyday_tenants": "surefoot",
+        "failing": "surefoot,graphile",
+        "retrying": "surefoot,graphile",
+        **dict.fromkeys(("transactional", "one_kind", "limited", "everyday_bulk", "drain"), "surefoot"),
+        "end_to_end": "surefoot,graphile",
+    },
+    "bystanders": dict.fromkeys(
+        ("held_0", "held_10k", "held_100k", "line_300", "line_3k", "expiry", "stats"), "surefoot"
+    ),
+    "fleets": dict.fromkeys(("footprint", "connections", "fleet_1", "fleet_100"), "surefoot"),
+    "processes": {"compute": "surefoot,celery", "memory": "surefoot"},
+    # The other comparisons, each against the peers that are best at it.
     "targets": {
-        "drain": "surefoot,graphile,surefoot:sync_tasks=1,surefoot:logs=1,surefoot:python=3.11",
+        "drain": "surefoot,graphile,surefoot:python=3.11",
         "pinned": "surefoot,graphile",
         "steady": "surefoot,graphile",
         "bulk": "surefoot,graphile",
@@ -32,5 +45,5 @@ PLANS = {
         **dict.fromkeys(("steps_1k", "steps_10k", "children_10k", "children_100k", "progress"), "surefoot"),
     },
     # The rest of the chart.
-    "field": {"drain": "pgboss,pgqueuer,awa,oban,chancy,procrastinate,dbos,dramatiq,celery"},
+    "field": {"everyday": "pgboss,pgqueuer,awa,oban,chancy,procrastinate,dbos,dramatiq,celery"},
 }

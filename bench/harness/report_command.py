@@ -12,11 +12,12 @@ def main():
     parser = argparse.ArgumentParser(description="Print, as Markdown, which targets the results of run.py meet.")
     parser.add_argument("results", metavar="JSONL")
     parser.add_argument("--earlier", metavar="JSONL", help="results of an earlier version, to compare the drain with")
-    parser.add_argument("--chart", metavar="SVG", help="also draw the drain here")
+    parser.add_argument("--chart", metavar="SVG", help="also draw the everyday drain here")
+    parser.add_argument("--measured", action="store_true", help="leave out the targets that have no runs")
     arguments = parser.parse_args()
     try:
         rows = read_rows(arguments.results)
-        print(targets_table(rows, read_rows(arguments.earlier) if arguments.earlier else []))
+        print(targets_table(rows, read_rows(arguments.earlier) if arguments.earlier else [], arguments.measured))
         print("\n" + peers_table(rows))
         if arguments.chart:
             draw_drain(rows, arguments.chart)

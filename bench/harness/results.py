@@ -6,17 +6,25 @@ from pathlib import Path
 
 from harness.errors import Invalid
 
-# What the table shows of a workload: the first of these groups that its results have.
+# What the tables show of a workload: the first of these groups that its results have.
 HEADLINES = [
+    ("jobs_s", "worker_us_job", "db_us_job", "producer_us_job", "p50_ms", "p99_ms"),
+    ("jobs_s", "worker_us_job", "db_us_job", "pgbench_jobs_s"),
+    ("buffers", "buffers_job", "secs"),
     ("p50_ms", "p99_ms"),
     ("pss_mb", "rss_mb", "cpu_percent", "connections", "import_ms"),
     ("import_ms",),
     ("ms_job",),
+    ("jobs_s", "worker_us_job", "db_us_job", "wal_b_job", "peak_pss_mb", "noise_cores"),
     ("jobs_s",),
+    ("start_ms", "worst_ms", "connections_worker", "db_cpu_percent", "idle_statements_s", "statements_enqueue"),
+    ("start_ms", "worst_ms", "cpu_percent"),
+    ("busy_pss_mb", "idle_pss_mb", "start_ms"),
+    ("busy_connections", "idle_connections"),
+    ("worst_ms", "secs"),
     ("secs", "peak_pss_mb"),
     ("secs",),
 ]
-DRAIN_HEADLINE = ("jobs_s", "worker_us_job", "db_us_job", "wal_b_job", "peak_pss_mb")
 
 
 def read_rows(path):
@@ -45,8 +53,6 @@ def markdown(header, lines):
 
 
 def headline(rows, workload):
-    if workload == "drain":
-        return DRAIN_HEADLINE
     present = {key for row in rows if row["workload"] == workload for key in row}
     return next((keys for keys in HEADLINES if present.issuperset(keys)), ("jobs_s",))
 
@@ -54,15 +60,14 @@ def headline(rows, workload):
 def cell(runs, key):
     value = median(runs, key)
     marks = "*" * any(run.get("capped") for run in runs) + " ERROR" * any("error" in run for run in runs)
-    return ("-" if value is None else f"{value:g}") + marks
+    return ("-" if value is None else f"{value:,.10g}") + marks
 
 
 def table(rows):
-    workloads = dict.fromkeys(row["workload"] for row in rows)
-    columns = [(workload, key) for workload in workloads for key in headline(rows, workload)]
-    lines = [
-        [spec, version, *(cell(runs_of(rows, workload, spec), key) for workload, key in columns)]
-        for spec, version in dict.fromkeys((row["peer"], row["version"]) for row in rows)
-    ]
+    """A table for each set of workloads that have the same figures."""
+    lines = {}
+    for workload, spec in dict.fromkeys((row["workload"], row["peer"]) for row in rows):
+        keys, runs = headline(rows, workload), runs_of(rows, workload, spec)
+        lines.setdefault(keys, []).append([workload, spec, *(cell(runs, key) for key in keys)])
     note = "Medians. * = cut short; the rate counts only jobs the database showed as completed."
-    return f"{markdown(['peer', 'version', *map(' '.join, columns)], lines)}\n\n{note}"
+    return "\n\n".join([*(markdown(["workload", "peer", *keys], lines[keys]) for keys in lines), note])

@@ -15,23 +15,58 @@ from harness.errors import require
 from harness.home import HOME, POSTGRES_URL, REDIS_PORT
 from harness.meters import cpu_seconds, tree_sum
 
+COPIES = "backlog_"
+
+
+def administer(sql):
+    with psycopg.connect(POSTGRES_URL + "postgres", autocommit=True) as conn:
+        cursor = conn.execute(sql)
+        return [value for (value,) in cursor] if cursor.description else []
+
+
+def copies(prefix=""):
+    return administer(f"select datname from pg_database where starts_with(datname, '{COPIES}{prefix}')")
+
+
+def drop_copies():
+    for name in copies():
+        administer(f"drop database {name}")
+
 
 class Postgres:
     def __init__(self):
         self.name = f"bench_{os.getpid()}"
         self.url = POSTGRES_URL + self.name
-        self.administer(f"create database {self.name}")
-        self.conn = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
-        for setting in ("fsync", "synchronous_commit", "full_page_writes"):
-            require(self.ask(f"show {setting}") == "on", f"{setting} is not on")
-        self.conn.execute("set max_parallel_workers_per_gather = 0; set jit = off")  # for our probes only
+        administer(f"create database {self.name}")
+        self.connect()
         self.conn.execute("create table effect (i integer not null)")  # what transactional jobs write
         self.conn.execute("checkpoint")  # so that none falls inside the run
         self.server_pid = psutil.Process(self.conn.info.backend_pid).ppid()
 
-    def administer(self, sql):
-        with psycopg.connect(POSTGRES_URL + "postgres", autocommit=True) as conn:
-            conn.execute(sql)
+    def connect(self):
+        self.conn = psycopg.connect(self.url, autocommit=True, prepare_threshold=None)
+        for setting in ("fsync", "synchronous_commit", "full_page_writes"):
+            require(self.ask(f"show {setting}") == "on", f"{setting} is not on")
+        self.conn.execute("set max_parallel_workers_per_gather = 0; set jit = off")  # for our probes only
+
+    def has_copy(self, name):
+        return bool(copies(name))
+
+    def keep_copy(self, name):
+        oid = self.ask("select oid from pg_database where datname = current_database()")
+        self.conn.close()
+        administer(f"create database {COPIES}{name}_{oid} template {self.name}")
+
+    def restore_copy(self, name):
+        """Under the original's oid, or surefoot would take it for a database restored from a backup."""
+        copy = copies(name)[0]
+        self.close()
+        administer(f"create database {self.name} template {copy} oid {copy.rpartition('_')[2]}")
+        self.connect()
+
+    def set_for_others(self, setting, value):
+        """For the connections that are opened from now on."""
+        self.conn.execute(f"alter database {self.name} set {setting} = '{value}'")
 
     def ask(self, sql):
         return self.conn.execute(sql).fetchone()[0]
@@ -52,6 +87,24 @@ class Postgres:
             "where datname = current_database() and backend_type = 'client backend' and pid <> pg_backend_pid()"
         )
 
+    def buffers(self):
+        """How many this database's sessions have read. One reports the last of them when it ends."""
+        while self.ask(
+            "select count(*) from pg_stat_activity where datname = current_database() and pid <> pg_backend_pid() "
+            "and backend_type = 'client backend' and application_name <> 'open write'"
+        ):
+            time.sleep(0.05)
+        self.conn.execute("select pg_stat_force_next_flush()")
+        return self.count("select blks_hit + blks_read from pg_stat_database where datname = current_database()")
+
+    def count_statements(self):
+        self.conn.execute("create extension pg_stat_statements")
+        self.set_for_others("pg_stat_statements.track", "top")
+
+    def statements(self):
+        ours = "select oid from pg_database where datname = current_database()"
+        return self.count(f"select coalesce(sum(calls), 0) from pg_stat_statements(false) where dbid = ({ours})")
+
     def settle(self):
         """Do now what autovacuum would do to the loaded tables at some random moment."""
         loaded = "select relid::regclass::text from pg_stat_user_tables where pg_relation_size(relid) > 65536"
@@ -70,9 +123,15 @@ class Postgres:
             held = f"select backend_xmin is not null from pg_stat_activity where pid = {conn.info.backend_pid}"
             require(self.ask(held), "the snapshot was not held to the end")
 
+    @contextlib.contextmanager
+    def open_write(self):
+        with psycopg.connect(self.url, application_name="open write") as conn:
+            conn.execute("insert into effect values (0)")
+            yield
+
     def close(self):
         self.conn.close()
-        self.administer(f"drop database {self.name} with (force)")
+        administer(f"drop database if exists {self.name} with (force)")
 
 
 class Redis:

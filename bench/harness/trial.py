@@ -1,9 +1,11 @@
 """One peer on one fresh store: the moves that workloads are made of."""
 
 import contextlib
+import json
 import time
 
 from harness.errors import Skipped, require
+from harness.one_by_one import add_one_by_one
 from harness.shape import Shape
 from harness.stores import Postgres, Redis
 from harness.workers import POLL_SECONDS, Workers
@@ -25,7 +27,8 @@ def fresh_trial(peer, shape=PLAIN):
 class Trial:
     def __init__(self, peer, shape, store):
         self.peer, self.shape, self.store = peer, shape, store
-        self.queries = {name: peer.meta[name] for name in ("stored", "done")}
+        self.meta = peer.meta_for(shape) if shape.raises else peer.meta  # for these, `done` means something else
+        self.queries = {name: self.meta[name] for name in ("stored", "done")}
 
     @contextlib.contextmanager
     def ready(self, copies, command, *arguments):
@@ -56,13 +59,24 @@ class Trial:
         """Add jobs that take no part. The adapter answers with counting queries that leave them out."""
         self.queries = self.run("crowd", n, timeout=600)
 
-    def add_backlog(self, n):
-        with self.producers("bulk", n, seconds=600) as [producer]:
-            producer.go()
-            producer.expect("result", timeout=660)
+    def add_backlog(self, n, one_by_one=False):
+        """In bulk, unless asked otherwise and the adapter says how."""
+        if one_by_one and "enqueue" in self.meta:
+            add_one_by_one(self, n)
+        else:
+            with self.producers("bulk", n, seconds=600) as [producer]:
+                producer.go()
+                producer.expect("result", timeout=660)
         self.require_stored(n)
         self.store.settle()
         require(self.done(n) == 0, "jobs count as done before any worker ran")
+
+    def probe(self, workers, timeout, kind="noop", queue=None, lock=None):
+        """Enqueue a job, and return the milliseconds until it started. There must be one worker process."""
+        [worker] = workers.children
+        payload = json.dumps({"i": 0, "t": time.monotonic_ns() // 1000, "pad": ""})
+        self.store.conn.execute(self.meta["probe"], {"kind": kind, "payload": payload, "queue": queue, "lock": lock})
+        return worker.expect("waited", timeout)[1] / 1000
 
     def require_stored(self, n):
         stored = self.store.count(self.queries["stored"])

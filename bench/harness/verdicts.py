@@ -20,7 +20,7 @@ def show(value, key):
 
 
 def best_peer(rows, wanted, best):
-    specs = {row["peer"] for row in rows if row.get("backend") == "postgresql"}
+    specs = {row["peer"] for row in rows if wanted.among or row.get("backend") == "postgresql"}
     candidates = [
         (value, spec)
         for spec in specs
@@ -37,7 +37,7 @@ def yardstick(target, rows, earlier_rows):
     if isinstance(against, BestPeer):
         return best_peer(rows, against, max if target.at_least else min)
     runs = runs_of(earlier_rows if against.earlier else rows, against.workload, against.spec)
-    return median(runs, against.key), f"our {'earlier ' * against.earlier}{against.workload}"
+    return median(runs, against.key), against.title or f"our {'earlier ' * against.earlier}{against.workload}"
 
 
 def verdict(target, value, runs):
@@ -68,12 +68,15 @@ def notes(rows):
     yield "Medians. The best peer is the best on PostgreSQL among those that were run."
     if seconds := median(runs_of(rows, "steady", "surefoot"), "secs"):
         yield f"The steady flow ran for {seconds:.0f} s."
+    if len({str(row["mix"]) for row in rows if row.get("mix")}) > 1:
+        yield "**The runs had different mixes.**"
     if any(row.get("scale", 1) != 1 for row in rows):
         yield "**Some runs were made with `--scale`, so their sizes are not those named here.**"
 
 
-def targets_table(rows, earlier_rows):
-    lines = [line(target, rows, earlier_rows) for target in TARGETS]
+def targets_table(rows, earlier_rows, only_measured):
+    targets = [each for each in TARGETS if not only_measured or runs_of(rows, each.ours.workload, each.ours.spec)]
+    lines = [line(target, rows, earlier_rows) for target in targets]
     return f"{markdown(HEADER, lines)}\n\n{' '.join(notes(rows))}"
 
 

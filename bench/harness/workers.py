@@ -35,6 +35,10 @@ class Workers:
         self.require_alive()
         return sum(tree_sum(child.process.pid, measure) for child in self.children)
 
+    def waits_ms(self):
+        """From enqueue to start, of the jobs that carried the time of their enqueue."""
+        return [microseconds / 1000 for child in self.children for _, microseconds in child.heard("waited")]
+
     def log_bytes(self):
         return sum(child.log.stat().st_size for child in self.children)
 

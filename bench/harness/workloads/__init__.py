@@ -2,11 +2,30 @@
 
 from functools import partial
 
-from harness.workloads import drains, durable, enqueues, idle, slow_jobs, steady
+from harness.workloads import (
+    bystanders,
+    drains,
+    durable,
+    enqueues,
+    everyday,
+    fleets,
+    idle,
+    processes,
+    slow_jobs,
+    steady,
+)
 
 CROWDS = ("blocked", "throttled", "scheduled", "other_queue", "finished", "unknown")
 
 WORKLOADS = {
+    "everyday": everyday.everyday,
+    "everyday_tenants": partial(everyday.mixed, tenants=2_000),
+    "everyday_bulk": partial(everyday.mixed, one_by_one=False),
+    "failing": partial(everyday.mixed, jobs=60_000, raises="failed"),
+    "retrying": partial(everyday.mixed, jobs=60_000, raises="retry"),
+    "one_kind": everyday.one_kind,
+    "limited": partial(everyday.one_kind, task="limited"),
+    "end_to_end": everyday.end_to_end,
     "drain": drains.plain,
     "bulk": partial(enqueues.enqueue, mode="bulk"),
     "single": partial(enqueues.enqueue, mode="single"),
@@ -26,6 +45,18 @@ WORKLOADS = {
     "tenants": partial(drains.spread, tenants=1_000),
     "chain": drains.chain,
     **{f"beside_{crowd}": partial(drains.beside, crowd=crowd) for crowd in CROWDS},
+    "held_0": partial(bystanders.held_tenants, tenants=0),
+    "held_10k": partial(bystanders.held_tenants, tenants=10_000),
+    "held_100k": partial(bystanders.held_tenants, tenants=100_000),
+    "line_300": partial(bystanders.line, jobs=300),
+    "line_3k": partial(bystanders.line, jobs=3_000),
+    "expiry": bystanders.expiry,
+    "stats": bystanders.stats,
+    "connections": fleets.connections,
+    "fleet_1": partial(fleets.fleet, size=1),
+    "fleet_100": partial(fleets.fleet, size=100),
+    "compute": processes.compute,
+    "memory": processes.memory,
     "steps": durable.workflows,
     "steps_1k": partial(durable.one_job, task="steps", size=1_000),
     "steps_10k": partial(durable.one_job, task="steps", size=10_000),

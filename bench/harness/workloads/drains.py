@@ -1,14 +1,15 @@
 """Backlogs of jobs that do next to nothing."""
 
+from harness import pgbench
 from harness.backlog import empty_backlog
 from harness.errors import Skipped, require
 from harness.shape import Shape
 from harness.trial import PLAIN, fresh_trial
 
 
-def drain(peer, options, n, shape=PLAIN, **how):
+def drain(peer, options, n, shape=PLAIN, one_by_one=False, **how):
     with fresh_trial(peer, shape) as trial:
-        trial.add_backlog(n)
+        trial.add_backlog(n, one_by_one)
         return empty_backlog(trial, n, options, **how)
 
 
@@ -35,10 +36,12 @@ def large_payloads(peer, options):
 
 
 def transactional(peer, options):
-    n = options.jobs(min(peer.meta["n"] // 5, 5_000))
+    n = options.jobs(min(peer.meta["n"] // 5, 10_000))
     with fresh_trial(peer, Shape("transactional")) as trial:
-        trial.add_backlog(n)
+        trial.add_backlog(n, one_by_one=True)
         figures = empty_backlog(trial, n, options)
+        with options.quiet_machine():
+            figures["pgbench_jobs_s"] = pgbench.transactions_per_second(trial.store, options.scaled(2))
         once_each = trial.store.ask(f"select count(*) = {n} and count(distinct i) = {n} from effect")
     require(once_each or figures["capped"], "the jobs did not write exactly one row each")
     return figures

@@ -1,21 +1,16 @@
 """A worker with nothing to do: what it costs, and how soon it starts a job."""
 
-import math
 import statistics
 import time
 
 from harness.errors import require
-from harness.meters import cpu_seconds, pss_mb, rss_mb
+from harness.meters import cpu_seconds, percentile, pss_mb, rss_mb
 from harness.trial import fresh_trial
 
 SETTLE_SECONDS = 1.5
 IDLE_SECONDS = 5
 WARM_UP_JOBS = 20
 SECONDS_BETWEEN_JOBS = 0.02
-
-
-def percentile(ordered, percent):
-    return ordered[math.ceil(percent / 100 * len(ordered)) - 1]
 
 
 def latency(peer, options):
