@@ -5,13 +5,13 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from surefoot import privacy, sealing, tracing
+from surefoot import boundaries, privacy, sealing, tracing
 from surefoot.content import Codec, codec_for
-from surefoot.db import jobs
 from surefoot.db.address import find_address
 from surefoot.db.borrowed import borrow
 from surefoot.db.conninfo import Credentials, Password, credentials_from
 from surefoot.db.database import Database
+from surefoot.db.session import Session
 from surefoot.files import Files
 from surefoot.options import Job, in_restored_run
 
@@ -58,17 +58,34 @@ class Client:
     async def enqueue(self, new: Sequence[Job[Any]], conn: object, *, awaited: bool) -> list[str]:
         if not new:
             return []
-        if borrowed := conn is not None:
-            session = await borrow(conn, awaited=awaited)
-        else:
+        session = await self._transaction(conn, awaited=awaited)
+        borrowed = session is not None
+        if session is None:
             session = self.database.awaited if awaited else self.database.blocking
-        new = await privacy.seal_jobs(new, awaited=awaited)
+        if run := boundaries.enclosing_run.get():
+            new = boundaries.inherit(run, new)
+        restored = in_restored_run.get()
         if tracing.is_on():
             with tracing.enqueueing([job.options["kind"] for job in new]) as trace:
-                ids = await jobs.enqueue(session, new, borrowed=borrowed, trace=trace, restored=in_restored_run.get())
+                ids = await privacy.enqueue(
+                    session, new, awaited=awaited, borrowed=borrowed, trace=trace, restored=restored
+                )
         else:
-            ids = await jobs.enqueue(session, new, borrowed=borrowed, restored=in_restored_run.get())
+            ids = await privacy.enqueue(session, new, awaited=awaited, borrowed=borrowed, restored=restored)
         if log.isEnabledFor(logging.INFO):
             for job_id, job in zip(ids, new, strict=True):
                 log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": job.options["kind"]})
         return ids
+
+    def ambient_connection(self, *, awaited: bool) -> object:
+        """What an enqueue with no `conn` goes through outside a transactional task. None is a connection of our own."""
+        return None
+
+    async def _transaction(self, conn: object, *, awaited: bool) -> Session | None:
+        """The one that an enqueue is part of, unless it commits by itself."""
+        if conn is None:
+            run = boundaries.enclosing_run.get()
+            if run and (joined := await boundaries.transaction_of(run, self.database, awaited=awaited)):
+                return joined
+            conn = self.ambient_connection(awaited=awaited)
+        return None if conn is None or conn is False else await borrow(conn, awaited=awaited)

@@ -10,7 +10,7 @@ from typing import Any, NoReturn, TypeVar
 from uuid import UUID
 from weakref import WeakKeyDictionary
 
-from surefoot import checks, privacy, sealing, tracing
+from surefoot import boundaries, checks, privacy, sealing, tracing
 from surefoot.checks import Duration
 from surefoot.content import Codec, codec_for, return_annotation
 from surefoot.db import steps
@@ -279,13 +279,12 @@ class Journal:
             await self._pool.sleep(pause := min(pause * 2, 0.05))
 
     def _adopt(self, jobs: Iterable[Job[Any]]) -> Iterator[Job[Any]]:
-        tenant = self._run.tenant
-        for job in as_jobs(jobs, "gather()"):
+        for job in boundaries.inherit(self._run, as_jobs(jobs, "gather()")):
             if "key" in job.options or "coalesce_on" in job.options:
                 raise InvalidInput("each child is made exactly once for its parent, so it cannot have key or coalesce")
-            if job.options.get("tenant", tenant) != tenant:
+            if job.options.get("tenant") != self._run.tenant:
                 raise InvalidInput("children are in their parent's tenant: leave out `tenant`")
-            yield job if tenant is None else Job({**job.options, "tenant": tenant}, job.payload)
+            yield job
 
     async def _ask(self, call: Callable[..., Awaitable[T]], *arguments: Any) -> T:
         return await self._persist(lambda: call(self._pool, self._run.id, self._run.token, *arguments))

@@ -58,7 +58,10 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
 
 
 def with_options(base: Options, given: Mapping[str, Any]) -> Options:
-    """`base` and the given options, checked and named as in SQL. None leaves an option as it is."""
+    """`base` and the given options, checked and named as in SQL.
+
+    None leaves an option as it is, except that `tenant=None` keeps a job from inheriting one.
+    """
     options = dict(base)
     for option, value in given.items():
         if option not in _CHECKS:
@@ -66,6 +69,8 @@ def with_options(base: Options, given: Mapping[str, Any]) -> Options:
             raise InvalidInput(f"there is no option {option!r}{hint}")
         if value is not None:
             options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
+    if given.get("tenant", ...) is None:
+        options.setdefault("tenant", None)
     if options.get("encrypted") is False:
         if "encrypted" in base:
             raise InvalidInput(f"{base['kind']} is encrypted, and so is each of its jobs: leave out encrypted=False")

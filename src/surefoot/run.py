@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from surefoot.db import steps
+from surefoot.db.database import Database
 from surefoot.db.pool import Pool
 from surefoot.db.session import blocking
 from surefoot.files import Files
@@ -57,8 +58,12 @@ class Run:
         self.on_progress = on_progress  # called with this run when its progress becomes news
 
     @property
+    def database(self) -> Database:
+        return self.task.client.database
+
+    @property
     def pool(self) -> Pool:
-        database = self.task.client.database
+        database = self.database
         return database.awaited if self.task.is_async else database.blocking
 
     @property

@@ -29,7 +29,10 @@ class Call(Generic[P, R]):
         self._conn = conn
 
     def using(self, *, conn: object = None, **options: Unpack[JobOptions]) -> "Call[P, R]":
-        """The same task with other options. With `conn`, the job commits or rolls back with that connection."""
+        """The same task with other options. With `conn`, the job commits or rolls back with that connection.
+
+        With `conn=False` it commits at once, even inside a transactional task.
+        """
         return Call(self._task, with_options(self._options, options), self._conn if conn is None else conn)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:

@@ -234,9 +234,10 @@ class Queue(RuleBasedStateMachine):
         job, result = run.job, next(self.numbers)
         ending = sorted(run.bundle, key=lambda run: run.job.id) if whole and run.bundle else [run]
         if job.kind == "booking":
-            self.conn.execute("select set_config('surefoot.run', %s, true)", [str(run.token)])
+            self.conn.execute(f"savepoint run; set local surefoot.job = '{job.id}'")
             may_commit = job.is_held_by(run) and not job.cancelled
             assert self.call(steps.complete, job.id, run.token, run.worker, str(result), None) == may_commit
+            self.conn.pgconn.exec_(b"reset surefoot.job; release run" if may_commit else b"rollback to run")
             ending = ending if may_commit else []
         elif len(ending) == 1 or self.call(
             runs.succeed_bundles, [(ending[0].job.id, run.token, "\x1e".join([str(result)] * len(ending)))]

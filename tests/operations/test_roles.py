@@ -187,9 +187,10 @@ def test_a_task_role_works_under_row_level_security_and_completes_only_its_own_r
     [(token,)] = site.sql("select token from surefoot.running where id = %s", own.id)
     with roles.connect("task") as conn:
         [(shown,)] = conn.execute("select max(application_name) from pg_stat_activity where query like '%ledger%'")
-        conn.execute(f"set surefoot.run = '{token}'")
+        conn.execute(f"set surefoot.job = '{own.id}'")
         forged = "select surefoot.complete(%s, %s, %s::bigint, '7', null)"
-        assert conn.execute(forged, [own.id, token, int(shown.split()[1], 16) % 2**63]).fetchone() == (False,)
+        with pytest.raises(psycopg.DatabaseError, match="has lost the job"):
+            conn.execute(forged, [own.id, token, int(shown.split()[1], 16) % 2**63])
     effects.open_gate()
     assert own.result(30) == 1
     assert "row-level security" in reaches(foreign, "failed").error

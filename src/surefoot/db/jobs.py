@@ -15,6 +15,7 @@ from surefoot.states import State
 
 Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
 Opener = Callable[[str], Awaitable[str | None]]  # gives the text in an envelope, and other text as it is
+Differs = Callable[[int, str], Awaitable[bool]]  # whether the new job at this index has other arguments than these
 _JSON_COLUMNS = ("payload", "result", "progress")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
 _LARGEST_IN_BUNDLE = 4096  # a bundle is claimed whole, so its size must be bounded
@@ -49,7 +50,9 @@ class Batches(NamedTuple):
             large = len(payload) > _LARGEST_IN_BUNDLE
             if large or (options is not shared and options != shared):
                 payloads: list[str] = []
-                batches.append((options, position, payloads))
+                batches.append(
+                    (options | {"tenantless": True} if _is_tenantless(options) else options, position, payloads)
+                )
                 keyed = keyed or "key" in options
                 shared = None if large or "key" in options or "coalesce_on" in options else options
             payloads.append(payload)
@@ -125,25 +128,65 @@ def load_json(text: str | None) -> Any:
 
 
 async def enqueue(
-    session: Session, new: Sequence[NewJob], *, borrowed: bool = False, trace: str | None = None, restored: bool = False
+    session: Session,
+    new: Sequence[NewJob],
+    *,
+    borrowed: bool = False,
+    trace: str | None = None,
+    restored: bool = False,
+    differs: Differs | None = None,
 ) -> list[str]:
-    """On a `borrowed` session, a conflict must leave the transaction usable, which only a batch's call sees to."""
+    """On a `borrowed` session, a conflict must leave the transaction usable, which only a batch's call sees to.
+
+    Nor can the call for one job say that it must not inherit the tenant of a run whose transaction that is.
+    """
     common = {"trace": trace, "restored": restored} if trace or restored else {}
-    if len(new) == 1 and not (borrowed and "key" in new[0].options):
-        options = new[0].options | common
+    first = new[0].options
+    if len(new) == 1 and not (differs or (borrowed and ("key" in first or _is_tenantless(first)))):
+        options = first | common
         options.pop("encrypted", None)
         [(job_id,)] = await session.fetch(_call_of_enqueue(*options), new[0].payload, *options.values())
         return [job_id]
 
     batches = Batches.of(new, **common)
     if batches.keyed:
-        sql = "select ids, conflict from surefoot.try_enqueue_many($1::text::json, $2::text)"
-    else:
-        sql = "select surefoot.enqueue_many($1::text::json, $2::text), null::text"
-    [(ids, conflict)] = await session.fetch(sql, batches.options, batches.payloads)
-    if conflict:
-        raise Conflict(conflict)
+        return (await _enqueue_keyed(session, batches, differs)).split(",")
+    sql = "select surefoot.enqueue_many($1::text::json, $2::text)"
+    [(ids,)] = await session.fetch(sql, batches.options, batches.payloads)
     return ids.split(",")  # type: ignore[no-any-return]
+
+
+async def _enqueue_keyed(session: Session, batches: Batches, differs: Differs | None) -> str:
+    sql = "select ids, conflict, to_compare from surefoot.try_enqueue_many($1::text::json, $2::text, $3::text)"
+    compared: list[str] = []
+    while True:
+        [(ids, conflict, to_compare)] = await session.fetch(
+            sql, batches.options, batches.payloads, ",".join(compared) if differs else None
+        )
+        if conflict:
+            raise Conflict(conflict)
+        if not (differs and to_compare):
+            return ids  # type: ignore[no-any-return]
+        for position, job_id, digest, stored in json.loads(to_compare):
+            if await differs(position - 1, stored):
+                raise Conflict(
+                    f"this key was used for job {job_id} with other arguments: repeat those, or use a new key"
+                )
+            compared.append(digest)
+
+
+def _is_tenantless(options: Options) -> bool:
+    return options.get("tenant", ...) is None
+
+
+async def incarnation(session: Session) -> str:
+    """Equal for two sessions only if they are in one database."""
+    sql = (
+        "select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), oid) "
+        "from pg_catalog.pg_database where datname = current_database()"
+    )
+    [(found,)] = await session.fetch(sql)
+    return str(found)
 
 
 @cache

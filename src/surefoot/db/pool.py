@@ -6,6 +6,7 @@ loop, and not survive a fork. This one is a stack of idle connections, and conne
 
 import asyncio
 import concurrent.futures
+import contextlib
 import os
 import threading
 import time
@@ -15,6 +16,7 @@ from collections import deque
 from typing import TypeVar
 
 import psycopg
+from psycopg.pq.abc import PGconn
 
 from surefoot.db import schema
 from surefoot.db.link import AsyncLink, BlockingLink, Link
@@ -24,6 +26,8 @@ from surefoot.errors import DatabaseUnavailable
 T = TypeVar("T")
 
 _IDLE_SECONDS = 30.0
+_SPARE_SECONDS = 2.0  # for all but a pool's last connection: another process may lack one
+_TIME_TO_HANG_UP = 0.05  # the server counts a connection until its process has ended
 _TRIES_ON_DEADLOCK = 5
 
 
@@ -39,10 +43,27 @@ def _close_all(links: deque[Link], owner: int) -> None:
         links.pop().close()
 
 
+_pools: "list[weakref.ref[Pool]]" = []  # of this process
+os.register_at_fork(after_in_child=_pools.clear)
+
+
+def _forget(ref: "weakref.ref[Pool]") -> None:
+    with contextlib.suppress(ValueError):
+        _pools.remove(ref)
+
+
+def _close_idle_connections(refused: PGconn | None) -> bool:
+    """Those of every pool to the same server. Gives whether there were any."""
+    server = refused and (refused.host, refused.port)
+    pools = [pool for ref in list(_pools) if (pool := ref()) and pool.server == server]
+    return any([pool.trim(0) for pool in pools])  # noqa: C419 (each must be trimmed)
+
+
 class Pool(ABC):
     """A `Session` in which each statement commits by itself, and the other ways in which its caller may wait."""
 
     awaited: bool  # whether its callers are async
+    server = b"", b""  # the host and port that it last reached
 
     def __init__(self, conninfo: str, link_class: type[Link], size: int) -> None:
         self.conninfo = conninfo
@@ -51,6 +72,7 @@ class Pool(ABC):
         self._size = size
         self._idle: deque[Link] = deque()
         weakref.finalize(self, _close_all, self._idle, os.getpid())
+        _pools.append(weakref.ref(self, _forget))
 
     @abstractmethod
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]: ...
@@ -70,10 +92,7 @@ class Pool(ABC):
             if not link.hung_up():
                 return link
             link.close()
-        try:
-            link = await self._link_class.connect(self.conninfo)
-        except psycopg.OperationalError as error:
-            raise unavailable(error) from None
+        link = await self._connect()
         try:
             await self._prepare(link)
         except BaseException as error:
@@ -82,6 +101,7 @@ class Pool(ABC):
                 raise explain(error) or unavailable(error) from None
             raise
         self.has_connected = True
+        self.server = link.conn.pgconn.host, link.conn.pgconn.port
         return link
 
     def give(self, link: Link) -> None:
@@ -91,13 +111,30 @@ class Pool(ABC):
         else:
             link.close()
 
-    def trim(self, idle_for: float = _IDLE_SECONDS) -> None:
-        """Close the connections that have been idle for this long."""
-        try:
-            while time.monotonic() - self._idle[0].idle_since >= idle_for:
+    def trim(self, idle_for: float = _IDLE_SECONDS) -> bool:
+        """Close the connections that have been idle for this long, and spare ones sooner. Gives whether it did."""
+        closed = False
+        with contextlib.suppress(IndexError):
+            while time.monotonic() - self._idle[0].idle_since >= (
+                idle_for if len(self._idle) == 1 else min(idle_for, _SPARE_SECONDS)
+            ):
                 self._idle.popleft().close()
-        except IndexError:
-            pass
+                closed = True
+        return closed
+
+    async def _connect(self) -> Link:
+        """If a limit on connections is reached, the idle ones of other pools make room."""
+        try:
+            try:
+                return await self._link_class.connect(self.conninfo)
+            except psycopg.OperationalError as error:
+                # libpq gives no SQLSTATE here, and the server's words depend on its language.
+                if not _close_idle_connections(error.pgconn):
+                    raise
+            await self.sleep(_TIME_TO_HANG_UP)
+            return await self._link_class.connect(self.conninfo)
+        except psycopg.OperationalError as error:
+            raise unavailable(error) from None
 
     async def _prepare(self, link: Link) -> None:
         await link.inspect()
@@ -117,6 +154,8 @@ class Pool(ABC):
                     raise explained from None
                 if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
                     link.close()  # after a failover, the next connection may find the new primary
+                    if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                        self.trim(0)  # a session that began read-only stays so
                     raise unavailable(error) from None
                 raise
             finally:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from surefoot.db.borrowed.base import state_and_message
 from surefoot.db.jobs import Batches
 from surefoot.db.session import Session
 
@@ -60,6 +61,12 @@ async def child_results(session: Session, job_id: str, name: str) -> list[tuple[
 async def complete(
     session: Session, job_id: str, token: int, worker_id: int, result: str, progress: str | None
 ) -> bool:
-    sql = "select surefoot.complete($1::uuid, $2::bigint, $3::bigint, $4::text, $5::text)"
-    [(stored,)] = await session.fetch(sql, job_id, token, worker_id, result, progress)
-    return bool(stored)
+    """False if the run is over, and its transaction with it."""
+    sql = "select 1 from surefoot.complete($1::uuid, $2::bigint, $3::bigint, $4::text, $5::text)"
+    try:
+        await session.fetch(sql, job_id, token, worker_id, result, progress)
+    except Exception as error:
+        if state_and_message(error)[0] == "SF412":
+            return False
+        raise
+    return True

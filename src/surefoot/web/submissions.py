@@ -25,12 +25,15 @@ class Submissions:
     async def enqueue(self, job: Job[Any]) -> tuple[str, str]:
         """The job's id and state, once it is committed."""
         kind = job.options["kind"]
+        given = [job]
         [job] = await privacy.seal_jobs([job], awaited=True)
         with tracing.enqueueing([kind]) as trace:
             if trace:
                 job = Job(job.options | {"trace": trace}, job.payload)
             stored = await self._together.ask(job) if len(job.payload) <= _LARGEST_IN_COMPANY else None
             job_id, state = stored or await self._enqueue_alone(job)
+        if privacy.can_compare(given):  # its key is taken now, so this stores nothing, and may raise `Conflict`
+            await privacy.enqueue(self._client.database.awaited, given, awaited=True)
         if log.isEnabledFor(logging.INFO):
             logs.emit(log, logging.INFO, "job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": kind})
         return job_id, state

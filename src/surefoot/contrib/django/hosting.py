@@ -9,6 +9,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import conninfo_to_dict
 
+from surefoot import thread_locals
 from surefoot.app import App, TaskDecorator
 from surefoot.client import Client
 from surefoot.contrib.django.connections import (
@@ -51,10 +52,11 @@ class DjangoClient(Client):
         """Django's, unless the jobs are elsewhere."""
         return None if self._elsewhere else connections[self._alias]
 
+    def ambient_connection(self, *, awaited: bool) -> object:
+        """A blocking enqueue joins the open `atomic()` block, as any query does."""
+        return None if awaited else self.connection
+
     async def enqueue(self, new: Sequence[Job[Any]], conn: object, *, awaited: bool) -> list[str]:
-        """With no `conn`, a blocking enqueue joins the open `atomic()` block, as any query does."""
-        if conn is None and not awaited:
-            conn = self.connection
         try:
             return await super().enqueue(new, conn, awaited=awaited)
         except SchemaError as error:
@@ -79,6 +81,7 @@ class DjangoApp(App):
         self.alias = alias
         self.client = DjangoClient(alias)
         self.middleware(with_fresh_connections)
+        thread_locals.spared.append(lambda: connections.all(initialized_only=True))
 
     def task(self, kind: str, **options: Any) -> TaskDecorator:
         declare_plain: Any = super().task(kind, **options)

@@ -34,17 +34,17 @@ class Borrowed(ABC):
         try:
             return await self.execute(sql, parameters)
         except Exception as error:
-            if explained := explain_code(*_state_and_message(error)):
+            if explained := explain_code(*state_and_message(error)):
                 raise explained from None
             raise
 
 
-def _state_and_message(error: BaseException) -> tuple[str | None, str]:
+def state_and_message(error: BaseException) -> tuple[str | None, str]:
     if diagnostics := getattr(error, "diag", None):  # psycopg and psycopg2
         return diagnostics.sqlstate, diagnostics.message_primary or ""
     if hasattr(error, "severity"):  # asyncpg
         return getattr(error, "sqlstate", None), getattr(error, "message", None) or ""
-    return _state_and_message(error.__cause__) if error.__cause__ else (None, "")  # an ORM wraps the driver's error
+    return state_and_message(error.__cause__) if error.__cause__ else (None, "")  # an ORM wraps the driver's error
 
 
 @lru_cache(maxsize=256)

@@ -14,6 +14,23 @@ create or replace function is_sealed(content text) returns boolean
 language sql immutable
 return starts_with(content, '{"$sealed":');
 
+-- Whether content is an envelope and nothing else, and not merely starts like one.
+create or replace function is_envelope(content text) returns boolean
+language sql immutable
+return is_sealed(content) and strpos(content, '"data":') > 0
+  and content ~ '^\{"\$sealed":\s*\{(?:\s*"[a-z_]+":\s*(?:[0-9]+|true|false|"[A-Za-z0-9_./\\+=:-]*")\s*,?)+\}\s*\}\s*$';
+
+create or replace function has_plaintext(payloads text) returns boolean
+language sql immutable
+return exists (select from string_to_table(payloads, chr(30)) payload where not is_envelope(payload));
+
+-- Whether an envelope holds at most 1 MiB. Sealing adds 48 bytes, base64 a third, and some languages escape `/`.
+create or replace function is_envelope_within_limit(content text) returns boolean
+language sql immutable
+return case when octet_length(content) <= 1500000 and is_envelope(content) then (
+  select size <= (1048576 + 48 + 2) / 3 * 4 and octet_length(replace(content, '\/', '/')) <= size + 4096
+  from octet_length(content::json -> '$sealed' ->> 'data') size) end is true;
+
 -- Whether the content of a job is sealed. Its payload may be plain, if it came before its task was encrypted.
 create or replace function seals(of_job uuid) returns boolean
 language sql stable
@@ -31,11 +48,10 @@ language sql immutable
 return '^' || repeat('(?:"(?:[^"\\]|\\.)*"|[^][{}"]|[[{]', levels) || '(?:"(?:[^"\\]|\\.)*"|[^][{}"])*'
   || repeat('[]}])*', levels) || '$';
 
--- Sealing makes content a third larger.
 create or replace function checked_json(what text, content text) returns json
 language plpgsql as $$
 begin
-  if octet_length(content) > (case when is_sealed(content) then 1500000 else 1048576 end) then
+  if octet_length(content) > 1048576 and not is_envelope_within_limit(content) then
     perform refuse('%s is %s bytes of JSON, and the limit is 1 MiB: store large content as a file',
                    what, octet_length(content)::text);
   end if;
@@ -55,7 +71,7 @@ end $$;
 create or replace function check_content_for(ids uuid[], what text, content json) returns void
 language plpgsql as $$
 begin
-  if content::text <> 'null' and not is_sealed(content::text)
+  if content::text <> 'null' and not is_envelope(content::text)
      and exists (select from unnest(ids) id where seals(id)) then
     perform refuse_plaintext(what);
   end if;
@@ -92,8 +108,10 @@ begin
     elsif (b.first = jobs + 1 and b.payloads <> '' and b.count = cardinality(string_to_array(b.payloads, chr(30)))
            and (b.count = 1 or b.key is null and b.coalesce_on is null)) is not true then
       perform refuse('the batches do not match their payloads: call surefoot.enqueue instead');
-    elsif b.kind = any(encrypted_kinds) and b.payloads ~ '(^|\x1e)(?!\{"\$sealed":)' then
+    elsif b.kind = any(encrypted_kinds) and has_plaintext(b.payloads) then
       perform refuse_plaintext('the payload of ' || b.kind);
+    elsif session_has_run_jobs() then
+      perform check_boundaries(b.kind, b.tenant, b.payloads);
     end if;
     jobs := jobs + b.count;
   end loop;

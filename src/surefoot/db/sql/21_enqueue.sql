@@ -134,20 +134,22 @@ begin
 end $$;
 
 -- `options` is a JSON array with one object per batch; `payloads` holds each batch's, separated by chr(29).
+-- A batch is `tenantless` if it must not inherit a tenant.
 create or replace function read_batches(options json, payloads text) returns setof batch
 language sql stable
 begin atomic
-  select first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure,
+  select first, count, kind, queue, priority, case when tenantless then null else or_inherited(tenant) end,
+         key, lock, coalesce_on, on_failure,
          coalesce(run_at, statement_timestamp() + make_interval(secs => delay)), make_interval(secs => expires),
          trace, restored, texts
   from rows from (
     json_to_recordset(options) as (
       first integer, count integer, kind text, queue text, priority integer, tenant text, key text, lock text,
       coalesce_on text, on_failure text, run_at timestamptz, delay float8, expires float8, trace text,
-      restored boolean),
+      restored boolean, tenantless boolean),
     string_to_table(payloads, chr(29))
   ) b (first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, delay, expires, trace,
-       restored, texts);
+       restored, tenantless, texts);
 end;
 
 -- For surefoot's own library.
@@ -158,12 +160,34 @@ begin
 end $$;
 
 -- For jobs with keys: a conflict is an answer, not an error, so that it leaves the caller's transaction usable.
-create or replace function try_enqueue_many(options json, payloads text, out ids text, out conflict text)
+--
+-- Only a caller with the key can compare sealed arguments. It passes the digests of those that it has `compared`. If a
+-- key stands for any other, nothing is stored, and it gets for each the position, job, digest and stored payload.
+create or replace function try_enqueue_many(
+  options json, payloads text, compared text default null, out ids text, out conflict text, out to_compare text)
 language plpgsql as $$
 begin
   ids := enqueue_many(options, payloads);
+  if compared is not null then
+    to_compare := uncompared(options, payloads, string_to_array(ids, ',')::uuid[], string_to_array(compared, ','));
+    if to_compare is not null then
+      raise sqlstate 'SF409';
+    end if;
+  end if;
 exception when sqlstate 'SF409' then
-  conflict := sqlerrm;
+  ids := null;
+  conflict := case when to_compare is null then sqlerrm end;
+end $$;
+
+create or replace function uncompared(options json, texts text, ids uuid[], compared text[]) returns text
+language plpgsql as $$
+begin
+  return (
+    select json_agg(json_build_array(b.first, j.id, d, j.payload::text))
+    from read_batches(options, texts) b join job j on j.id = any(array[ids[b.first]]),
+         digest(b.first::text, j.payload::text) d
+    where b.key is not null and j.payload::text <> b.payloads and d::text in (select unnest(compared)) is not true
+      and (is_sealed(j.payload::text) or is_sealed(b.payloads) and may_read_content()));
 end $$;
 
 -- Most jobs are enqueued one at a time, and setting up the checks and statements for a batch would cost them more
@@ -188,7 +212,11 @@ begin
                      json_typeof(content::json));
     end if;
   end if;
-  perform from task t where t.kind = kind and t.encrypted and not is_sealed(content);
+  if session_has_run_jobs() then
+    tenant := or_inherited(tenant);
+    perform check_boundaries(kind, tenant, content);
+  end if;
+  perform from task t where t.kind = kind and t.encrypted and not is_envelope(content);
   plain := not found and coalesce_on is null and expires is null and kind is not null
     and ('' in (kind, queue, on_failure, trace)) is not true
     and is_name(concat(kind, queue, tenant, key, lock, on_failure, trace))

@@ -94,23 +94,26 @@ begin
   return refused;
 end $$;
 
--- The last statement of a transactional run. False means that its transaction must not commit.
+-- The last statement of a transactional run. Its commit is sent along, so a refusal must be an error.
 -- Tokens can be guessed, so the run also shows its worker's id, which other sessions of its role cannot learn.
 create or replace function complete(of_job uuid, run_token bigint, claimer bigint, result text, progress text)
-returns boolean
+returns void
 language plpgsql as $$
 begin
-  if current_setting('surefoot.run', true) is distinct from run_token::text then
+  if enclosing_job() is distinct from of_job then
     perform refuse('the task ended the transaction of ctx.conn itself: use ctx.conn.transaction() for a savepoint');
   end if;
-  if not exists (select from running where id = of_job and worker_id = claimer) then
-    return false;
+  perform check_acted_for(of_job);
+  if exists (select from running where id = of_job and worker_id = claimer)
+     and not exists (select from cancellation where id = of_job) then
+    if progress is not null then
+      perform save_progress(array[of_job], array[run_token], array[progress]);
+    end if;
+    if store_results(array[of_job], array[run_token], array[result]) = '{}' then
+      return;
+    end if;
   end if;
-  if progress is not null then
-    perform save_progress(array[of_job], array[run_token], array[progress]);
-  end if;
-  return not exists (select from cancellation where id = of_job)
-    and store_results(array[of_job], array[run_token], array[result]) = '{}';
+  raise sqlstate 'SF412' using message = format('this run of job %s was cancelled, or has lost the job', of_job);
 end $$;
 
 create or replace function save_progress(ids uuid[], tokens bigint[], progress text[]) returns void

@@ -1,23 +1,47 @@
 -- Erasing content after `keep_content`, and deleting jobs after `keep`. Any number of workers share this.
 
--- Erase those of these jobs that have been over since `cutoff`, and give the ones that must wait: the locked, and
--- children whose parent may still read their results. The marker of a `once` call in doubt holds no content, and stays.
+create or replace function descendants(ids uuid[]) returns table (root uuid, id uuid)
+language sql stable
+begin atomic
+  with recursive below as (
+    select parent_id as root, id from child where parent_id = any(ids)
+    union all
+    select b.root, c.id from below b join child c on c.parent_id = any(array[b.id])
+  )
+  select * from below;
+end;
+
+create or replace function lock_erasable(ids uuid[]) returns uuid[]
+language plpgsql as $$
+begin
+  return array(
+    select id from job j where id = any(ids) and (parent_id is null or (select true from outcome where id = j.parent_id))
+    for no key update skip locked);
+end $$;
+
+-- Erase those of these jobs that have been over since `cutoff`, with their descendants, and give the ones that must
+-- wait: the locked, children whose parent may still read their results, and jobs with such a descendant or an
+-- unfinished one. The marker of a `once` call in doubt holds no content, and stays.
 create or replace function erase(ids uuid[], cutoff timestamptz) returns uuid[]
 language plpgsql as $$
 declare
   locked uuid[];
+  below uuid[];
 begin
   ids := array(select id from outcome where id = any(ids) and finished_at <= cutoff);
-  locked := array(
-    select id from job j where id = any(ids) and (parent_id is null or (select true from outcome where id = j.parent_id))
-    for no key update skip locked);
+  locked := lock_erasable(ids);
   locked := array(select id from outcome where id = any(locked) and finished_at <= cutoff);  -- not retried meanwhile
+  below := lock_erasable(array(select id from descendants(locked)));
+  below := array(select id from outcome where id = any(below));
+  ids := array(select unnest(ids) except select unnest(locked)
+               union select root from descendants(locked) where id in (select unnest(below)) is not true);
+  locked := locked || below;
   update job set payload = null, error = null where id = any(locked) and num_nonnulls(payload, error) > 0;
   update outcome set result = null where id = any(locked) and result is not null;
   delete from event where job_id = any(locked);
   delete from step where job_id = any(locked) and not (call = 'once' and state = 'open');
   delete from signal where job_id = any(locked);
-  return array(select unnest(ids) except select unnest(locked));
+  return ids;
 end $$;
 
 -- Delete those of these jobs that succeeded or were cancelled by `cutoff`, with their descendants, and give the ones
@@ -145,6 +169,7 @@ begin
   if not may_act() then
     return false;
   end if;
+  delete from acted_for where ctid = any(array(select ctid from acted_for for update skip locked));
   for due in
     select c.*, s.state, e.erased, first.at
     from cutoffs() c, unnest('{succeeded,cancelled,failed,uncertain}'::state[]) s (state),

@@ -2,8 +2,9 @@
 
 import asyncio
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, cast
 
+from surefoot.boundaries import enclosing_run
 from surefoot.run import Run
 
 
@@ -19,4 +20,4 @@ class Assignment(Run):
     spawned = False  # whether it has started a process
 
 
-current_run: ContextVar[Assignment | None] = ContextVar("current_run", default=None)
+current_run = cast(ContextVar[Assignment | None], enclosing_run)

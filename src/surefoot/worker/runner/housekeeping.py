@@ -13,7 +13,7 @@ from surefoot.worker.runner.execution import Executor
 
 log = logging.getLogger("surefoot")
 
-_TRIM_EVERY = 10.0
+_TRIM_EVERY = 1.0
 _SWEEP_EVERY = 60.0
 _SWEEP_BATCH = 100
 

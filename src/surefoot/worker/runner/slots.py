@@ -4,13 +4,15 @@ import asyncio
 import contextlib
 import contextvars
 import logging
+import sys
 import threading
 from collections import deque
+from functools import partial
 from queue import SimpleQueue
 from time import monotonic
 from typing import Any
 
-from surefoot import files, logs, tracing
+from surefoot import files, logs, thread_locals, tracing
 from surefoot.app import App
 from surefoot.db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot.worker import protocol
@@ -22,7 +24,9 @@ from surefoot.worker.runner.outbox import Outbox
 
 log = logging.getLogger("surefoot")
 
-_JOBS_PER_TASK = 32  # then the loop gets a turn
+_JOBS_PER_TURN = 128  # of the event loop
+# An eager task runs at once, so one that never suspends costs the loop nothing.
+_new_task = partial(asyncio.Task, eager_start=True) if sys.version_info >= (3, 12) else asyncio.Task
 _STARTED = "job %(job_id)s started kind=%(kind)s attempt=%(attempt)d wait=%(wait).3fs"
 
 
@@ -49,7 +53,8 @@ class Slots:
         files.set_provider(current_files)
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
-        self._for_loop: deque[Assignment] = deque()  # these have a slot, and each an asyncio task on its way
+        self._for_loop: deque[Assignment] = deque()  # these have a slot, and are about to start
+        self._starting = False
         self._lock = threading.Lock()
         self._busy = 0
         self._limit = 0
@@ -108,52 +113,53 @@ class Slots:
     def _launch(self, runs: list[Assignment]) -> None:
         if on_loop := [run for run in runs if run.task.is_async]:
             self._for_loop.extend(on_loop)
-            self._loop.call_soon_threadsafe(self._create_tasks, len(on_loop))
+            self._loop.call_soon_threadsafe(self._start_tasks)
         for run in runs:
             if not run.task.is_async:
                 self._for_threads.put(run)
                 if not self._idle_threads.acquire(blocking=False):
                     threading.Thread(target=self._serve_thread, name="surefoot-job", daemon=True).start()
 
-    def _create_tasks(self, count: int) -> None:
-        for _ in range(count):
-            asyncio.Task(self._run_on_loop(), loop=self._loop, context=self._context.copy())
-
-    async def _run_on_loop(self) -> None:
-        """An asyncio task costs as much as all the rest of a quick job, so one serves the next job too, but only
-        while it is as good as new: it has never been suspended, and no context variable has changed."""
-        suspended: list[bool] = []
-        self._loop.call_soon(suspended.append, True)
-        task, variables = asyncio.current_task(), contextvars.copy_context()
-        assert task is not None
-        for _ in range(_JOBS_PER_TASK):
-            run = self._for_loop.popleft()
-            run.asyncio_task = task
-            await self._run(run)
-            following = self._pass_slot()
-            if following is None:
-                return
-            if not following.task.is_async:
-                self._launch([following])
-                return
-            self._for_loop.append(following)
-            if suspended or task.cancelling() or contextvars.copy_context() != variables:
+    def _start_tasks(self) -> None:
+        self._starting = True
+        for _ in range(_JOBS_PER_TURN):
+            if not self._for_loop:
                 break
-        self._create_tasks(1)
+            _new_task(self._run_on_loop(self._for_loop.popleft()), loop=self._loop, context=self._context.copy())
+        else:
+            self._loop.call_soon(self._start_tasks)
+        self._starting = False
+
+    async def _run_on_loop(self, run: Assignment) -> None:
+        """Each job has an asyncio task of its own, since libraries keep state by the current task."""
+        run.asyncio_task = asyncio.current_task()
+        await self._run(run)
+        run.asyncio_task = None
+        if (following := self._pass_slot()) is None:
+            return
+        if not following.task.is_async:
+            self._launch([following])
+            return
+        self._for_loop.append(following)
+        if not self._starting:
+            self._loop.call_soon(self._start_tasks)
 
     def _serve_thread(self) -> None:
         """Not an executor's thread: before Python 3.12, a process forked from one of those cannot exit cleanly."""
+        count = thread_locals.counter()
+        as_new = count()
         while run := self._for_threads.get():
-            self._run_on_thread(run)
+            while run and not run.task.is_async:
+                self._context.copy().run(blocking, self._run(run))
+                run = self._pass_slot()
+                if count() != as_new:
+                    break
+            if run:
+                self._launch([run])
+            if count() != as_new:
+                return  # with what the last job left on it
             self._idle_threads.release()
         self.close()  # for the next thread
-
-    def _run_on_thread(self, run: Assignment | None) -> None:
-        while run and not run.task.is_async:
-            self._context.copy().run(blocking, self._run(run))
-            run = self._pass_slot()
-        if run:
-            self._launch([run])
 
     def _pass_slot(self) -> Assignment | None:
         if self._busy <= self._limit:

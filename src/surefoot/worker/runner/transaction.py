@@ -2,15 +2,14 @@
 
 import contextlib
 from collections.abc import Awaitable, Callable
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import psycopg
 
 from surefoot.app import App
 from surefoot.db import steps
 from surefoot.db.borrowed import borrow
-from surefoot.db.guarded import GuardedAsyncLink, GuardedBlockingLink
-from surefoot.db.link import Link
+from surefoot.db.guarded import Committing, GuardedAsyncLink, GuardedBlockingLink, GuardedLink
 from surefoot.db.pool import AsyncPool, BlockingPool, Pool
 from surefoot.db.runs import session_name
 from surefoot.db.session import Session
@@ -57,16 +56,15 @@ class Transactions:
         pool = self._awaited if run.task.is_async else self._blocking
         link = await self._begin(pool, run)
         try:
-            run.conn = link.conn
-            await _complete(link, run, await body())
-            await link.script("commit")
+            try:
+                result = await body()
+            finally:
+                run.conn = None
+            await _complete(Committing(link), run, result)
         except BaseException:
-            if link.conn.pgconn.transaction_status != psycopg.pq.TransactionStatus.ACTIVE:
-                with contextlib.suppress(psycopg.Error):
-                    await link.script("rollback")
+            await link.roll_back()
             raise
         finally:
-            run.conn = None
             pool.give(link)
 
     async def _run_hosted(self, host: Host, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
@@ -80,23 +78,25 @@ class Transactions:
             result = await body()
             await _complete(await borrow(run.conn, awaited=False), run, result)
 
-    async def _begin(self, pool: Pool, run: Assignment) -> Link:
-        # The resets keep one job's settings from the next. None of this takes a snapshot, so the task may still
-        # choose its isolation level.
-        begin = f"begin; reset all; reset role; {_marking(run)}"
+    async def _begin(self, pool: Pool, run: Assignment) -> GuardedLink:
+        """Sets `run.conn`. A connection that is broken, or was opened while the database was read-only, is closed."""
         reason = "its connections keep breaking"
         for _ in range(_TRIES_TO_BEGIN):
             try:
-                link = await pool.take()
+                link = cast(GuardedLink, await pool.take())
             except SurefootError as error:
                 reason = str(error)
                 break
             try:
-                await link.script(begin)
+                run.conn = await link.begin(_marking(run))
             except BaseException as error:
                 link.close()
                 if not isinstance(error, psycopg.Error):
                     raise
+                if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                    reason = str(error)
+                    if not link.idle_since:  # a new one
+                        break
             else:
                 return link
         await pool.sleep(_PAUSE_WITHOUT_DATABASE)
@@ -104,10 +104,10 @@ class Transactions:
 
 
 def _marking(run: Assignment) -> str:
-    """By the name, a worker finds the transaction to end it. By the token, `complete` knows it for the same one."""
+    """By the name, a worker finds the transaction to end it. By the job, SQL knows whose it is."""
     name = session_name(run.worker_id, run.id)
     restored = "; set local surefoot.restored = on" if run.restored else ""  # for what the task enqueues with SQL
-    return f"set local application_name = '{name}'; set local surefoot.run = '{run.token}'{restored}"
+    return f"set local application_name = '{name}'; set local surefoot.job = '{run.id}'{restored}"
 
 
 async def _complete(session: Session, run: Assignment, result: str) -> None:
