@@ -123,7 +123,7 @@ def _address(client: smtplib.SMTP, mail: Mail, size: int) -> None:
             raise
     if refused:
         details = "; ".join(f"{who} was refused ({_said(reply)})" for who, reply in refused)
-        verdict = Fail if any(_is_final(reply) for _, reply in refused) else NotNow
+        verdict = Fail if any(_is_final_for_recipient(reply) for _, reply in refused) else NotNow
         raise verdict("recipient_refused", f"{details}. Nobody was sent the message")
 
 
@@ -156,6 +156,11 @@ def _refusal(code: str, what: str, reply: Reply) -> Fail | NotNow:
 
 def _is_final(reply: Reply) -> bool:
     return reply[0] >= 500
+
+
+def _is_final_for_recipient(reply: Reply) -> bool:
+    """RFC 5321, 4.5.3.1.10: older servers say 552 for 452, too many recipients, so a client takes it as temporary."""
+    return _is_final(reply) and reply[0] != 552
 
 
 def _said(reply: Reply) -> str:
