@@ -4,6 +4,7 @@ import os
 import shutil
 import stat
 import subprocess
+import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
@@ -43,6 +44,27 @@ def test_the_store_is_private_unless_its_root_is_set_group_id(tmp_path, umask):
     output_of(python(code, private, shared))
     assert modes(private) == {(True, 0o700), (False, 0o600)}
     assert modes(shared) == {(True, 0o2770), (False, 0o660)}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="seccomp is Linux only")
+def test_a_store_stays_shared_where_setting_the_set_group_id_bit_is_forbidden(tmp_path):
+    """The filter is that of systemd's RestrictSUIDSGID, and the umask the unit's."""
+    shared, group = tmp_path / "shared", 4242 if os.geteuid() == 0 else os.getgroups()[-1]
+    shared.mkdir()
+    os.chown(shared, -1, group)
+    shared.chmod(0o2770)
+    code = """
+import pyseccomp as s
+rules = s.SyscallFilter(s.ALLOW)
+for call, position in {"chmod": 1, "fchmod": 1, "fchmodat": 2, "mkdir": 1, "mkdirat": 2}.items():
+    rules.add_rule(s.ERRNO(1), call, s.Arg(position, s.MASKED_EQ, 0o2000, 0o2000))
+rules.load()
+os.umask(0o077)
+Files(sys.argv[1]).put(b'x', expires=60)
+"""
+    output_of(python(code, shared))
+    made = [path.stat() for path in shared.rglob("*")]
+    assert {(stat.S_IMODE(each.st_mode), each.st_gid) for each in made} == {(0o770, group), (0o660, group)}
 
 
 def test_delete_leaves_no_folder_of_the_file(disk):

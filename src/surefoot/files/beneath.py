@@ -6,6 +6,7 @@ therefore what is used.
 
 import errno
 import os
+import stat
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -36,7 +37,7 @@ def descend(root: Path, folders: Sequence[str], *, create_mode: int | None = Non
             created = False
             if create_mode is not None:
                 with suppress(FileExistsError):
-                    os.mkdir(name, create_mode, dir_fd=chain[-1])
+                    os.mkdir(name, create_mode & 0o777, dir_fd=chain[-1])
                     created = True
             descriptor = _step(chain[-1], name)
             if descriptor is None:
@@ -44,8 +45,24 @@ def descend(root: Path, folders: Sequence[str], *, create_mode: int | None = Non
                 raise PathRefused(f"{link} is a symbolic link; the store's own folders must be real directories")
             chain.append(stack.enter_context(closing(descriptor)))
             if created and create_mode is not None:
-                os.fchmod(descriptor, create_mode)  # whatever the umask
+                set_access(descriptor, create_mode, chain[0])
         yield chain
+
+
+def set_access(descriptor: int, mode: int, root: int) -> None:
+    """Give something new this mode, whatever the umask, and the root's group if it is shared with one.
+
+    The group cannot be left to the set-group-ID bit, which systemd's RestrictSUIDSGID forbids setting.
+    """
+    found = os.fstat(descriptor)
+    if mode & stat.S_IRWXG and found.st_gid != (group := os.fstat(root).st_gid):
+        with suppress(PermissionError):  # this user owns the store, and is not in its group
+            os.fchown(descriptor, -1, group)
+    if stat.S_IMODE(found.st_mode) != mode:
+        try:
+            os.fchmod(descriptor, mode)
+        except PermissionError:
+            os.fchmod(descriptor, mode & ~stat.S_ISGID)
 
 
 @contextmanager

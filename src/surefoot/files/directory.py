@@ -12,7 +12,7 @@ from typing import BinaryIO
 
 from surefoot.files import scratch
 from surefoot.files.backend import CHUNK_BYTES
-from surefoot.files.beneath import closing, descend, follow
+from surefoot.files.beneath import closing, descend, follow, set_access
 from surefoot.files.errors import NotAFile, explained
 from surefoot.files.paths import BOOKKEEPING
 
@@ -105,7 +105,7 @@ class _Writer:
             chain = stack.enter_context(descend(root, _PARTIAL, create_mode=self._folder_mode))
             self._scratch = scratch.Scratch(chain[-1])
             stack.callback(self._scratch.close)
-            os.fchmod(self._scratch.descriptor, self._folder_mode & 0o666)
+            set_access(self._scratch.descriptor, self._folder_mode & 0o666, chain[0])
             self._cleanup = stack.pop_all()
 
     def write(self, chunk: memoryview) -> None:
