@@ -86,6 +86,13 @@ def test_systemd_accepts_the_unit(name, tmp_path):
         assert int(settings["TimeoutStopSec"]) >= options["grace"] + SHUTDOWN_MARGIN
 
 
+@pytest.mark.parametrize("path", [*DEPLOY.glob("systemd/*"), *DEPLOY.glob("supervisor/*")], ids=lambda path: path.name)
+def test_a_service_has_a_home_that_it_may_look_into(path):
+    """Tasks' own connections need that for TLS."""
+    [home] = re.findall(r'(?im)^environment ?= ?HOME="?([^",\n]+)', path.read_text())
+    assert not home.startswith(("/home", "/root", "/run/user"))
+
+
 @pytest.fixture(scope="module")
 def resources():
     built = subprocess.check_output([conda_program("kustomize 5.8.*", "kustomize"), "build", DEPLOY / "kubernetes"])

@@ -1,16 +1,14 @@
 """Finding the database."""
 
 import os
-import re
 from dataclasses import dataclass, field
 
-import psycopg
-from psycopg.conninfo import conninfo_to_dict, make_conninfo
+from psycopg.conninfo import make_conninfo
 
 from surefoot.db.conninfo import Conninfo, Credentials
-from surefoot.errors import ConfigurationError, NoDatabase
+from surefoot.db.urls import EXAMPLE, read_url
+from surefoot.errors import NoDatabase
 
-_EXAMPLE = "postgresql://user:password@host:5432/database"
 _DB_VARIABLES = {
     "DB_HOST": "host",
     "DB_PORT": "port",
@@ -57,26 +55,32 @@ def find_address(url: str | None) -> Address:
         parts = {option: env[name] for name, option in _DB_VARIABLES.items() if env.get(name)}
         conninfo = parse_url(make_conninfo(**parts), "DB_HOST or DB_PORT")
     elif any(env.get(name) for name in _LIBPQ_VARIABLES):
-        conninfo = make_conninfo("", **_DEFAULTS)  # type: ignore[arg-type]
+        conninfo = _with_defaults({})
     else:
         raise NoDatabase(
-            f"no database is set: set SUREFOOT_DATABASE_URL to a URL such as {_EXAMPLE}, "
+            f"no database is set: set SUREFOOT_DATABASE_URL to a URL such as {EXAMPLE}, "
             "or run `surefoot dev APP` for an embedded one"
         )
     return Address(conninfo, conninfo)
 
 
 def parse_url(url: str, source: str) -> str:
-    """The connection string for a URL. Errors never repeat the URL, since it may hold a password."""
-    unreadable = ConfigurationError(
-        f"{source} is not a PostgreSQL URL: write it as {_EXAMPLE}, with any @ : / ? % in the password percent-encoded"
-    )
+    return _with_defaults(read_url(url, source))
+
+
+def _with_defaults(options: dict[str, str]) -> str:
+    defaults = dict(_DEFAULTS)
+    if "," in options.get("host", ""):
+        defaults["target_session_attrs"] = "read-write"
+    if _is_home_closed() and not ("service" in options or os.environ.keys() & {"PGSSLCERT", "PGSERVICE"}):
+        defaults["sslcert"] = f"{os.devnull}/none"  # one that is simply not there
+    return make_conninfo("", **(defaults | options))  # type: ignore[arg-type]
+
+
+def _is_home_closed() -> bool:
+    """libpq takes a client certificate that it may not look for as a failure of TLS, and goes on in plain text."""
     try:
-        options = conninfo_to_dict(re.sub(r"^postgres(?:ql)?\+\w+://", "postgresql://", url.strip()))
-    except (psycopg.Error, ValueError, AttributeError):
-        raise unreadable from None
-    host, port = str(options.get("host", "")), str(options.get("port", ""))
-    if not url.strip() or "@" in host[1:] or not re.fullmatch(r"[\d,]*", port):
-        raise unreadable
-    defaults = {**_DEFAULTS, "target_session_attrs": "read-write"} if "," in host else _DEFAULTS
-    return make_conninfo("", **{**defaults, **options})  # type: ignore[arg-type]
+        os.stat(os.path.expanduser("~/.postgresql/postgresql.crt"))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return False

@@ -7,8 +7,9 @@ import psycopg
 
 from surefoot.db import jobs, schema
 from surefoot.db.address import Address
-from surefoot.db.conninfo import current
+from surefoot.db.link import BlockingLink
 from surefoot.db.pool import AsyncPool, BlockingPool, unavailable
+from surefoot.db.session import blocking
 from surefoot.db.watcher import Watcher
 from surefoot.errors import ConfigurationError
 
@@ -25,10 +26,10 @@ class Database:
     def migrate(self) -> tuple[int, int]:
         """Give the schema's versions before and after."""
         try:
-            with closing(
-                psycopg.connect(current(self.address.session_conninfo), autocommit=True, prepare_threshold=None)
-            ) as conn:
-                return schema.migrate(conn)
+            with closing(blocking(BlockingLink.connect(self.address.session_conninfo))) as link:
+                blocking(link.inspect())
+                link.conn.prepare_threshold = None
+                return schema.migrate(link.conn, link.assuming)
         except psycopg.errors.InsufficientPrivilege as error:
             raise ConfigurationError(
                 f"{error.diag.message_primary}: migrate as a role that owns the schema `surefoot` or may create it"

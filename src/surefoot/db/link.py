@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import select
 import socket
 from abc import ABC, abstractmethod
@@ -11,11 +12,15 @@ from typing import Any, ClassVar, Self
 import psycopg
 from psycopg.pq import TransactionStatus
 from psycopg.rows import tuple_row
+from psycopg.sql import Identifier
 
+from surefoot.db import roles
 from surefoot.db.conninfo import acurrent, current
 from surefoot.db.session import Parameter, Row
 
 AnyConnection = psycopg.Connection[Any] | psycopg.AsyncConnection[Any]
+
+_BEGINS = re.compile(r"(?:^|; )begin\b")
 
 
 class Link(ABC):
@@ -26,10 +31,28 @@ class Link(ABC):
     pooled: bool = False  # behind PgBouncer or the like, where nothing outlasts a transaction
     needs_begin: bool = False  # the database's default isolation is stricter than the functions expect
     idle_since: float = 0.0
+    assuming: str = ""  # behind a pooler, the statement by which each transaction takes the role that was asked for
+    _role: str | None = None
+
+    @classmethod
+    async def connect(cls, conninfo: str) -> Self:
+        conninfo = await cls._current(conninfo)
+        try:
+            link = await cls._open(conninfo)
+        except psycopg.OperationalError as error:
+            if (plain := roles.without_refused_role(conninfo, error)) is None:
+                raise
+            link = await cls._open(plain)
+        link._role = roles.role_in(conninfo)
+        return link
 
     @classmethod
     @abstractmethod
-    async def connect(cls, conninfo: str) -> Self: ...
+    async def _current(cls, conninfo: str) -> str: ...
+
+    @classmethod
+    @abstractmethod
+    async def _open(cls, conninfo: str) -> Self: ...
 
     @abstractmethod
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]: ...
@@ -44,6 +67,22 @@ class Link(ABC):
         self.pooled = pid != self.conn.info.backend_pid  # a pooler makes up the pid that it announces
         self.prepare = not self.pooled
         self.needs_begin = isolation != "read committed"
+        if self.pooled and self._role:  # a pooler that does not refuse the option drops it
+            self.assuming = f"set local role {Identifier(self._role).as_string()}"
+
+    def _with_role(self, script: str) -> str:
+        return f"{script}; {self.assuming}" if self.assuming and _BEGINS.search(script) else script
+
+    async def _fetch_as_role(self, sql: str, parameters: tuple[Parameter, ...]) -> list[Row]:
+        try:
+            await self.script("begin isolation level read committed")
+            rows = await self.fetch(sql, *parameters)
+        except psycopg.Error:
+            with contextlib.suppress(psycopg.Error):
+                await self.script("rollback")
+            raise
+        await self.script("commit")
+        return rows
 
     @property
     def reusable(self) -> bool:
@@ -70,20 +109,27 @@ class Link(ABC):
 
 class BlockingLink(Link):
     connection_class: ClassVar[type[psycopg.Connection[Any]]] = psycopg.Connection
+    conn: psycopg.Connection[Any]
 
     def __init__(self, conn: psycopg.Connection[Any]) -> None:
         self.conn = conn
         self._cursor = psycopg.RawCursor(conn, row_factory=tuple_row)
 
     @classmethod
-    async def connect(cls, conninfo: str) -> Self:
-        return cls(cls.connection_class.connect(current(conninfo), autocommit=True))
+    async def _current(cls, conninfo: str) -> str:
+        return current(conninfo)
+
+    @classmethod
+    async def _open(cls, conninfo: str) -> Self:
+        return cls(cls.connection_class.connect(conninfo, autocommit=True))
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        if self.assuming and self.reusable:
+            return await self._fetch_as_role(sql, parameters)
         return self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True).fetchall()
 
     async def script(self, sql: str) -> None:
-        self._cursor.execute(sql, prepare=False)
+        self._cursor.execute(self._with_role(sql), prepare=False)
 
 
 class AsyncLink(Link):
@@ -95,12 +141,18 @@ class AsyncLink(Link):
         self._cursor = psycopg.AsyncRawCursor(conn, row_factory=tuple_row)
 
     @classmethod
-    async def connect(cls, conninfo: str) -> Self:
-        return cls(await cls.connection_class.connect(await acurrent(conninfo), autocommit=True))
+    async def _current(cls, conninfo: str) -> str:
+        return await acurrent(conninfo)
+
+    @classmethod
+    async def _open(cls, conninfo: str) -> Self:
+        return cls(await cls.connection_class.connect(conninfo, autocommit=True))
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        if self.assuming and self.reusable:
+            return await self._fetch_as_role(sql, parameters)
         await self._cursor.execute(sql, parameters, prepare=self.prepare, binary=True)
         return await self._cursor.fetchall()
 
     async def script(self, sql: str) -> None:
-        await self._cursor.execute(sql, prepare=False)
+        await self._cursor.execute(self._with_role(sql), prepare=False)

@@ -68,12 +68,16 @@ def _refuse_newer(found: int, compatible_from: int) -> None:
         )
 
 
-def migrate(conn: psycopg.Connection) -> tuple[int, int]:
-    """Bring the schema up to date in one transaction, and give its versions before and after."""
+def migrate(conn: psycopg.Connection, assuming: str = "") -> tuple[int, int]:
+    """Bring the schema up to date in one transaction, and give its versions before and after.
+
+    `assuming` is a statement that sets the role for that transaction.
+    """
     deadline = time.monotonic() + _PATIENCE
     while True:
         try:
             with conn.transaction():
+                conn.execute(assuming)
                 return _apply(conn)
         except (psycopg.errors.LockNotAvailable, psycopg.errors.DeadlockDetected):
             if time.monotonic() > deadline:

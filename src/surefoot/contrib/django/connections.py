@@ -9,14 +9,13 @@ from typing import Any
 from asgiref.sync import ThreadSensitiveContext, sync_to_async
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
-from psycopg import pq
 from psycopg.conninfo import make_conninfo
 
+from surefoot.db.roles import role_option
+from surefoot.db.urls import LIBPQ_OPTIONS
 from surefoot.errors import ConfigurationError
 
 log = logging.getLogger("surefoot")
-
-_LIBPQ_OPTIONS = frozenset(option.keyword.decode() for option in pq.Conninfo.get_defaults())
 
 
 def conninfo_of(database: str) -> str:
@@ -27,10 +26,9 @@ def conninfo_of(database: str) -> str:
             f"DATABASES[{database!r}] is {connection.display_name}, and surefoot needs PostgreSQL: "
             'name a PostgreSQL database in the task backend\'s OPTIONS, as in {"DATABASE": "jobs"}'
         )
-    given = {name: value for name, value in connection.get_connection_params().items() if name in _LIBPQ_OPTIONS}
+    given = {name: value for name, value in connection.get_connection_params().items() if name in LIBPQ_OPTIONS}
     if role := connection.settings_dict["OPTIONS"].get("assume_role"):
-        escaped = role.replace("\\", "\\\\").replace(" ", "\\ ")
-        given["options"] = f"{given.get('options', '')} -c role={escaped}".lstrip()
+        given["options"] = f"{given.get('options', '')} {role_option(role)}".lstrip()
     return make_conninfo(**given)
 
 
