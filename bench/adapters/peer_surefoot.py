@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 import json
 import os
 import socket
@@ -33,6 +34,8 @@ DONE = {
     "failed": "select count(*) from surefoot.outcome where state = 'failed'",
     "retry": "select count(*) from surefoot.scheduled",
 }
+# When one of these changes, a backlog that was kept is of no use.
+INSTALLED = [Path(tasks.__file__), *sorted(Path(surefoot.__file__).parent.rglob("*.sql"))]
 META = {
     "package": "surefoot",
     "n": 200_000,
@@ -58,9 +61,9 @@ META = {
     "guarantee": "at least once, transactional or at most once; fenced; a dead worker's jobs return after its lease",
     "stored": "select count(*) from surefoot.job",
     "done": DONE[SHAPE.raises],
-    "enqueue": "surefoot.enqueue(job.kind, payload, tenant => job.tenant)",
+    "enqueue": "surefoot.enqueue(job.kind, payload, queue => 'default', priority => 0, tenant => job.tenant)",
     "probe": "select surefoot.enqueue(%(kind)s, %(payload)s::text, queue => %(queue)s, lock => %(lock)s)",
-    "published": Path(tasks.__file__).read_text(),
+    "installs": hashlib.sha256(b"".join(path.read_bytes() for path in INSTALLED)).hexdigest(),
 }
 COMMAND = str(Path(sys.executable).with_name("surefoot"))
 JOBS_PER_CALL = 5_000
