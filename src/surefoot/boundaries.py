@@ -1,6 +1,8 @@
 """What a job enqueues stays inside its boundaries: its tenant, its transaction and its encryption."""
 
 import asyncio
+import os
+import threading
 from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -19,15 +21,23 @@ from surefoot.sealing import Sealer
 class EnclosingRun(Protocol):
     tenant: str | None
     sealer: Sealer | None
+    restored: bool  # then what it enqueues may also have run before the restore
     conn: Any
+    conn_pid: int
 
     @property
     def database(self) -> Database: ...
 
 
 enclosing_run: ContextVar[EnclosingRun | None] = ContextVar("enclosing_run", default=None)
+threads_of_runs: WeakKeyDictionary[threading.Thread, EnclosingRun] = WeakKeyDictionary()
 
 _is_same: WeakKeyDictionary[Database, WeakKeyDictionary[Database, bool]] = WeakKeyDictionary()
+
+
+def enclosing() -> EnclosingRun | None:
+    """The run that the caller is part of."""
+    return enclosing_run.get() or (threads_of_runs.get(threading.current_thread()) if threads_of_runs else None)
 
 
 def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
@@ -44,6 +54,10 @@ async def transaction_of(run: EnclosingRun, database: Database, *, awaited: bool
         return None
     if (conn := run.conn) is None:  # the run has ended meanwhile
         return None
+    if run.conn_pid != os.getpid():
+        raise InvalidInput(
+            "a forked process cannot join its job's transaction: enqueue in the task, or pass conn=False"
+        )
     if not isinstance(conn, AsyncJobConnection):
         return await borrow(conn.connection, awaited=False)  # the driver's own, since Django's is bound to a thread
     return _Crossing(conn, awaited=awaited)

@@ -13,7 +13,7 @@ from surefoot.db.conninfo import Credentials, Password, credentials_from
 from surefoot.db.database import Database
 from surefoot.db.session import Session
 from surefoot.files import Files
-from surefoot.options import Job, in_restored_run
+from surefoot.options import Job
 
 log = logging.getLogger("surefoot")
 
@@ -62,9 +62,9 @@ class Client:
         borrowed = session is not None
         if session is None:
             session = self.database.awaited if awaited else self.database.blocking
-        if run := boundaries.enclosing_run.get():
+        if run := boundaries.enclosing():
             new = boundaries.inherit(run, new)
-        restored = in_restored_run.get()
+        restored = run is not None and run.restored
         if tracing.is_on():
             with tracing.enqueueing([job.options["kind"] for job in new]) as trace:
                 ids = await privacy.enqueue(
@@ -84,7 +84,7 @@ class Client:
     async def _transaction(self, conn: object, *, awaited: bool) -> Session | None:
         """The one that an enqueue is part of, unless it commits by itself."""
         if conn is None:
-            run = boundaries.enclosing_run.get()
+            run = boundaries.enclosing()
             if run and (joined := await boundaries.transaction_of(run, self.database, awaited=awaited)):
                 return joined
             conn = self.ambient_connection(awaited=awaited)

@@ -1,7 +1,6 @@
 """The options of one enqueue."""
 
 from collections.abc import Callable, Mapping
-from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, TypedDict, TypeVar
@@ -12,9 +11,6 @@ from surefoot.db.jobs import Options
 from surefoot.errors import InvalidInput
 
 R_co = TypeVar("R_co", covariant=True)
-
-# What a run enqueues may also have run before a restore.
-in_restored_run = ContextVar("in_restored_run", default=False)
 
 
 class JobOptions(TypedDict, total=False):

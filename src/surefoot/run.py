@@ -33,6 +33,7 @@ class Keyless(BaseException):
 class Run:
     # Most runs never touch these, so they cost nothing until they are set.
     conn: Any = None
+    conn_pid = 0  # the process that may use it
     journal: "Journal | None" = None
     sealer: Sealer | None = None
     trace: str | None = None

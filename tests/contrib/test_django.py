@@ -341,6 +341,9 @@ class TestAfterAKill:
         assert (written("booked"), len(effects.recorded("hook", label="booked"))) == (2, 1)
         assert app.get(interrupted["paid"].id).info().state == "uncertain"
 
+    def test_a_transactional_task_leaves_nothing_in_a_persistent_session(self):
+        assert {finished(tasks.scratch.enqueue()).status for _ in range(4)} == {"SUCCESSFUL"}
+
     def test_persistent_connections_are_kept_and_a_broken_one_fails_no_job(self, project):
         def connections_of_some_jobs():
             return {finished(tasks.whose_connection.enqueue()).return_value for _ in range(8)}

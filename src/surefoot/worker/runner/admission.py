@@ -4,7 +4,6 @@ from typing import Any
 
 from surefoot import sealing
 from surefoot.errors import ConfigurationError, KeysUnavailable, Sealed
-from surefoot.options import in_restored_run
 from surefoot.worker.runner.assignment import Assignment
 
 _TRY_KEYS_AGAIN_IN = 5.0
@@ -12,10 +11,8 @@ _TRY_KEYS_AGAIN_IN = 5.0
 
 async def admit(run: Assignment) -> tuple[str, dict[str, Any]] | None:
     """Open the payload and fetch a sealer, so that no result is lost for want of one. Or say why the run is off."""
-    if run.restored:
-        if run.task.guarantee == "at_most_once":
-            return "held", {"code": "restored", "error": "it may have run before the database was restored"}
-        in_restored_run.set(True)
+    if run.restored and run.task.guarantee == "at_most_once":
+        return "held", {"code": "restored", "error": "it may have run before the database was restored"}
     is_sealed = sealing.is_sealed(run.payload)
     if is_sealed or run.task.encrypted:
         try:

@@ -20,6 +20,7 @@ from surefoot.sealing import MARK
 from surefoot.worker.protocol import COMMITTED, SUCCEEDED
 from surefoot.worker.runner.admission import admit, want_of_key
 from surefoot.worker.runner.assignment import Assignment
+from surefoot.worker.runner.threads import pass_boundaries_to_threads
 from surefoot.worker.runner.transaction import NotBegun, Transactions
 
 Ending = tuple[str, Any]  # a report's ending and detail
@@ -34,6 +35,7 @@ class Executor:
 
     def __init__(self, app: App) -> None:
         self.transactions = Transactions(app)
+        pass_boundaries_to_threads()
         self._is_fork = False
         os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
         self._middlewares = [

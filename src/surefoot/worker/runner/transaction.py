@@ -1,6 +1,7 @@
 """The transaction in which a transactional task's writes and its result commit together."""
 
 import contextlib
+import os
 from collections.abc import Awaitable, Callable
 from typing import Protocol, cast, runtime_checkable
 
@@ -50,6 +51,7 @@ class Transactions:
 
     async def run(self, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
         """Returns once the result has committed. If the commit's answer is lost, the error's report will be stale."""
+        run.conn_pid = os.getpid()
         if self._host is not None:
             await self._run_hosted(self._host, run, body)
             return

@@ -153,6 +153,12 @@ def serializable(context):
         raise Refused
 
 
+@task
+@options(guarantee="transactional")
+def scratch():
+    connection.cursor().execute("create temp table scratch (n integer)")
+
+
 @app.task("native", guarantee="transactional")
 def native(ctx: surefoot.Context, label: str, fails: bool = False) -> int:
     entry = Entry.objects.create(label=label)
