@@ -11,7 +11,9 @@ from surefoot.db.address import find_address
 from surefoot.db.borrowed import borrow
 from surefoot.db.conninfo import Credentials, Password, credentials_from
 from surefoot.db.database import Database
-from surefoot.db.session import Session
+from surefoot.db.files import needed
+from surefoot.db.session import Session, blocking
+from surefoot.errors import NoDatabase
 from surefoot.files import Files
 from surefoot.options import Job
 
@@ -26,6 +28,20 @@ class Client:
         self.results: dict[str, Callable[[], Codec]] = {}  # by kind
         self._database: Database | None = None
         self._inherited: list[Database] = []  # from before a fork: never used, never closed
+
+    @property
+    def files(self) -> Files:
+        return self._files
+
+    @files.setter
+    def files(self, files: Files) -> None:
+        self._files, files._needed = files, self._needed_files
+
+    def _needed_files(self, paths: list[str]) -> set[str]:
+        try:
+            return blocking(needed(self.database.blocking, paths))
+        except NoDatabase:
+            return set()
 
     @property
     def database(self) -> Database:

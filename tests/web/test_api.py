@@ -398,3 +398,11 @@ def test_a_producers_server_takes_jobs_and_stops_in_order(deployment, tenant):
         assert pool.submit(list, stream).result(20) == []
     assert web.wait() == 0
     assert all(json.loads(line)["logger"] == "surefoot" for line in web.log().splitlines())
+
+
+def test_an_expired_file_can_be_downloaded_only_while_a_job_needs_it(deployment, client, tenant, monkeypatch):
+    monkeypatch.setattr("surefoot.files.expiry.schedule", lambda *_: "a/b/c")  # so that no sweep gets there first
+    file = deployment.app.files.for_tenant(tenant).put(b"x", expires=0)
+    problem(client.get(f"/v1/files/{file.path}"), 404, "not_found")
+    deployment.app.enqueue("unserved", {"file": file}, tenant=tenant)
+    assert client.get(f"/v1/files/{file.path}").content == b"x"

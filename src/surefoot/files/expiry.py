@@ -1,9 +1,11 @@
 """Expiry by records that name a path and sort by when it is due, so a sweep reads only what it must delete."""
 
+import hashlib
 import io
 import re
 import secrets
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
 from itertools import islice, takewhile
@@ -16,6 +18,10 @@ from surefoot.files.paths import BOOKKEEPING, check_path, own_folder
 MAX_SECONDS = 100 * 365 * 86400
 GRACE_SECONDS = 3600
 
+Needed = Callable[[list[str]], set[str]]  # those of these paths that must stay
+
+_MOST_WATCHED = 10
+_DEADLINES = f"{BOOKKEEPING}/deadlines"
 _RECORDS = f"{BOOKKEEPING}/expiry"
 _RECORD = re.compile(rf"{re.escape(_RECORDS)}/\d{{6}}/\d{{3}}/(\d{{14}})-[0-9a-f]{{16}}")
 
@@ -31,44 +37,92 @@ def lifetime(expires: float | timedelta | None) -> float | None:
 
 def schedule(backend: Backend, path: str, seconds: float) -> str:
     """Have `path` deleted that long from now, and give the record that says so."""
-    due = f"{int((time.time() + seconds) * 1000):014d}"
-    record = f"{_RECORDS}/{due[:6]}/{due[6:9]}/{due}-{secrets.token_hex(8)}"  # folders of 28 hours and of 100 s
-    writer = backend.create(record)
-    try:
-        writer.write(memoryview(path.encode()))
-        writer.commit()
-    finally:
-        writer.discard()
-    return record
+    return _record(backend, path, time.time() + seconds, secrets.token_hex(8))
 
 
 def forget(backend: Backend, record: str) -> None:
     backend.delete_own(record, record.rsplit("/", 2)[0])
 
 
-def sweep(backend: Backend, limit: int) -> int:
-    """Delete up to `limit` files that are due. One that cannot be is put off, and its error raised at the end."""
+def note_deadline(backend: Backend, path: str, seconds: float) -> None:
+    """Records cannot be found by path, so this tells whether one file has expired."""
+    if deadline := _deadline_of(path):
+        _write(backend, deadline, f"{time.time() + seconds:.3f}")
+
+
+def has_expired(backend: Backend, path: str) -> bool:
+    with suppress(FileMissing, ValueError):
+        if deadline := _deadline_of(path):
+            return float(_read(backend, deadline)) <= time.time()
+    return False
+
+
+def sweep(backend: Backend, limit: int, needed: Needed) -> int:
+    """Deal with up to `limit` files that are due. One that cannot be deleted is put off, and its error raised last."""
     now = time.time() * 1000
     records = filter(None, map(_RECORD.fullmatch, backend.walk(_RECORDS)))
     due = [match[0] for match in islice(takewhile(lambda match: int(match[1]) <= now, records), limit)]
-    errors: list[Exception] = []
+    paths: dict[str, str] = {}
     for record in due:
         with suppress(FileMissing):  # another sweep was faster
-            path = _read(backend, record)
+            paths[record] = _read(backend, record)
+    kept = needed([*paths.values()]) if paths else set()
+    # A few stay due, to go as soon as their jobs are over. More would be read at each sweep, and block the rest.
+    stay_due = len(due) < limit and len(kept) <= _MOST_WATCHED
+    errors: list[Exception] = []
+    for record, path in paths.items():
+        if path not in kept:
             try:
-                if folder := own_folder(path):
-                    backend.delete_own(path, folder)
+                _delete(backend, path)
             except (FileError, PathRefused) as error:
                 errors.append(error)
                 schedule(backend, path, GRACE_SECONDS)
-            forget(backend, record)
+        elif stay_due:
+            continue
+        else:
+            _put_off(backend, path)
+        forget(backend, record)
     if errors:
         raise errors[0]
-    return len(due)
+    return len(due) - (len(kept) if stay_due else 0)
+
+
+def _delete(backend: Backend, path: str) -> None:
+    if (folder := own_folder(path)) and (deadline := _deadline_of(path)):
+        backend.delete_own(path, folder)
+        backend.delete_own(deadline, deadline)
+
+
+def _put_off(backend: Backend, path: str) -> None:
+    """Until a time that follows from the path, so that sweeps which do this at once leave one record."""
+    digest = hashlib.sha256(path.encode()).hexdigest()[:16]
+    offset = int(digest, 16) % GRACE_SECONDS
+    _record(backend, path, ((time.time() - offset) // GRACE_SECONDS + 1) * GRACE_SECONDS + offset, digest)
+
+
+def _deadline_of(path: str) -> str | None:
+    folder = own_folder(path)
+    return folder and f"{_DEADLINES}/{folder.rpartition('stored/')[2]}"
+
+
+def _record(backend: Backend, path: str, at: float, token: str) -> str:
+    due = f"{int(at * 1000):014d}"
+    record = f"{_RECORDS}/{due[:6]}/{due[6:9]}/{due}-{token}"  # folders of 28 hours and of 100 s
+    _write(backend, record, path)
+    return record
+
+
+def _write(backend: Backend, record: str, text: str) -> None:
+    writer = backend.create(record)
+    try:
+        writer.write(memoryview(text.encode()))
+        writer.commit()
+    finally:
+        writer.discard()
 
 
 def _read(backend: Backend, record: str) -> str:
-    """The path in a record, or nothing if it is damaged."""
+    """The path or time in a record, or nothing if it is damaged."""
     content = io.BytesIO()
     try:
         backend.copy(record, "", content)

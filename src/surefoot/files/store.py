@@ -32,6 +32,7 @@ class Files:
         self._location = Location(url, s3)
         self._prefix = ""
         self._fence: Callable[[], None] | None = None
+        self._needed: expiry.Needed = lambda paths: set()
 
     @property
     def url(self) -> str:
@@ -139,11 +140,15 @@ class Files:
         if self._location.url:
             backend = self._location.backend
             removed += backend.sweep_partial(limit - removed)
-            removed += expiry.sweep(backend, limit - removed)
+            removed += expiry.sweep(backend, limit - removed, self._needed)
         return removed
 
     async def asweep(self, limit: int = 100) -> int:
         return await asyncio.to_thread(self.sweep, limit)
+
+    def _has_expired(self, path: str) -> bool:
+        """Whether its time is up, though a job may need it and no sweep may have come by."""
+        return expiry.has_expired(self._location.backend, self._within_reach(path).path)
 
     def _upload(self, source: object, name: str | None, expires: float | timedelta | None) -> Upload:
         path = paths.new_path(self._prefix, default_name(source) if name is None else name)

@@ -78,6 +78,7 @@ class Upload:
             # The record comes first, so that no crash leaves a file that never expires. It must not fall due before
             # the file is there, or a sweep would spend it on nothing; so a short lifetime is recorded afterwards.
             record = expiry.schedule(self._backend, self._path, max(self._lifetime, expiry.GRACE_SECONDS))
+            expiry.note_deadline(self._backend, self._path, self._lifetime)
             self._commit()
             if self._lifetime < expiry.GRACE_SECONDS:
                 expiry.schedule(self._backend, self._path, self._lifetime)

@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from surefoot.db.files import marks_in
 from surefoot.errors import InvalidInput, Sealed
 
 MARK = '{"$sealed":'
@@ -34,7 +35,9 @@ class Sealer:
         self._head = MARK + json.dumps({"v": VERSION, **names}, separators=(",", ":")).removesuffix("}")
 
     def seal(self, text: str) -> str:
-        return self._envelope("", text.encode(errors="surrogatepass"))
+        # In the open, so that the database can keep these files for as long as the job needs them.
+        files = f',"files":"{":".join(marks)}"' if (marks := marks_in(text)) else ""
+        return self._envelope(files, text.encode(errors="surrogatepass"))
 
     def seal_bytes(self, data: bytes) -> str:
         return self._envelope(',"bytes":true', data)

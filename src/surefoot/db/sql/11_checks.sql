@@ -27,9 +27,10 @@ return exists (select from string_to_table(payloads, chr(30)) payload where not 
 -- Whether an envelope holds at most 1 MiB. Sealing adds 48 bytes, base64 a third, and some languages escape `/`.
 create or replace function is_envelope_within_limit(content text) returns boolean
 language sql immutable
-return case when octet_length(content) <= 1500000 and is_envelope(content) then (
-  select size <= (1048576 + 48 + 2) / 3 * 4 and octet_length(replace(content, '\/', '/')) <= size + 4096
-  from octet_length(content::json -> '$sealed' ->> 'data') size) end is true;
+return case when octet_length(content) <= 2100000 and is_envelope(content) then (
+  select size <= (1048576 + 48 + 2) / 3 * 4 and octet_length(replace(content, '\/', '/')) <= size + files + 4096
+  from octet_length(content::json -> '$sealed' ->> 'data') size,
+       coalesce(length(substring(content::json -> '$sealed' ->> 'files', '^(?:stored/[0-9a-f/]{17}:?)*')), 0) files) end is true;
 
 -- Whether the content of a job is sealed. Its payload may be plain, if it came before its task was encrypted.
 create or replace function seals(of_job uuid) returns boolean

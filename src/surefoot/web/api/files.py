@@ -1,5 +1,6 @@
 """Uploads and downloads. Both stream, so a file of any size takes little memory."""
 
+import asyncio
 import os
 import re
 from collections.abc import AsyncIterator
@@ -11,6 +12,7 @@ from urllib.parse import quote
 from fastapi import Query
 from starlette.responses import Response, StreamingResponse
 
+from surefoot.db.files import needed
 from surefoot.files import AsyncReader, FileMissing, PathRefused
 from surefoot.files.paths import check_path
 from surefoot.web import bodies
@@ -44,7 +46,7 @@ class Attachment(StreamingResponse):
 async def upload_file(
     caller: Known, name: Annotated[str | None, Query(description="What the file's path ends in.")] = None
 ) -> Response:
-    """The body is the file itself, or a form with one file. After 24 hours a worker deletes it."""
+    """The body is the file itself, or a form with one file. It stays for 24 hours, and while a job needs it."""
     request, limit = caller.request, caller.service.max_upload
     chunks: AsyncIterator[bytes] = request.stream()
     if boundary := multipart.boundary_of(request):
@@ -75,8 +77,11 @@ async def download_file(caller: Known, path: str) -> Response:
     missing = Problem(404, "not_found", "there is no such file, or it has expired")
     if not caller.access.has_file(path):
         raise missing
+    store = caller.service.app.files.for_tenant(caller.access.tenant)
     try:
-        reader = await caller.service.app.files.for_tenant(caller.access.tenant).aopen(path)
+        if await asyncio.to_thread(store._has_expired, path) and not await needed(caller.service.pool, [path]):
+            raise missing
+        reader = await store.aopen(path)
     except (PathRefused, FileMissing):
         raise missing from None
     size = await reader.seek(0, os.SEEK_END)

@@ -1,0 +1,138 @@
+"""Files that have expired, and that jobs name."""
+
+import json
+from contextlib import closing
+from urllib.parse import quote
+
+import pytest
+
+import surefoot
+from surefoot.files import expiry
+from surefoot.sealing import seal
+from tests.support.sealing import Keys, use
+from tests.support.waiting import reaches
+
+
+@pytest.fixture
+def app(site, monkeypatch):
+    use(monkeypatch, Keys().worker)
+    with closing(surefoot.App()) as app:
+        app.files = surefoot.Files(site.folder / "files")
+        yield app
+
+
+def stored(app):
+    return {file.path for file in app.files.stored()}
+
+
+def test_a_file_stays_however_a_job_came_to_name_it(app, site):
+    def by_sql(payload):
+        site.sql("select surefoot.enqueue('work', %s::json)", payload)
+
+    ways = [
+        lambda file: app.enqueue("work", {"file": file}, delay=86400),
+        lambda file: app.enqueue("work", {"deep": [{file.path: 1}]}, lock="a"),
+        lambda file: app.enqueue_many([app.job("work", {"path": path}) for path in ("none", file.path)]),
+        lambda file: app.enqueue("work", {"file": file}, encrypted=True),
+        lambda file: [app.enqueue("work", payload, coalesce="a", delay=60) for payload in ({}, {"file": file})],
+        lambda file: app.enqueue("work", {"url": f"https://example.com/?file={quote(file.path, safe='')}"}),
+        lambda file: app.enqueue("work").signal("go", file),
+        lambda file: app.enqueue("work", encrypted=True).signal("go", file),
+        lambda file: by_sql(json.dumps({"file": file.path}).replace("/", "\\/")),
+        lambda file: by_sql(seal(json.dumps({"file": file.path}))),
+    ]
+    files = [app.files.for_tenant("acme").put(b"x", "secret.txt", expires=0) for _ in ways]
+    for way, file in zip(ways, files, strict=True):
+        way(file)
+    app.files.put(b"x", expires=0)
+    assert app.files.sweep() == 1
+    assert stored(app) == {file.path for file in files}
+    assert not site.sql("select id from surefoot.jobs where sealed and payload::text like '%%secret%%'")
+
+
+def test_sealed_content_of_the_largest_size_may_be_all_paths(app):
+    file = app.files.put(b"x", "a", expires=0)
+    paths = [f"stored/00/{number:014x}{0:016x}/a" for number in range(23_000)]
+    app.enqueue("work", {"paths": [*paths, file.path]}, encrypted=True)
+    assert (app.files.sweep(), stored(app)) == (0, {file.path})
+
+
+@pytest.mark.parametrize("encrypted", [False, True])
+def test_a_file_stays_until_its_job_can_no_longer_run(app, site, surefoot_queue, encrypted):
+    @app.task("make", encrypted=encrypted)
+    def make(ctx) -> surefoot.File:
+        return ctx.files.put(b"child's", expires=0)
+
+    @app.task("work", encrypted=encrypted)
+    def work(ctx, given: surefoot.File) -> None:
+        ctx.step("make", lambda: ctx.files.put(b"step's", expires=0).path)
+        ctx.gather("children", [make.job()])
+        ctx.wait_for("go")
+        if not mended:
+            raise surefoot.Fail("broken", "not yet")
+
+    queue, mended = surefoot_queue(app), False
+    handle = work.enqueue(app.files.put(b"payload's", expires=0))
+
+    def sweep_when(state):
+        queue.drain()
+        reaches(handle, state)
+        app.files.sweep()
+        return len(stored(app))
+
+    assert sweep_when("waiting") == 3
+    handle.cancel()
+    assert sweep_when("cancelled") == 3
+    handle.retry()
+    handle.signal("go")
+    assert sweep_when("failed") == 3
+    mended = True
+    handle.retry()
+    assert sweep_when("succeeded") == 0
+
+
+def test_a_job_whose_content_is_erased_keeps_no_file(app, site):
+    handle = app.enqueue("work", {"file": app.files.put(b"x", expires=0)})
+    handle.signal("go")
+    handle.cancel()
+    assert app.files.sweep() == 0
+    site.sql("select surefoot.erase(array[%s::uuid], now())", str(handle.id))
+    assert app.files.sweep() == 1
+
+
+def test_many_files_that_must_stay_hold_up_no_other_and_are_not_read_at_each_sweep(app, site, clock, monkeypatch):
+    kept = [app.files.put(b"x", expires=0) for _ in range(12)]
+    handle = app.enqueue("work", {"files": kept})
+    app.files.put(b"x", expires=0)
+    monkeypatch.setattr(expiry, "GRACE_SECONDS", 10**7)  # so that none happens to be put off for just a moment
+    while app.files.sweep(limit=4) == 4:
+        pass
+    assert stored(app) == {file.path for file in kept}
+    asked = []
+    with monkeypatch.context() as patch:
+        patch.setattr(app.files, "_needed", asked.append)
+        assert (app.files.sweep(), asked) == (0, [])
+
+    handle.cancel()
+    site.sql("select surefoot.erase(array[%s::uuid], now())", str(handle.id))
+    clock.ahead = 10**7
+    assert (app.files.sweep(), stored(app)) == (12, set())
+
+
+def test_no_file_goes_while_the_database_cannot_be_asked(app, site):
+    file = app.files.put(b"x", expires=0)
+    app.client.url = site.postgres.url("missing")
+    with pytest.raises(surefoot.DatabaseUnavailable):
+        app.files.sweep()
+    assert stored(app) == {file.path}
+
+
+def test_asking_costs_no_more_beside_many_other_jobs(app, site):
+    def pages_read():
+        [plan] = site.value("explain (analyze, buffers, format json) select surefoot.needed_files('{00}')")
+        return plan["Plan"]["Shared Hit Blocks"] + plan["Plan"]["Shared Read Blocks"]
+
+    app.enqueue_many([app.job("work", {"file": f"stored/01/{n:014x}{0:016x}/a", "": "x" * 500}) for n in range(5000)])
+    site.sql("analyze")
+    pages_read()
+    assert pages_read() < 30
