@@ -13,7 +13,7 @@ from psycopg.conninfo import conninfo_to_dict
 from surefoot import checks
 from surefoot.checks import Duration
 from surefoot.client import Client
-from surefoot.content import codec_for
+from surefoot.content import untyped
 from surefoot.context import AsyncContext, Context
 from surefoot.cron import next_tick
 from surefoot.db.address import parse_url
@@ -30,6 +30,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 Payload = Mapping[str, Any] | None
+_BY_NAME = dict[str, Any]
 
 
 class TaskDecorator(Protocol):
@@ -167,7 +168,7 @@ class App:
         kind = checks.name("the kind", kind)
         if not isinstance(payload, Mapping | None):
             raise InvalidInput(f"the payload must be a dict of arguments by name, not {type(payload).__name__}")
-        text = codec_for(dict[str, Any], "the payload").encode(payload or {})
+        text = untyped("the payload", _BY_NAME).encode(payload or {})
         return Job(with_options(self.tasks[kind].options if kind in self.tasks else {"kind": kind}, options), text)
 
     def enqueue(

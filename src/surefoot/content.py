@@ -1,75 +1,74 @@
 """Payloads, results, signals and step values: typed in Python, JSON in the database."""
 
+import contextlib
 import functools
 import inspect
-import math
-import re
-import sys
-import types
-import typing
-from collections.abc import Awaitable, Callable, Coroutine, Iterable
-from typing import TYPE_CHECKING, Any, Literal, NotRequired
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NotRequired
+from weakref import WeakKeyDictionary
 
 import typing_extensions
 
 from surefoot import checks
 from surefoot.errors import InvalidInput
+from surefoot.serialization import bounds
+from surefoot.serialization.annotated import MARK, Note, Outdated, join, split
+from surefoot.serialization.bounds import DEEPEST as DEEPEST
+from surefoot.serialization.bounds import LARGEST as LARGEST
+from surefoot.serialization.hints import call_annotation, has_fixed_result, resolve, task_parameters
 
 if TYPE_CHECKING:
     import pydantic
 
-LARGEST = 1024 * 1024
-DEEPEST = 100
-
-_CONFIG: "pydantic.ConfigDict" = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
-_FILLING = bytes(set(range(256)) - set(b'[]{}"'))
-_STRING = re.compile(rb'"[^"]*"')
-_SQUARE = bytes.maketrans(b"{}", b"[]")
+_step_codecs: "WeakKeyDictionary[Callable[..., Any], Codec]" = WeakKeyDictionary()
 
 
 class Codec:
-    """Turns values of one annotation into JSON and back. `InvalidInput` names the field, but never its value."""
+    """Turns values of one annotation into JSON and back. `InvalidInput` names the field, but never its value.
 
-    _on_mismatch: Literal["error", False] = "error"  # for a model whose field was set to another type
+    What `decode` gives is what validating the value once gave, or else `encode` has refused it.
+    """
 
     def __init__(self, annotation: Any, what: str) -> None:
         import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
 
+        from surefoot.serialization import exact, faults, schemas
+
         self._what = what
+        self._faults = faults
         self._invalid_value = pydantic.ValidationError
         try:
-            self._adapter = _adapter(annotation)
+            self._adapter = schemas.adapter(annotation)
         except pydantic.PydanticUserError as error:
             reason = error.message.partition(". Set `arbitrary")[0]
             raise InvalidInput(
                 f"{what} cannot be stored as JSON ({reason}): use plain data, dataclasses or pydantic models"
             ) from None
-        self._validator, self._serializer = self._adapter.validator, self._adapter.serializer
+        schema, self._validator, self._serializer = schemas.compiled(self._adapter)
         self._takes_none = annotation in (Any, None, type(None))
+        self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, schema)
+        self._may_lose = schemas.may_lose(schema)
+        self._has_validators = schemas.has_validators(schema)
 
     def encode(self, value: Any) -> str:
         if value is None and self._takes_none:
             return "null"
         try:
-            value = self._validator.validate_python(value, by_name=True)
+            sent = self._validator.validate_python(value, by_name=True)
         except self._invalid_value as error:
             raise self._invalid(error) from None
         try:
-            text = self._serializer.to_json(value, by_alias=True, round_trip=True, warnings=self._on_mismatch).decode()
-        except ValueError as error:
-            if "depth exceeded" in str(error):
-                raise self._too_deep() from None
-            reason = str(error).partition("\n")[0]
-            raise InvalidInput(f"{self._what} cannot be stored as JSON ({reason}): use plain data") from None
-        if len(text) > 2 * DEEPEST:
-            self._check_bounds(text.encode())
-        if "null" in text or "NaN" in text or "Infinity" in text or "*****" in text:
-            self._check_lossless([self._serializer.to_python(value, warnings=False)])
-        return text
+            text = self._write(sent)
+            if (self._exact is None or self._exact.is_evident(sent)) and not text.startswith(MARK):
+                return text
+            return self._joined(*self._with_note(value, sent, text))
+        except self._faults.Unfit as unfit:
+            raise InvalidInput(f"{self._what}: {unfit}") from None
 
     def decode(self, text: str) -> Any:
         try:
-            return self._validator.validate_json(text)
+            return self._read_noted(*split(text)) if text.startswith(MARK) else self._validator.validate_json(text)
         except self._invalid_value as error:
             raise self._invalid(error) from None
 
@@ -82,10 +81,115 @@ class Codec:
         except pydantic.PydanticUserError:
             return {}
 
+    def _write(self, value: Any, by_alias: bool = True, exclude_unset: bool = False) -> str:
+        try:
+            data = self._serializer.to_json(
+                value, by_alias=by_alias, exclude_unset=exclude_unset, round_trip=True, warnings=False
+            )
+        except ValueError as error:
+            if "depth exceeded" in str(error) or "Circular reference" in str(error):
+                raise bounds.too_deep(self._what) from None
+            self._faults.check_lossless(value, thorough=True)
+            reason = str(error).partition("\n")[0]
+            raise InvalidInput(f"{self._what} cannot be stored as JSON ({reason}): use plain data") from None
+        if len(data) > 2 * DEEPEST:
+            bounds.check(self._what, data)
+            if len(data) > bounds.MOST_DIGITS and bounds.may_hold_huge_number(data):
+                self._faults.check_lossless(value, thorough=True)
+        text: str = data.decode()
+        if self._may_lose and ("null" in text or "NaN" in text or "Infinity" in text or "*****" in text):
+            self._faults.check_lossless(self._serializer.to_python(value, warnings=False))
+        return text
+
+    def _with_note(self, given: Any, sent: Any, text: str) -> tuple[Note, str]:
+        """Read the JSON back, and note how that differs from what was sent."""
+        if self._exact is None:
+            return {}, text
+        try:
+            spelling, text, read = self._read_back(sent, text)
+            note, replaces = self._exact.note(
+                sent, None if text == "null" else read, lambda: self._read(spelling, text)
+            )
+        except InvalidInput:
+            if (original := self._as_given(given, sent)) is None:
+                raise
+            return {}, original
+        if replaces:
+            if (original := self._as_given(given, sent)) is not None:
+                return {}, original
+            if not self._exact.is_equal(sent, read):
+                self._check_types(sent, note)
+        return spelling | note, text
+
+    def _read_back(self, sent: Any, text: str) -> tuple[Note, str, Any]:
+        try:
+            return {}, text, self._read({}, text)
+        except self._invalid_value as error:
+            self._faults.check_lossless(sent)
+            # A field may be written under another alias than it is read by, or have a default of another type.
+            for by_alias, exclude_unset in (False, False), (True, True), (False, True):
+                spelling = {} if by_alias else {"by_name": True}
+                text = self._write(sent, by_alias=by_alias, exclude_unset=exclude_unset)
+                with contextlib.suppress(self._invalid_value):
+                    return spelling, text, self._read(spelling, text)
+            raise InvalidInput(
+                f"{self._invalid(error)}, once it is read back from JSON: "
+                "send a value that fits its annotation, with no required field left out of its JSON"
+            ) from None
+        except Exception as error:  # a validator that cannot take its own output
+            raise InvalidInput(
+                f"{self._what}: a validator raised {type(error).__name__} on reading it back from JSON: "
+                "let it accept a value that it has already validated"
+            ) from error
+
+    def _as_given(self, given: Any, sent: Any) -> str | None:
+        """The value before its validators changed it, if the reader's will make the same of it."""
+        if self._has_validators and self._exact:
+            with contextlib.suppress(Exception):
+                text = self._write(given)
+                if not (text.startswith(MARK) or self._exact.differs(sent, self._read({}, text))):
+                    return text
+        return None
+
+    def _check_types(self, sent: Any, note: Note) -> None:
+        """A note must not carry a field that was set to what its annotation does not allow."""
+        try:
+            self._serializer.to_json(sent, exclude_unset=True, round_trip=True, warnings="error")
+        except ValueError:
+            raise self._faults.Unfit(
+                "its type is not that of its annotation: convert it, or change the annotation",
+                *self._faults.path_of(note),
+            ) from None
+
+    def _joined(self, note: Note, text: str) -> str:
+        joined = join(note, text)
+        if joined is not text and len(joined) > 2 * DEEPEST:
+            bounds.check(f"{self._what}, with the notes that keep its types,", joined.encode())
+        return joined
+
+    def _read(self, spelling: Note, text: str) -> Any:
+        if "by_name" in spelling:
+            return self._validator.validate_json(text, by_alias=False, by_name=True)
+        return self._validator.validate_json(text)
+
+    def _read_noted(self, note: Note, text: str) -> Any:
+        if self._exact is None:
+            return self._read(note, text)
+        if "untyped" in note:  # as if the sender had known this annotation, if the value fits it
+            with contextlib.suppress(Exception):
+                return self.decode(self.encode(self._exact.apply(note["untyped"], json.loads(text), lenient=True)))
+            return self._read({}, text)
+        read = self._read(note, text)
+        try:
+            return self._exact.apply(note, read)
+        except (ValueError, TypeError, LookupError, AttributeError) as error:
+            reason = error.args[0] if isinstance(error, Outdated) else "its annotation has changed"
+            raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {reason}") from None
+
     def _invalid(self, error: "pydantic.ValidationError") -> InvalidInput:
         faults = error.errors(include_url=False, include_input=False)
         if faults[0]["type"] == "recursion_loop":
-            return self._too_deep()
+            return bounds.too_deep(self._what)
         described = [
             self._describe(".".join(map(str, fault["loc"])), fault["type"], fault["msg"]) for fault in faults[:5]
         ]
@@ -94,53 +198,33 @@ class Codec:
     def _describe(self, field: str, fault: str, message: str) -> str:
         return f"{field}: {message}" if field else message
 
-    def _too_deep(self) -> InvalidInput:
-        return InvalidInput(
-            f"{self._what} is nested more than {DEEPEST} levels deep: flatten it, or store it as a file"
-        )
 
-    def _check_bounds(self, data: bytes) -> None:
-        if len(data) > LARGEST:
-            raise InvalidInput(
-                f"{self._what} is {len(data)} bytes of JSON, and the limit is 1 MiB: store large content as a file"
-            )
-        if data.count(b"[") + data.count(b"{") > DEEPEST:
-            skeleton = data.replace(b"\\\\", b"").replace(b'\\"', b"").translate(_SQUARE, _FILLING)
-            brackets = _STRING.sub(b"", skeleton.replace(b'""', b""))  # most strings are empty by now
-            for _ in range(DEEPEST):
-                brackets = brackets.replace(b"[]", b"")
-            if brackets:
-                raise self._too_deep()
+class Untyped(Codec):
+    """For a sender that does not know the annotation that will read the value, and so notes all that JSON lacks."""
 
-    def _check_lossless(self, values: Iterable[Any]) -> None:
-        """Refuse what pydantic would quietly write as something else."""
-        import pydantic
+    def __init__(self, annotation: Any, what: str) -> None:
+        from surefoot.serialization.exact import untyped_note
 
-        for value in values:
-            if isinstance(value, str | int | None):
-                continue
-            if isinstance(value, float):
-                if not math.isfinite(value):
-                    raise InvalidInput(f"{self._what} holds NaN or infinity, which JSON lacks: use None or text")
-            elif isinstance(value, dict):
-                self._check_lossless(value.values())
-            elif isinstance(value, list | tuple | set | frozenset):
-                self._check_lossless(value)
-            elif isinstance(value, pydantic.Secret | pydantic.SecretStr | pydantic.SecretBytes):
-                raise InvalidInput(
-                    f"{self._what} holds a pydantic secret, which would be stored as asterisks: "
-                    "pass a reference to the secret instead"
-                )
+        super().__init__(annotation, what)
+        self._note = untyped_note
+
+    def encode(self, value: Any) -> str:
+        text = super().encode(value)
+        try:
+            note = self._note(value, text)
+        except self._faults.Unfit as unfit:
+            raise InvalidInput(f"{self._what}: {unfit}") from None
+        return self._joined({"untyped": note}, split(text)[1]) if note else text
 
 
 class Arguments(Codec):
     """The payload of a task: its arguments by name, without the context."""
 
-    _on_mismatch = False  # asking costs a third of an encode, and a payload is validated again before its run
-
     def __init__(self, fn: Callable[..., Any], kind: str) -> None:
+        from surefoot.serialization.schemas import CONFIG
+
         parameters = task_parameters(fn)
-        hints = _resolve(fn, {p.name: p.annotation for p in parameters})
+        hints = resolve(fn, {p.name: p.annotation for p in parameters})
         named = [p for p in parameters if p.kind is not p.VAR_KEYWORD]
         rest = [hints[p.name] for p in parameters if p.kind is p.VAR_KEYWORD]
         self._names = [p.name for p in named]
@@ -149,7 +233,7 @@ class Arguments(Codec):
         fields = {p.name: hints[p.name] if p.default is p.empty else NotRequired[hints[p.name]] for p in named}
         make: Any = typing_extensions.TypedDict
         payload = make("Payload", fields, extra_items=rest[0]) if rest else make("Payload", fields)
-        payload.__pydantic_config__ = _CONFIG | {"extra": "allow" if rest else "forbid"}
+        payload.__pydantic_config__ = CONFIG | {"extra": "allow" if rest else "forbid"}
         super().__init__(payload, f"the payload of {kind}")
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -169,63 +253,30 @@ class Arguments(Codec):
         return super()._describe(field, fault, message)
 
 
-def _adapter(annotation: Any) -> "pydantic.TypeAdapter[Any]":
-    import pydantic
-
-    alias: Any = typing_extensions.TypeAliasType  # pydantic takes no config for a bare dataclass or TypedDict
-    adapter: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(alias("Content", annotation), config=_CONFIG)
-    if not adapter.pydantic_complete:
-        adapter.rebuild()
-    return adapter
-
-
-def signature(fn: Callable[..., Any]) -> inspect.Signature:
-    if sys.version_info >= (3, 14):
-        return inspect.signature(fn, annotation_format=typing_extensions.Format.FORWARDREF)
-    else:  # noqa: RET505
-        return inspect.signature(fn)
-
-
-def task_parameters(fn: Callable[..., Any]) -> list[inspect.Parameter]:
-    """The parameters after the context."""
-    return list(signature(fn).parameters.values())[1:]
-
-
-def _resolve(fn: Callable[..., Any], annotations: dict[str, Any]) -> dict[str, Any]:
-    """Evaluate these annotations only: the context's may name something that exists just for type checkers."""
-    while isinstance(fn, functools.partial):
-        fn = fn.func
-    fn = inspect.unwrap(fn)
-    module = sys.modules.get(getattr(fn, "__module__", None) or "")
-    scope = getattr(fn, "__globals__", None) or getattr(module, "__dict__", {})
-    given = {name: Any if hint is inspect.Parameter.empty else hint for name, hint in annotations.items()}
-    try:
-        return typing.get_type_hints(types.SimpleNamespace(__annotations__=given), scope, include_extras=True)
-    except NameError as error:
-        raise InvalidInput(
-            f"an annotation of {getattr(fn, '__qualname__', fn)} cannot be read ({error}): "
-            "import that name in its module, outside `if TYPE_CHECKING`"
-        ) from None
-
-
-def return_annotation(fn: Callable[..., Any]) -> Any:
-    """What a call of `fn` gives, once awaited."""
-    if isinstance(fn, type):
-        return fn
-    try:
-        annotation = signature(fn).return_annotation
-    except ValueError:  # some built-ins have no signature
-        return Any
-    hint = _resolve(fn, {"return": annotation})["return"]
-    return typing.get_args(hint)[-1] if typing.get_origin(hint) in (Awaitable, Coroutine) else hint
-
-
 def codec_for(annotation: Any, what: str) -> Codec:
     try:
         hash(annotation)
     except TypeError:
         return Codec(annotation, what)
-    return _cached_codec(annotation, what)
+    return _cached_codec(annotation, what, repr(annotation))  # unions are equal in any order, but not read alike
 
 
-_cached_codec = functools.lru_cache(maxsize=1024)(Codec)
+@functools.lru_cache(maxsize=1024)
+def _cached_codec(annotation: Any, what: str, spelling: str) -> Codec:
+    return Codec(annotation, what)
+
+
+@functools.cache
+def untyped(what: str, annotation: Any = Any) -> Codec:
+    return Untyped(annotation, what)
+
+
+def step_codec(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Codec:
+    function = getattr(fn, "__func__", fn)
+    is_function = inspect.isfunction(function)
+    if is_function and function in _step_codecs:
+        return _step_codecs[function]
+    codec = codec_for(call_annotation(fn, args, kwargs), "its value")
+    if is_function and has_fixed_result(function):
+        _step_codecs[function] = codec
+    return codec

@@ -20,6 +20,8 @@ from surefoot.run import Run
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_LONGEST_MESSAGE = 1000
+
 
 class _Done:
     def __await__(self) -> Generator[None, None, None]:
@@ -74,7 +76,9 @@ class _BaseContext:
         if not (isfinite(done) and (total is None or isfinite(total))):
             checks.refuse("progress", "in finite numbers", (done, total))
         run = self._run
-        run.progress = done, total, None if message is None else str(message)
+        if message is not None and len(message := str(message)) > _LONGEST_MESSAGE:
+            message = message[: _LONGEST_MESSAGE - 1] + "\N{HORIZONTAL ELLIPSIS}"
+        run.progress = done, total, message
         if not run.progress_is_news:
             run.progress_is_news = True
             run.on_progress(run)
@@ -94,7 +98,10 @@ class Context(_BaseContext):
         return self._run.files
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Cheap enough for a tight loop: a few values a second are stored, and always the last."""
+        """Cheap enough for a tight loop: a few values a second are stored, and always the last.
+
+        A message of over 1,000 characters is cut to that, and ends in an ellipsis.
+        """
         self._progress(done, total, message)
 
     def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:

@@ -1,13 +1,13 @@
 """Following and steering one job."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Generic, Literal, NoReturn, TypeVar
+from typing import Generic, Literal, NoReturn, TypeVar
 from uuid import UUID
 
 from surefoot import checks, privacy
 from surefoot.checks import Duration
 from surefoot.client import Client
-from surefoot.content import codec_for
+from surefoot.content import untyped
 from surefoot.db import jobs
 from surefoot.db.pool import Pool
 from surefoot.db.session import blocking
@@ -165,14 +165,14 @@ class Handle(Generic[R_co]):
     async def _resolve(self, pool: Pool, verdict: Verdict, result: object) -> None:
         if verdict not in ("succeeded", "failed"):
             checks.refuse("the verdict", '"succeeded" or "failed"', verdict)
-        text = codec_for(Any, "the result").encode(result)
+        text = untyped("the result").encode(result)
         ids = await self._reach(pool)
         text = await privacy.seal_for(pool, self._id, text, awaited=pool.awaited)
         if not await jobs.resolve(pool, ids, verdict, text):
             await self._refuse(pool, "only an uncertain job can be resolved")
 
     async def _signal(self, pool: Pool, name: str, value: object) -> bool:
-        text = codec_for(Any, "the signal's value").encode(value)
+        text = untyped("the signal's value").encode(value)
         await self._reach(pool)
         text = await privacy.seal_for(pool, self._id, text, awaited=pool.awaited)
         return await jobs.signal(pool, self._id, checks.name("a signal's name", name), text)

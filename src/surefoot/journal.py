@@ -8,11 +8,10 @@ from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from typing import Any, NoReturn, TypeVar
 from uuid import UUID
-from weakref import WeakKeyDictionary
 
 from surefoot import boundaries, checks, privacy, sealing, tracing
 from surefoot.checks import Duration
-from surefoot.content import Codec, codec_for, return_annotation
+from surefoot.content import Codec, codec_for, step_codec
 from surefoot.db import steps
 from surefoot.db.jobs import Batches, load_json
 from surefoot.db.steps import Step
@@ -36,7 +35,6 @@ from surefoot.states import State
 T = TypeVar("T")
 
 _GRAVITY = (Suspend, Keyless, Stop, Fail, Uncertain)
-_codecs: WeakKeyDictionary[Callable[..., Any], Codec] = WeakKeyDictionary()
 _enclosing_step: ContextVar[str | None] = ContextVar("enclosing_step", default=None)
 
 
@@ -62,7 +60,7 @@ class Journal:
     async def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool) -> Any:
         with self._call("once" if once else "step", name) as key:
             with self._failing("bad_result", name):
-                codec = self._codec_of(fn)
+                codec = self._codec_of(fn, args, kwargs)
             recorded = await self._recall(key)
             if recorded and recorded.state == "done":
                 with self._failing("bad_result", name):
@@ -180,17 +178,12 @@ class Journal:
         self._decide(verdict)
         raise verdict from None
 
-    def _codec_of(self, fn: Callable[..., Any]) -> Codec:
+    def _codec_of(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Codec:
         if not callable(fn):
             raise InvalidInput("pass the function and its arguments, as in ctx.step(name, fn, arg), not its result")
         if inspect.iscoroutinefunction(fn) and not self._run.task.is_async:
             raise InvalidInput("a sync task cannot await an async function: make the task async")
-        function = getattr(fn, "__func__", fn)
-        if not inspect.isfunction(function):
-            return codec_for(return_annotation(fn), "its value")
-        if function not in _codecs:
-            _codecs[function] = codec_for(return_annotation(fn), "its value")
-        return _codecs[function]
+        return step_codec(fn, args, kwargs)
 
     async def _evaluate(
         self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, verdict: type[Fail | Uncertain]

@@ -15,8 +15,6 @@ from surefoot.task import Task
 if TYPE_CHECKING:
     from surefoot.journal import Journal
 
-_LONGEST_MESSAGE = 1000
-
 
 class Suspend(BaseException):
     """Unwinds a task that has to wait. It is no `Exception`, so that `except Exception` lets it pass."""
@@ -90,8 +88,7 @@ class Run:
         if self.progress is None:
             return None
         done, total, message = self.progress
-        text = None if message is None else message[:_LONGEST_MESSAGE]
-        progress = {"done": done, "total": total, "message": text}
-        if self.sealer and text is not None:
-            progress |= {"message": None, "sealed": self.sealed(json.dumps(text))}
+        progress = {"done": done, "total": total, "message": message}
+        if self.sealer and message is not None:
+            progress |= {"message": None, "sealed": self.sealed(json.dumps(message))}
         return json.dumps(progress, default=float)

@@ -8,13 +8,14 @@ from typing import Any, Generic, ParamSpec, TypeVar, Unpack
 from surefoot import checks
 from surefoot.checks import Duration
 from surefoot.client import Client
-from surefoot.content import Arguments, Codec, return_annotation, signature, task_parameters
+from surefoot.content import Arguments, Codec
 from surefoot.db.jobs import Options
 from surefoot.db.session import blocking
 from surefoot.errors import InvalidInput
 from surefoot.handle import Handle
 from surefoot.options import Job, JobOptions, with_options
 from surefoot.policy import GUARANTEES, KEEP, Guarantee, Limit, Retry
+from surefoot.serialization.hints import return_annotation, signature, task_parameters
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from surefoot.testing import StandIn
 from tests.steps import tasks
 from tests.steps.tasks import counting, pipeline
 from tests.support import effects
@@ -30,6 +31,13 @@ def test_the_last_value_lands_while_the_job_runs_on_and_when_it_fails(site):
     effects.open_gate()
     assert [event.state for event in handle.events()][-1] == "failed"
     assert handle.info().progress["done"] == 1000
+
+
+def test_a_long_message_is_visibly_cut():
+    ctx = StandIn()
+    ctx.progress(1, message="x" * 1000)
+    ctx.progress(2, message="x" * 1001)
+    assert [message for *_, message in ctx.progress_reports] == ["x" * 1000, "x" * 999 + "…"]
 
 
 def test_events_stream_live_in_order_and_resume_from_any_position(site):

@@ -11,6 +11,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
 from surefoot.errors import Conflict
 from surefoot.records import Event, JobInfo
+from surefoot.serialization.annotated import split
 from surefoot.states import State
 
 Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
@@ -207,6 +208,7 @@ async def get(
         columns = {f.name: value for f, value in zip(fields(JobInfo), row, strict=True)}
         if opener and columns["sealed"]:
             columns |= {name: await opener(columns[name]) for name in ("payload", "result", "error") if columns[name]}
+            columns |= {name: split(columns[name])[1] for name in ("payload", "result") if columns[name]}
         columns |= {name: load(columns[name]) for name in ("payload", "result")}
         columns |= {"state": State(columns["state"]), "progress": await _read_progress(columns["progress"], opener)}
         infos.append(JobInfo(**columns))

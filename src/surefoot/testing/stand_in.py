@@ -10,7 +10,7 @@ from uuid import UUID, uuid4
 
 from surefoot import checks
 from surefoot.app import App
-from surefoot.content import codec_for
+from surefoot.content import untyped
 from surefoot.context import AsyncContext, Context
 from surefoot.db import steps as calls
 from surefoot.db.jobs import load_json
@@ -20,7 +20,23 @@ from surefoot.files import Files
 from surefoot.journal import Journal
 from surefoot.options import Job
 from surefoot.run import Run
+from surefoot.serialization.annotated import split
 from surefoot.testing.progress import Report, noting
+
+
+class _Steps(dict[str, Any]):
+    """Values as plain JSON, which remembers their notes for the stand-in that replays them."""
+
+    def __init__(self, steps: Mapping[str, Any]) -> None:
+        super().__init__(steps)
+        self._stored: dict[str, str] = dict(steps._stored) if isinstance(steps, _Steps) else {}
+
+    def store(self, name: str, text: str) -> None:
+        self[name], self._stored[name] = load_json(split(text)[1]), text
+
+    def text_of(self, name: str) -> str:
+        text = self._stored.get(name)
+        return text if text and load_json(split(text)[1]) == self[name] else _as_json(self[name])
 
 
 class _Record:
@@ -44,7 +60,7 @@ class _Record:
 
         `signals` answers `wait_for`: a dict, or pairs of name and value if a name comes more than once.
         """
-        self.steps = dict(steps or {})  # gains each value that is recorded, as plain JSON
+        self.steps = _Steps(steps or {})  # gains each value that is recorded, as plain JSON
         self.signals = list(signals.items() if isinstance(signals, Mapping) else signals)  # those not taken yet
         self.sleeps: dict[str, float] = {}
         self.children: dict[str, list[Job[Any]]] = {}
@@ -117,13 +133,13 @@ class _Journal(Journal):
             return None
         if isinstance(value := self._record.steps[name], BaseException):
             raise value
-        return Step(call, "done", _as_json(value))
+        return Step(call, "done", self._record.steps.text_of(name))
 
     async def _ask(self, call: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
         if call is calls.wait:
             return self._answer(*arguments)
         if call is calls.close and arguments[1] is not None:
-            self._record.steps[arguments[0]] = load_json(arguments[1])
+            self._record.steps.store(arguments[0], arguments[1])
         return True
 
     def _answer(self, name: str, turn: int, call: str, seconds: float | None) -> Step:
@@ -140,4 +156,4 @@ class _Journal(Journal):
 
 
 def _as_json(value: object) -> str:
-    return codec_for(Any, "a stand-in's value").encode(value)
+    return untyped("a stand-in's value").encode(value)

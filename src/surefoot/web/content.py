@@ -26,8 +26,9 @@ def checked(text: str, access: Access, field: str) -> str:
 
 
 def check_value(value: object, access: Access, field: str) -> None:
-    if isinstance(value, dict) and "$sealed" in value:  # or a worker might open an envelope that is another's
-        raise problems.invalid(f"{field}.$sealed", "this name is reserved")
+    for name in "$sealed", "$notes":  # or a worker might open another's envelope, or skip a validator
+        if isinstance(value, dict) and name in value:
+            raise problems.invalid(f"{field}.{name}", "this name is reserved")
     _check_files(value, access, field)
 
 

@@ -87,22 +87,22 @@ def _function(app: DjangoApp, declared: DjangoTask | None, *, on_loop: bool) -> 
 
     def run(
         ctx: Context,
-        args: Sequence[Any] = (),
+        args: list[Any] | None = None,
         kwargs: dict[str, Any] | None = None,
         using: dict[str, Any] | None = None,
         task: str = "",
     ) -> Any:
-        attempt = Attempt(ctx, variant(declared or _import(task), using), args, kwargs or {})
+        attempt = Attempt(ctx, variant(declared or _import(task), using), args or (), kwargs or {})
         return attempt.run(so_far(ctx) if ctx.attempt > 1 else None)
 
     async def arun(
         ctx: AsyncContext,
-        args: Sequence[Any] = (),
+        args: list[Any] | None = None,
         kwargs: dict[str, Any] | None = None,
         using: dict[str, Any] | None = None,
         task: str = "",
     ) -> Any:
-        attempt = Attempt(ctx, variant(declared or await sync_to_async(_import)(task), using), args, kwargs or {})
+        attempt = Attempt(ctx, variant(declared or await sync_to_async(_import)(task), using), args or (), kwargs or {})
         return await attempt.arun(await sync_to_async(so_far)(ctx) if ctx.attempt > 1 else None)
 
     function = arun if on_loop else run

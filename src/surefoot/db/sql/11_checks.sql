@@ -14,6 +14,19 @@ create or replace function is_sealed(content text) returns boolean
 language sql immutable
 return starts_with(content, '{"$sealed":');
 
+create or replace function noted_value(content json) returns json
+language plpgsql immutable as $$
+begin  -- by its text, since `->` refuses JSON that holds a NUL
+  return left(substr(content::text, strpos(content::text, ',"$value":') + 10), -1)::json;
+exception when data_exception then
+  return content;
+end $$;
+
+-- Plain JSON, without the notes that Python stores beside it to keep a value's types.
+create or replace function without_notes(content json) returns json
+language sql immutable
+return case when starts_with(content::text, '{"$notes":{') then noted_value(content) else content end;
+
 -- Whether content is an envelope and nothing else, and not merely starts like one.
 create or replace function is_envelope(content text) returns boolean
 language sql immutable
@@ -123,7 +136,8 @@ end $$;
 create or replace function same_json(a text, b text) returns boolean
 language plpgsql as $$
 begin
-  return a = b or replace(a, '\u0000', '\u0001NUL')::jsonb = replace(b, '\u0000', '\u0001NUL')::jsonb;
+  return a = b or without_notes(replace(a, '\u0000', '\u0001NUL')::json)::jsonb
+                = without_notes(replace(b, '\u0000', '\u0001NUL')::json)::jsonb;
 exception when data_exception then
   return false;
 end $$;

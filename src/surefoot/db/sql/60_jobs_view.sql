@@ -50,8 +50,8 @@ select
   case when w.id is not null then wait_of(j.id, w.steps)
        when o.id is null and r.id is null then reason_for(j.id, coalesce(j.queue, t.queue, 'default')) end as reason,
   coalesce(o.attempts, r.attempt, j.attempts) as attempts,
-  case when (select may_read_content()) then j.payload end as payload,
-  o.result,
+  case when (select may_read_content()) then without_notes(j.payload) end as payload,
+  without_notes(o.result) as result,
   case when o.state is distinct from 'succeeded' then j.error_code end as error_code,
   case when o.state is distinct from 'succeeded' and (select may_read_content()) then j.error end as error,
   progress_of(j.id) as progress,
@@ -89,4 +89,5 @@ end $$;
 
 create or replace trigger enqueue instead of insert on jobs for each row execute function insert_into_jobs();
 
-select allow('{producer}', 'insert_into_jobs', 'reason_for', 'wait_of', 'progress_of', 'bundle_floor', 'is_sealed');
+select allow('{producer}', 'insert_into_jobs', 'reason_for', 'wait_of', 'progress_of', 'bundle_floor', 'is_sealed',
+             'without_notes', 'noted_value');

@@ -7,13 +7,15 @@ job made it, notes the result among that run's offspring.
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import Future
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from surefoot.worker.runner.assignment import current_run
 from surefoot.worker.runner.offspring import noted
+
+T = TypeVar("T")
 
 _watchers: Counter[asyncio.AbstractEventLoop] = Counter()
 _unwrap: dict[asyncio.AbstractEventLoop, contextlib.ExitStack] = {}
@@ -53,7 +55,9 @@ def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> An
     return noted(create(*args, **kwargs))
 
 
-def _run_in_executor(run_in: Callable[..., Any], /, executor: Any, func: Callable[..., Any], *args: Any) -> Any:
+def _run_in_executor(
+    run_in: Callable[..., asyncio.Future[Any]], /, executor: Any, func: Callable[..., T], *args: Any
+) -> Awaitable[T]:
     if executor is not None or current_run.get() is None:
         return run_in(executor, func, *args)
     call: Future[None] = Future()  # unlike the loop's own, it cannot be cancelled once the thread has begun

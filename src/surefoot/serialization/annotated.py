@@ -1,0 +1,32 @@
+"""The stored form of JSON that has notes. The view `surefoot.jobs` knows it too, and shows only the value."""
+
+import json
+from typing import Any
+
+MARK = '{"$notes":'
+
+Note = dict[str, Any]
+
+_VALUE = ',"$value":'
+_decoder = json.JSONDecoder()
+_encoder = json.JSONEncoder(separators=(",", ":"), allow_nan=False)
+
+
+class Outdated(LookupError):
+    """A note does not fit today's code."""
+
+
+def join(note: Note, text: str) -> str:
+    """JSON that itself starts with the mark gets an empty note, so that nobody's data is ever taken for notes."""
+    if not (note or text.startswith(MARK)):
+        return text
+    notes = _encoder.encode(note).replace("$", r"\u0024")  # so that SQL finds the value by its key
+    return f"{MARK}{notes}{_VALUE}{text}}}"
+
+
+def split(text: str) -> tuple[Note, str]:
+    if text.startswith(MARK + "{"):
+        note, end = _decoder.raw_decode(text, len(MARK))
+        if text.startswith(_VALUE, end):
+            return note, text[end + len(_VALUE) : -1]
+    return {}, text

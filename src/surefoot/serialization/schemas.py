@@ -1,0 +1,274 @@
+"""What pydantic's core schema says about an annotation."""
+
+import dataclasses
+import enum
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import pydantic
+import typing_extensions
+from pydantic_core import SchemaSerializer, SchemaValidator
+
+Node = dict[str, Any]
+
+CONFIG: pydantic.ConfigDict = {"ser_json_bytes": "base64", "val_json_bytes": "base64"}
+
+ANY: Node = {"type": "any"}
+_HARMLESS_CONFIG = {*CONFIG, "title", "extra_fields_behavior", "validate_by_name", "from_attributes", "strict"}
+_JSON_SCALARS = {"none", "bool", "int", "float", "str"}
+_SCALARS = _JSON_SCALARS | {"bytes", "date", "timedelta", "decimal", "uuid", "literal", "enum"}
+_STRUCTURE = {"any", "list", "tuple", "nullable", "typed-dict", "definitions", "definition-ref", "custom-error"}
+_COLLECTIONS = {"list", "set", "frozenset", "deque", "generator"}
+_MAPPINGS = {"dict", "ordered-dict", "counter", "frozendict"}
+_BRANCHES = ("schema", "lax_schema", "json_schema", "choices", "steps")
+_CHILDREN = (
+    *_BRANCHES,
+    *("definitions", "fields", "items_schema", "keys_schema", "values_schema", "extras_schema", "arguments_schema"),
+)
+
+
+def adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
+    alias: Any = typing_extensions.TypeAliasType  # pydantic takes no config for a bare dataclass or TypedDict
+    made: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(alias("Content", annotation), config=CONFIG)
+    if not made.pydantic_complete:
+        made.rebuild()
+    return made
+
+
+class_adapter = functools.lru_cache(maxsize=1024)(adapter)
+
+
+def _children(node: Node, keys: Iterable[str]) -> Iterator[Node]:
+    for key in keys:
+        held = node.get(key, [])
+        if isinstance(held, dict):
+            held = [held] if isinstance(held.get("type"), str) else held.values()
+        for child in held:
+            if isinstance(child := child[0] if isinstance(child, tuple) else child, dict):  # a choice may have a label
+                yield child
+
+
+def walk(node: Node) -> Iterator[Node]:
+    yield node
+    for child in _children(node, _CHILDREN):
+        yield from walk(child)
+
+
+def definitions(schema: Node) -> dict[str, Node]:
+    return {node["ref"]: node for node in walk(schema) if "ref" in node}
+
+
+def _mended(node: Any, forbids_extra: bool = False) -> Any:
+    """The schema, mended where pydantic would lose data or refuse its own JSON.
+
+    An iterable becomes a list, which lasts. A TypedDict keeps unknown keys. A field that is never read is not written.
+    """
+    if isinstance(node, list | tuple):
+        return type(node)(_mended(child, forbids_extra) for child in node)
+    if not isinstance(node, dict) or node.get("type") == "model":  # a model's own validator is reused as it is
+        return node
+    if not isinstance(node.get("type"), str):
+        return {name: _mended(child, forbids_extra) for name, child in node.items()}
+    if "config" in node:
+        forbids_extra = node["config"].get("extra_fields_behavior") == "forbid"
+    node = node | {key: _mended(node[key], forbids_extra) for key in _CHILDREN if key in node}
+    if node["type"] == "dataclass-args" and forbids_extra:
+        node["fields"] = [_excluded(field) if field.get("init") is False else field for field in node["fields"]]
+    if node["type"] == "generator":
+        return node | {"type": "list"}
+    if node["type"] == "typed-dict" and not node.get("config", {}).get("extra_fields_behavior"):
+        return node if node.get("extra_behavior") == "forbid" else node | {"extra_behavior": "allow"}
+    return node
+
+
+def _excluded(field: Node) -> Node:
+    return field | {"serialization_exclude": True}
+
+
+def compiled(adapter: pydantic.TypeAdapter[Any]) -> tuple[Node, Any, Any]:
+    """The schema that values are stored by, with its validator and serializer."""
+    schema = _mended(adapter.core_schema)
+    if schema == adapter.core_schema:
+        return schema, adapter.validator, adapter.serializer
+    config: Any = CONFIG
+    return schema, SchemaValidator(schema, config), SchemaSerializer(schema, config)
+
+
+def has_validators(schema: Node) -> bool:
+    return any(node.get("type", "").startswith("function-") for node in walk(schema))
+
+
+def may_lose(schema: Node) -> bool:
+    """Whether it admits what is written as null or asterisks, with no round trip to find that."""
+    return any(node.get("type") in ("any", "float") or _is_open(node) for node in walk(schema))
+
+
+def _is_open(node: Node) -> bool:
+    """Whether it holds, or writes, values that it does not describe."""
+    extra = node.get("extra_behavior") or node.get("config", {}).get("extra_fields_behavior")
+    return extra == "allow" or "serialization" in node or node.get("type", "").startswith("function-")
+
+
+def is_plain(schema: Node) -> bool:
+    """Whether every value that it validates is sure to be read back from its JSON as it was."""
+    if schema.get("type") == "json-or-python":
+        return bool(schema["json_schema"]["type"] == "any")  # JsonValue
+    return _is_plain(schema) and all(map(is_plain, _children(schema, _CHILDREN)))
+
+
+def is_written_plainly(node: Node) -> bool:
+    """Whether it has no serializer of its own, nor a config that changes values."""
+    config = node.get("config", {})
+    reads_its_bytes = config.get("ser_json_bytes") == config.get("val_json_bytes")
+    return "serialization" not in node and config.keys() <= _HARMLESS_CONFIG and reads_its_bytes
+
+
+def is_plain_field(field: Node) -> bool:
+    """Whether it is always written, and read by the same name."""
+    is_left_out = field.get("serialization_exclude") or field.get("serialization_exclude_if")
+    is_read = field.get("init", True) and not field.get("init_only")
+    return field.get("validation_alias") == field.get("serialization_alias") and is_read and not is_left_out
+
+
+def _is_plain(node: Node) -> bool:
+    if not is_written_plainly(node):
+        return False
+    match node.get("type"):
+        case "str":
+            return not (node.get("to_lower") or node.get("to_upper"))  # what comes out may not fit the pattern
+        case "decimal":
+            return not node.get("allow_inf_nan")
+        case "literal":
+            return {type(value) for value in node["expected"]} <= {str, int, type(None)}
+        case "enum":
+            values = {type(member.value) for member in node["members"]}
+            return values <= {str, int} and not issubclass(node["cls"], enum.Flag) and "missing" not in node
+        case "union":
+            return all(choice["type"] in _JSON_SCALARS for choice in _children(node, ["choices"]))
+        case "set" | "frozenset":
+            return node.get("items_schema", ANY)["type"] in _SCALARS
+        case "dict":
+            keys = node.get("keys_schema", ANY)
+            return keys["type"] in ("any", "str") or keys in ({"type": "int"}, {"type": "uuid"}, {"type": "date"})
+        case "typed-dict-field":
+            return is_plain_field(node)
+        case kind:
+            return kind in _SCALARS or kind in _STRUCTURE
+
+
+class Place:
+    """A position in a value, with all that the annotation allows there. With no nodes, nothing is known of it."""
+
+    def __init__(self, nodes: Iterable[Node] = (), definitions: dict[str, Node] | None = None) -> None:
+        self._definitions = definitions or {}
+        self._nodes = [found for node in nodes for found in self._alternatives(node)]
+        self.is_any = any(node.get("type") == "any" for node in self._nodes)
+        self.has_rivals = sum(node.get("type") in ("model", "dataclass") for node in self._nodes) > 1
+        self._named = {name for node in self._nodes for name in _members(node)}
+        self._inner: dict[object, Place] = {}
+
+    @classmethod
+    def of(cls, schema: Any) -> "Place":
+        return cls([schema], definitions(schema))
+
+    def part(self, key: object) -> "Place":
+        """Of an item of a collection, a value of a mapping, or a field."""
+        key = key if key in self._named else None
+        if key not in self._inner:
+            self._inner[key] = Place(_parts(self._nodes, key), self._definitions)
+        return self._inner[key]
+
+    @functools.cached_property
+    def pairs(self) -> "Place":
+        """Of a mapping, as a list of keys and values."""
+        pairs = [
+            {"type": "tuple", "items_schema": [node.get("keys_schema", ANY), node.get("values_schema", ANY)]}
+            for node in self._nodes
+            if node.get("type") in _MAPPINGS
+        ]
+        return Place([{"type": "list", "items_schema": pair} for pair in pairs], self._definitions)
+
+    def record(self, kind: type) -> "Place":
+        """Of the fields of a model or dataclass."""
+        if kind not in self._inner:
+            self._inner[kind] = self._fields(kind) or _own_place(kind)._fields(kind) or Place()
+        return self._inner[kind]
+
+    def _fields(self, kind: type) -> "Place | None":
+        bodies = [
+            {"type": "model-fields", "fields": {"root": node["schema"]}} if node.get("root_model") else node["schema"]
+            for node in self._nodes
+            if node.get("cls") is kind and node["type"] in ("model", "dataclass")
+        ]
+        return Place(bodies, self._definitions) if bodies else None
+
+    def _alternatives(self, node: Node) -> Iterator[Node]:
+        if node.get("type") == "definition-ref":
+            yield from self._alternatives(self._definitions[node["schema_ref"]])
+        elif node.get("type") == "call":  # a named tuple
+            yield from self._alternatives(node["arguments_schema"])
+        elif node.get("type") in ("model", "dataclass") or not (branches := list(_children(node, _BRANCHES))):
+            yield node
+        else:
+            for branch in branches:
+                yield from self._alternatives(branch)
+
+
+def _own_place(kind: type) -> Place:
+    if getattr(kind, "__parameters__", ()):  # what its type variables stand for is unknown, which `Any` is not
+        return Place()
+    try:
+        return Place.of(class_adapter(kind).core_schema)
+    except pydantic.PydanticUserError:
+        return Place()
+
+
+def _members(node: Node) -> dict[object, Node]:
+    match node.get("type"):
+        case "typed-dict" | "model-fields":
+            return dict(node["fields"])
+        case "dataclass-args":
+            return {field["name"]: field for field in node["fields"]}
+        case "tuple" | "arguments" | "named-tuple":
+            return dict(enumerate(_children(node, ["items_schema", "arguments_schema", "fields"])))
+    return {}
+
+
+def _parts(nodes: list[Node], key: object) -> Iterator[Node]:
+    for node in nodes:
+        kind = node.get("type")
+        if key in (members := _members(node)):
+            yield members[key]
+        elif kind in _COLLECTIONS:
+            yield node.get("items_schema", ANY)
+        elif kind in _MAPPINGS:
+            yield node.get("values_schema", ANY)
+        elif "variadic_item_index" in node:
+            yield members[node["variadic_item_index"]]
+        elif kind in ("typed-dict", "model-fields"):
+            yield node.get("extras_schema", ANY)
+
+
+def classes_in(annotation: Any, schema: Node) -> set[type]:
+    """The schema lacks those that validate themselves by a function, and the annotation those of nested fields."""
+    found: set[type] = set()
+    pending = [annotation, *(node.get("cls") for node in walk(schema))]
+    while pending:
+        hint = pending.pop()
+        pending += [typing_extensions.get_origin(hint), *typing_extensions.get_args(hint)] if hint is not None else []
+        hint = type(hint) if isinstance(hint, enum.Enum) else hint  # in a Literal
+        if isinstance(hint, type) and hint not in found:
+            found.add(hint)
+            if issubclass(hint, pydantic.BaseModel):
+                pending += [field.annotation for field in hint.model_fields.values()]
+            elif dataclasses.is_dataclass(hint) or typing_extensions.is_typeddict(hint) or issubclass(hint, tuple):
+                pending += _hints(hint)
+    return found
+
+
+def _hints(kind: type) -> list[Any]:
+    try:
+        return list(typing_extensions.get_type_hints(kind).values())
+    except NameError:
+        return []
