@@ -71,7 +71,7 @@ class Handle(Generic[R_co]):
         await self._retry(self._client.database.awaited, force)
 
     def resolve(self, verdict: Verdict, result: object = None) -> None:
-        """Say what became of an uncertain job."""
+        """Say what became of an uncertain job. Only one that succeeded has a result."""
         blocking(self._resolve(self._client.database.blocking, verdict, result))
 
     async def aresolve(self, verdict: Verdict, result: object = None) -> None:

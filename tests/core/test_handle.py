@@ -56,6 +56,9 @@ def test_an_uncertain_job_waits_for_a_person(site):
         again.retry()
     assert not again.cancel()
     done.resolve("succeeded", result=42)
+    for result in 42, 0, "":
+        with pytest.raises(surefoot.InvalidInput, match="a failed job has no result"):
+            undone.resolve("failed", result=result)
     undone.resolve("failed")
     again.retry(force=True)
     site.burst()

@@ -154,3 +154,20 @@ def test_schedules_go_by_the_databases_clock(site, offset):
     await_ticks(site, "often", 2)
     assert is_once_each(fired(site, "often"))
     throughout(0.1, lambda: fired(site, "yearly") == [])
+
+
+def test_schedules_whose_coalesce_names_are_held_wait_alone(site):
+    code = deploy(site, "only", free="* * * * * *")
+    with (site.folder / "only" / "scheduled.py").open("a") as file:
+        file.write("\nfor n in 'abcd': app.cron(n, '@yearly', tick.using(coalesce=n).job(n))")
+    site.command("migrate", code["app"], env=code["env"])
+    site.sql("update surefoot.schedule set declared_at = now() - interval '5 years'")
+    app = surefoot.App()
+    with site.connect() as conn:
+        for name in "abcd":
+            app.enqueue("tick", {"name": "by hand"}, coalesce=name, delay=3600, conn=conn)
+        site.worker(**code)
+        await_ticks(site, "free", 2)
+        app.enqueue("tick", {"name": "plain"}).result(10)
+        conn.rollback()
+    until(lambda: [len(fired(site, name)) for name in "abcd"] == [1] * 4)

@@ -165,7 +165,9 @@ class Queue(RuleBasedStateMachine):
     @rule(choice=choices, succeeded=st.booleans())
     def resolve(self, choice, succeeded):
         job = self.job(choice, "uncertain")
-        assert self.steer(job, "resolve(IDS, %s, '0')", succeeded) == self.model.resolve(job, succeeded, 0)
+        assert self.steer(job, "resolve(IDS, %s, %s)", succeeded, "0" if succeeded else "null") == self.model.resolve(
+            job, succeeded, 0
+        )
 
     @has_jobs
     @rule(choice=choices)

@@ -95,9 +95,7 @@ class Model:
     def retry(self, job, force):
         if job.payload is None or not (job.state in ("failed", "cancelled") or (force and job.state == "uncertain")):
             return False
-        for child in job.children:
-            if job.cancelled and child.state == "cancelled":
-                self.retry(child, force)
+        self._recall_children(job, force)
         job.spent, job.cancelled, job.restored = 0, False, job.restored and not force
         if job.steps.get("once") == "open":
             del job.steps["once"]
@@ -105,6 +103,14 @@ class Model:
             job.steps["gather"] = "open"
         self._requeue(job)
         return True
+
+    def _recall_children(self, job, force):
+        for child in job.children if job.cancelled else []:
+            if child.state == "cancelled":
+                self.retry(child, force)
+            elif child.state not in SETTLED and child.payload is not None:
+                self._recall_children(child, force)
+                child.cancelled = False
 
     def resolve(self, job, succeeded, result):
         if job.state != "uncertain":
@@ -140,7 +146,7 @@ class Model:
 
     def lift_quarantine(self):
         for job in self.jobs:
-            job.restored &= job.state not in UNFINISHED
+            job.restored &= job.state == "succeeded"
 
     # Workers
 
@@ -215,8 +221,9 @@ class Model:
                 self._place(job)
 
     def retain(self):
-        for job in self.jobs:
-            if self._has_outlived(job, KEEP_CONTENT) and not (job.parent and job.parent.state in UNFINISHED):
+        due = [job for job in self.jobs if self._has_outlived(job, KEEP_CONTENT) and _is_erasable(job)]
+        for job in [member for root in due for member in root.family()]:
+            if _is_erasable(job):
                 job.payload, job.result, job.signals = None, None, 0
                 job.steps = {call: state for call, state in job.steps.items() if (call, state) == ("once", "open")}
         for job in list(self.jobs):
@@ -283,7 +290,7 @@ class Model:
     def _may_have_run(self, job):
         if job.state == "waiting":
             return job.waits_for != "sleep" or job.wake_at <= self.now
-        return job.state == "running" or (job.state == "queued" and job.run_at <= self.now)
+        return job.run_at <= self.now if job.state == "queued" else job.state != "succeeded"
 
     def _is_expired(self, job):
         return job.expires_at is not None and job.expires_at <= self.now
@@ -291,3 +298,7 @@ class Model:
     def _has_outlived(self, job, periods):
         period = periods[job.kind]
         return job.state not in UNFINISHED and period is not None and job.ended_at + period <= self.now
+
+
+def _is_erasable(job):
+    return job.state not in UNFINISHED and not (job.parent and job.parent.state in UNFINISHED)

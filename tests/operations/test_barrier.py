@@ -78,6 +78,18 @@ def test_it_gives_up_at_its_deadline_without_running_the_command(site):
     assert usual.enqueue().result(30) == 1
 
 
+def test_it_does_not_wait_for_the_jobs_of_a_worker_whose_lease_is_over(site):
+    worker = site.worker(app=APP)
+    reaches(usual.enqueue("gate"), "running")
+    worker.kill()
+    assert (
+        site.command("barrier", "--timeout", 0.2, "--", "true").returncode == 1
+    )  # for all that anyone knows, it lives
+    site.sql("update surefoot.worker set renewed_at = renewed_at - interval '1 hour'")
+    assert site.command("barrier", "--timeout", 10, "--", "touch", "inside").returncode == 0
+    assert is_inside(site)
+
+
 def test_a_barrier_that_falls_stops_its_command_and_fails(site, barrier):
     process = barrier()
     until(lambda: is_inside(site))

@@ -10,7 +10,7 @@ import surefoot
 from tests.operations.tasks import HOUR, app, parent, pay, refuse, relay, relay_in_sql, send, usual
 from tests.support import effects
 from tests.support.replicas import base_backup, either
-from tests.support.waiting import until
+from tests.support.waiting import reaches, until
 
 APP = "tests.operations.tasks:app"
 
@@ -131,6 +131,36 @@ def test_a_quarantine_holds_what_must_not_repeat_until_a_person_decides(site, ve
     site.burst(app=APP)
     assert site.states() == {"failed" if verdict == "fail" else "succeeded": 2}
     assert len(effects.recorded("start")) == (0 if verdict == "fail" else 2)
+
+
+@pytest.mark.parametrize("lifted", [False, True])
+def test_a_job_that_shows_as_ended_may_have_been_retried_since(site, lifted):
+    failed, cancelled = send.enqueue("fail|ok", "failed"), pay.enqueue("cancelled")
+    cancelled.cancel()
+    site.burst(app=APP)
+    programs = site.postgres.bin_dir
+    subprocess.run([programs / "pg_dump", "-Fc", "-f", site.folder / "dump", site.url], check=True)
+    subprocess.run([programs / "pg_restore", "--clean", "-d", site.url, site.folder / "dump"], check=True)
+    assert site.value("select surefoot.may_act()")  # as a worker asks
+    if lifted:
+        site.sql("select surefoot.lift_quarantine()")
+    failed.retry()
+    cancelled.retry()
+    site.burst(app=APP)
+    ends = {(info.state, info.error_code) for info in (failed.info(), cancelled.info())}
+    assert ends == {("succeeded", None) if lifted else ("uncertain", "restored")}
+    assert len(effects.recorded("start")) == (3 if lifted else 1)
+
+
+def test_marking_does_not_wait_for_a_producer_that_holds_a_job(site):
+    held = send.using(coalesce="c").enqueue(label="held")
+    with site.connect() as conn:
+        send.using(coalesce="c", conn=conn).enqueue(label="held")
+        site.sql("select surefoot.quarantine()")
+        site.worker(app=APP)
+        assert usual.enqueue().result(10) == 1
+        conn.rollback()
+    assert reaches(held, "uncertain").error_code == "restored"
 
 
 def test_a_tick_that_is_caught_up_after_a_restore_is_held(site):

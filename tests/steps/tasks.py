@@ -123,6 +123,11 @@ async def branches(ctx: surefoot.AsyncContext, grouped: bool) -> list[Any]:
     return [task.result() for task in running]
 
 
+@app.task("delegate")
+def delegate(ctx: surefoot.Context, calls: list[str]) -> list[Any]:
+    return ctx.gather("child", [pipeline.job(calls)])
+
+
 @app.task("nested")
 def nested(ctx: surefoot.Context):
     ctx.step("outer", ctx.sleep, "inner", 1)

@@ -104,6 +104,36 @@ def test_a_cancelled_family_can_be_retried_as_one(site):
     assert parent.result(0) == [[1, 2]]
 
 
+@pytest.mark.parametrize("told", [False, True])
+def test_a_retry_takes_back_the_cancel_of_a_child_that_is_still_stopping(site, told):
+    worker = site.worker(**APP)
+    parent = pipeline.enqueue(["gather g stray_task|ok"])
+    effects.await_recorded("start", label="g0")
+    reaches(parent, "waiting")
+    if not told:
+        worker.freeze()
+    parent.cancel()
+    if told:
+        site.await_renewals()
+        worker.freeze()
+    parent.retry()
+    worker.thaw()
+    effects.open_gate()
+    assert parent.result(30) == [[2 if told else 1]]
+
+
+def test_a_retry_takes_back_the_cancel_of_an_uncertain_child(site):
+    site.worker(**APP)
+    parent = tasks.delegate.enqueue(["once pay raise"])
+    [child] = until(lambda: children(site, parent))
+    reaches(child, "uncertain")
+    reaches(parent, "waiting")
+    parent.cancel()
+    parent.retry()
+    child.resolve("succeeded", {"name": "resolved", "day": "2030-01-02"})
+    assert parent.result(30) == [["resolved"]]
+
+
 def test_children_are_kept_as_long_as_their_parent(site):
     parent = pipeline.enqueue(["step a", "gather g ok ok"])
     site.burst(**APP)

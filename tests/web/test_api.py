@@ -61,7 +61,9 @@ def test_a_signal_and_a_result_are_stored_as_they_were_written(deployment, admin
 
     admin.post(f"/v1/jobs/{by_api}/resolve", content=f'{{"verdict": "succeeded", "result": {value}}}')
     form = {"verb": "succeeded", "id": by_form, "result": value, "confirmed": "true"}
-    admin.post("/jobs", data={"csrf": hidden(admin.get("/jobs"), "csrf"), **form})
+    form["csrf"] = hidden(admin.get("/jobs"), "csrf")
+    assert admin.post("/jobs", data=form | {"verb": "failed"}).status_code == 422  # which has no result
+    admin.post("/jobs", data=form)
     for job_id in by_api, by_form:
         assert f'"result": {value}' in admin.get(f"/v1/jobs/{job_id}").text
 

@@ -31,8 +31,9 @@ create or replace function is_half_restored() returns boolean
 language sql stable
 return exists (select from pg_class where relnamespace = 'surefoot'::regnamespace and relkind = 'r' and not relhasindex);
 
--- The unfinished jobs, and whether each is due or waits for anything but a time to come. Running ones are first.
-create or replace function unfinished() returns table (id uuid, is_due boolean)
+-- The jobs that can still run, and whether each could have by now: all but those that wait for a time to come. Those
+-- that ended without success count, since a person may have retried them. Running ones are first.
+create or replace function runnable() returns table (id uuid, is_due boolean)
 language sql
 begin atomic
   select unnest(id || others), true from running
@@ -40,7 +41,8 @@ begin atomic
   union all select id, run_at <= clock_timestamp() from blocked
   union all select id, run_at <= clock_timestamp() from scheduled
   union all select id, (select bool_and(call = 'sleep' and wake_at > clock_timestamp())
-                        from step where job_id = w.id and name = any(w.steps)) is not true from waiting w;
+                        from step where job_id = w.id and name = any(w.steps)) is not true from waiting w
+  union all select id, true from outcome where state <> 'succeeded';
 end;
 
 -- List the jobs to mark, which is quick. Gives how many there are.
@@ -51,27 +53,44 @@ begin
   perform setval('token', greatest(nextval('token'), (epoch(clock_timestamp()) * 1e6)::bigint));
   update identity set restored_at = clock_timestamp(), marking = true;
   insert into to_mark (spared, ids)
-  select spared, array_agg(id) from (select id, row_number() over () / 100 as part from unfinished() where is_due) due
+  select spared, array_agg(id) from (select id, row_number() over () / 100 as part from runnable() where is_due) due
   group by part order by part;
   return (select coalesce(sum(cardinality(ids)), 0) from to_mark);
 end $$;
 
--- Mark for a moment, so that no backlog makes one statement long. Gives whether all are marked.
+-- Mark for a moment, so that no backlog makes one statement long. Gives whether workers may go on. A job that an open
+-- producer holds stays on the list: its claim marks it.
 create or replace function mark_some() returns boolean
 language plpgsql as $$
 declare
   deadline timestamptz := clock_timestamp() + interval '300 ms';
   part to_mark;
+  held uuid[];
 begin
   for part in select * from to_mark order by turn loop
     if clock_timestamp() > deadline then
       return false;
     end if;
-    update job set restored = true where id = any(part.ids) and born_in is distinct from part.spared;
-    delete from to_mark where turn = part.turn;
+    held := array(select id from job where id = any(part.ids) and coalesce_on is not null
+                  except select * from (select id from job where id = any(part.ids) and coalesce_on is not null
+                                        for no key update skip locked) free);
+    update job set restored = true where id = any(part.ids) and id <> all(held) and born_in is distinct from part.spared;
+    delete from to_mark where turn = part.turn and held = '{}';
+    update to_mark set ids = held where turn = part.turn and ids <> held;
   end loop;
   update identity set marking = false;
   return true;
+end $$;
+
+-- For the claim of a job that has a coalesce name. Gives whether it was still to be marked.
+create or replace function mark_late(of_job uuid, born_in bigint) returns boolean
+language plpgsql as $$
+begin
+  update to_mark set ids = array_remove(ids, of_job) where of_job = any(ids) and born_in is distinct from spared;
+  if found then
+    update job set restored = true where id = of_job;
+  end if;
+  return found;
 end $$;
 
 -- False until a restore is complete and its jobs are marked. Those enqueued after it are spared.
@@ -125,7 +144,7 @@ language plpgsql as $$
 begin
   perform take_identity();
   update identity set restored_at = null, marking = false;
-  update job j set restored = false from unfinished() u where j.id = any(array[u.id]) and j.restored;
+  update job j set restored = false from runnable() u where j.id = any(array[u.id]) and j.restored;
 end $$;
 
 select allow('{admin}', 'quarantine', 'lift_quarantine');

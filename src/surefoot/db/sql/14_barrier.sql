@@ -23,10 +23,14 @@ begin
   perform pg_advisory_xact_lock(barrier());
 end $$;
 
+-- Not the jobs of a worker whose lease is over. After a restart of the server, workers get a moment to renew theirs.
 create or replace function count_running() returns bigint
-language plpgsql stable as $$
+language plpgsql as $$
+declare
+  is_starting boolean := clock_timestamp() < pg_postmaster_start_time() + interval '3 seconds';
+  live bigint[] := array(select id from worker w where holds_lease(w) or is_starting and not lost);
 begin
-  return (select coalesce(sum(cardinality(id || others)), 0) from running);
+  return (select coalesce(sum(cardinality(id || others)), 0) from running where worker_id = any(live));
 end $$;
 
 select allow('{worker}', 'may_act'), allow('{admin}', 'raise_barrier', 'count_running');

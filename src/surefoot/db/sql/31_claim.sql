@@ -42,7 +42,7 @@ begin
     select p.*, j.* from parts p
     cross join lateral (
       select attempts + 1 as attempt, max(tenant collate "C") as tenant, max(trace collate "C") as trace,
-             bool_or(restored) as restored,
+             bool_or(restored or coalesce_on is not null and mark_late(id, born_in)) as restored,
              bool_and(lock is null and parent_id is null) and p.buckets is null as plain,
              array_agg(id) as ids, string_agg(payload::text, chr(30)) as payloads
       from job where id = any(p.heads || p.others)
@@ -118,7 +118,8 @@ begin
       ), taken as (
         delete from ready where ctid = any(places) returning due, id
       ), chosen as materialized (
-        select t.due, j.id, j.attempts + 1 as attempt, j.kind, j.tenant, j.payload, j.trace, j.restored,
+        select t.due, j.id, j.attempts + 1 as attempt, j.kind, j.tenant, j.payload, j.trace,
+               j.restored or j.coalesce_on is not null and mark_late(j.id, j.born_in) as restored,
                j.lock is null and j.parent_id is null as plain, s.token, s.moment
         from stamp s, taken t join job j on j.id = any(array[t.id]) order by t.due, t.id
       ), leased as (

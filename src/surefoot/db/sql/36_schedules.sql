@@ -24,7 +24,8 @@ begin
   from schedule s where not s.retired order by s.name;
 end $$;
 
--- Firing covers every tick up to now, so ticks that were missed collapse into one job.
+-- Firing covers every tick up to now, so ticks that were missed collapse into one job. While an open transaction
+-- holds the job's coalesce name, the tick stays due.
 create or replace function fire(
   schedule_name text, tick timestamptz, options json, payloads text,
   out job_id text, out covered timestamptz, out now timestamptz)
@@ -32,11 +33,18 @@ language plpgsql as $$
 begin
   now := clock_timestamp();
   if tick <= now and may_act() then
-    update schedule set fired_at = now where name = schedule_name and (fired_at < tick) is not false;
-    if found then
-      job_id := enqueue_many(options, payloads);
-      update job set restored = true where id = job_id::uuid and tick <= (select restored_at from identity);
-    end if;
+    begin
+      if options -> 0 ->> 'coalesce_on' is not null then
+        set local lock_timeout = '2ms';
+      end if;
+      update schedule set fired_at = now where name = schedule_name and (fired_at < tick) is not false;
+      if found then
+        job_id := enqueue_many(options, payloads);
+        update job set restored = true where id = job_id::uuid and tick <= (select restored_at from identity);
+      end if;
+    exception when lock_not_available then
+      job_id := null;
+    end;
   end if;
   covered := (select fired_at from schedule where name = schedule_name);
 end $$;

@@ -33,6 +33,20 @@ begin
   return coalesce(accepted, '{}');
 end $$;
 
+-- Take back the cancel of those of these locked jobs that it has not ended yet, and give them. A run that has already
+-- been told to stop is queued again once it has.
+create or replace function uncancel(ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  spared uuid[] := array(
+    select id from job j
+    where id = any(ids) and cancelled and (select state <> 'uncertain' from outcome where id = j.id) is not true);
+begin
+  update job set cancelled = false where id = any(spared);
+  delete from cancellation where id = any(spared);
+  return spared;
+end $$;
+
 -- Descendants that were cancelled with a job come back with it. Force also overrides the doubt that a restore left.
 create or replace function retry(ids uuid[], force boolean) returns uuid[]
 language plpgsql as $$
@@ -40,14 +54,16 @@ declare
   allowed text[] := case when force then '{failed,cancelled,uncertain}' else '{failed,cancelled}' end;
   accepted uuid[];
   revived uuid[];
+  spared uuid[];
 begin
   while ids <> '{}' loop
     perform lock_jobs(ids);
     ids := array(select id from job where id = any(ids) and payload is not null);
+    spared := case when accepted is not null then uncancel(ids) end;
     with gone as (delete from outcome where id = any(ids) and state::text = any(allowed) returning id)
     select array(select id from gone) into revived;
     accepted := coalesce(accepted, revived);
-    ids := children_of(array(select id from job where id = any(revived) and cancelled));
+    ids := children_of(spared || array(select id from job where id = any(revived) and cancelled));
     allowed := '{cancelled}';
 
     update job set spent = 0, cancelled = false, restored = restored and not force, error_code = null, error = null
@@ -69,6 +85,9 @@ declare
   doubtful uuid;
   accepted uuid[];
 begin
+  if not succeeded and json_typeof(content) <> 'null' then
+    perform refuse('a failed job has no result: leave the result out, or resolve the job as succeeded');
+  end if;
   perform lock_jobs(ids);
   accepted := array(select id from outcome where id = any(ids) and state::text = 'uncertain');
   perform check_content_for(accepted, 'the result', content);

@@ -63,6 +63,8 @@ async def steer(caller: Known) -> Response:
         order = _Order.model_validate({**form, "ids": form.getlist("id")})
     except ValidationError as error:
         raise problems.invalid_fields(error.errors(include_url=False, include_input=False)) from None
+    if order.result.strip() and (order.verb != "succeeded" or len(order.ids) != 1 or order.group):
+        raise problems.invalid("result", "only one job that is resolved as succeeded can be given one")
     if not (order.ids or order.group):
         return redirect(caller.request, order.back, "Select some jobs first.")
     job = await caller.reach(str(order.ids[0])) if len(order.ids) == 1 and not order.group else None

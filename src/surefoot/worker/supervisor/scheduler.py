@@ -17,7 +17,7 @@ from surefoot.options import Job
 log = logging.getLogger("surefoot")
 
 _LONGEST_SLEEP = 30.0  # this host's clock may run differently, or stand still
-_PAUSE_AT_BARRIER = 0.25
+_PAUSE_IF_HELD_UP = 0.5  # by the barrier, or by a transaction that holds the job's coalesce name
 
 
 class Scheduler:
@@ -41,7 +41,7 @@ class Scheduler:
 
     async def tick(self) -> None:
         next_in = await self.fire()
-        await asyncio.sleep(min(next_in, _LONGEST_SLEEP) if next_in > 0 else _PAUSE_AT_BARRIER)
+        await asyncio.sleep(min(next_in, _LONGEST_SLEEP) if next_in > 0 else _PAUSE_IF_HELD_UP)
 
     def _next(self) -> datetime:
         return next_tick(self._spec["expression"], self._spec["tz"], self._since)
