@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body
 
 from surefoot import Context
 
-from ..core import operations, snapshots, texts
+from ..core import operations, snapshots, templates, texts
 from ..core.access import Caller, Role, Session
 from ..core.app import app
 from ..core.db import Db, Row
@@ -92,6 +92,7 @@ def create(op: Operation) -> None:
         new.id,
         op.branch,
     )
+    templates.copy(op.db, op.branch, new.id)
     op.record("branch.created", branch=str(new.id))
     op.succeed(branch=new.id)
 
@@ -125,6 +126,7 @@ def merge(op: Operation) -> None:
 
     texts.write(op.db, op.branch, {place: changes[place] for place in changes.keys() & typed}, edited=True)
     texts.write(op.db, op.branch, {place: changes[place] for place in changes.keys() - typed}, edited=False)
+    templates.copy(op.db, source, op.branch)
     if None in changes.values():
         request_pruning(op.db, op.project)
     snapshots.take(op.db, op.branch, merged=snapshots.take(op.db, source))

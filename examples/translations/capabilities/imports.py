@@ -1,17 +1,17 @@
 """An upload is parsed into a preview, which a second request applies."""
 
+from dataclasses import fields, replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Depends, Query
 
-from surefoot import Fail, File, SandboxError
+from surefoot import File
 
-from ..core import operations, stores, texts
+from .. import formats
+from ..core import operations, parsing, stores, templates, texts
 from ..core.access import Caller
 from ..core.operations import Groups, Operation, operation
-from ..core.parsing import parse
-from ..core.refusals import Refusal
 from ..core.web import MAX_UPLOAD, Locale, Name, Upload
 from .notifications import notify
 
@@ -19,12 +19,35 @@ router = APIRouter(tags=["imports"])
 Conflicts = Annotated[Literal["keep", "overwrite"], Body(embed=True)]
 
 
+def _reading(
+    locale: Annotated[Locale | None, Query(description="For a file that does not say its own.")] = None,
+    encoding: Annotated[Name | None, Query(description="Such as cp1250. It outranks the file's declaration.")] = None,
+    columns: Annotated[
+        str | None,
+        Query(
+            max_length=2000,
+            pattern=r"^[^\x00]*$",
+            description="A table's columns, such as key,en,#,pl: each is key, a locale, text, locale, or # to skip it.",
+        ),
+    ] = None,
+    header: Annotated[bool | None, Query(description="Whether a table whose columns are named has a header.")] = None,
+) -> dict[str, Any]:
+    return {
+        "locale": locale,
+        "encoding": encoding,
+        "columns": columns.split(",") if columns else None,
+        "header": header,
+    }
+
+
+Reading = Annotated[dict[str, Any], Depends(_reading)]  # the fields of `formats.Options`
+
+
 @router.post("/branches/{branch}/imports", status_code=202, max_body_size=MAX_UPLOAD)
-def request_preview(caller: Caller, branch: UUID, upload: Upload, name: Name, locale: Locale | None = None) -> Any:
+def request_preview(caller: Caller, branch: UUID, upload: Upload, name: Name, reading: Reading) -> Any:
     """The body is the file. The end of its name gives the format."""
     with caller.session() as db:
-        row = db.branch(branch)
-        return operations.request_on(db, preview, row, "translator", upload=upload, name=name, locale=locale)
+        return operations.request_on(db, preview, db.branch(branch), "translator", upload=upload, name=name, **reading)
 
 
 @router.post("/imports/{id}/apply", status_code=202)
@@ -36,7 +59,7 @@ def request_apply(caller: Caller, id: UUID, conflicts: Conflicts = "keep") -> An
 
 def make_preview(op: Operation) -> None:
     """An entry conflicts if the file would replace a text that was written on the platform."""
-    entries = _parsed(op)
+    entries = _parsed(op.input).entries
     current, edited = texts.read(op.db, op.branch), texts.edited(op.db, op.branch)
     op.check_revision()
 
@@ -48,14 +71,13 @@ def make_preview(op: Operation) -> None:
     op.show(groups, unchanged=len(entries) - sum(map(len, groups.values())))
 
 
-def _parsed(op: Operation) -> list[tuple[str, str, str]]:
-    with stores.unless_expired():
-        try:
-            return parse(File(**op.input["upload"]), op.input["name"], op.input["locale"])
-        except Fail as refused:
-            raise Refusal(refused.code, refused.message) from None
-        except SandboxError as breach:
-            raise Refusal(breach.code, "The file is too large or odd to read. Split it, or save it anew.") from None
+def _options(input: dict[str, Any]) -> formats.Options:
+    return formats.Options(**{field.name: input.get(field.name) for field in fields(formats.Options)})
+
+
+def _parsed(input: dict[str, Any]) -> formats.Contents:
+    with stores.unless_expired(), parsing.refusing():
+        return parsing.parse(File(**input["upload"]), input["name"], _options(input))
 
 
 def apply_preview(op: Operation, event: str) -> None:
@@ -76,4 +98,11 @@ preview = operation("import.preview", queue="imports")(make_preview)
 
 @operation("import.apply", queue="imports")
 def apply(op: Operation) -> None:
+    previewed = op.db.one("select input from operations where id = %s", op.row.follows).input
+    name, contents = previewed["name"], _parsed(previewed)
+    with stores.unless_expired(), op.ctx.files.open(File(**previewed["upload"])) as stream:
+        content = stream.read()
     apply_preview(op, "import.applied")
+    if contents.locales:
+        options = replace(_options(previewed), encoding=contents.encoding)  # so it is never guessed again
+        templates.keep(op.db, op.branch, name, content, contents, options)

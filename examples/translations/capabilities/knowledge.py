@@ -10,8 +10,8 @@ from ..core.access import Caller, Session
 from ..core.db import Row
 from ..core.operations import Operation, operation
 from ..core.refusals import Refusal
-from ..core.web import MAX_UPLOAD, Locale, Name, Page, Upload
-from .imports import Conflicts, apply_preview, make_preview
+from ..core.web import MAX_UPLOAD, Name, Page, Upload
+from .imports import Conflicts, Reading, apply_preview, make_preview
 
 router = APIRouter(tags=["knowledge"])
 
@@ -27,12 +27,12 @@ def list_knowledge(caller: Caller, project: UUID, page: Page = 0) -> Any:
 
 
 @router.post("/projects/{project}/knowledge", status_code=202, max_body_size=MAX_UPLOAD)
-def request_preview(caller: Caller, project: UUID, upload: Upload, name: Name, locale: Locale | None = None) -> Any:
+def request_preview(caller: Caller, project: UUID, upload: Upload, name: Name, reading: Reading) -> Any:
     if not name.lower().endswith((".csv", ".tsv", ".txt", ".tmx")):
         raise Refusal("unknown_format", "A knowledge file is CSV or TMX. Rename or convert it.")
     with caller.session() as db:
         row = _knowledge(db, project)
-        return operations.request_on(db, preview, row, "translator", upload=upload, name=name, locale=locale)
+        return operations.request_on(db, preview, row, "translator", upload=upload, name=name, **reading)
 
 
 @router.post("/knowledge/{id}/apply", status_code=202)

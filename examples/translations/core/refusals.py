@@ -11,6 +11,7 @@ _REASONS = {
     "no_preview": (409, "This needs a preview of its own kind that has succeeded."),
     "restored": (409, "The database was restored since this was asked for. Start again."),
     "preview_used": (409, "This preview was applied with another choice for its conflicts. Make a new one."),
+    "several_files": (409, "Several imported files fit. Name one as `file`, or ask for a `plain` file of all texts."),
     "unknown_key": (409, "No branch of the project has this key. Add its text first."),
     "name_taken": (409, "The project has a branch of that name. Choose another."),
     "main_branch": (409, "The main branch cannot be deleted."),

@@ -16,6 +16,10 @@ _NAMES = {name.casefold(): code for code, name in _ENGLISH.languages.items()}
 _TAG = re.compile(r"([a-z]{2,3})(?:-([a-z]{4}))?(?:-([a-z]{2}|\d{3}))?(?:-([a-z\d]{4,8}))?", re.ASCII)
 # Locale codes that are as likely to be a word in a key or a file's name.
 WORDS = {"am", "as", "be", "id", "is", "it", "my", "no", "or", "os", "sms", "so", "to"}
+_PLACES = {name.casefold(): code for code, name in [*_ENGLISH.territories.items(), *_ENGLISH.scripts.items()]}
+_PLACES |= {"uk": "GB", "usa": "US"}
+# What a column's part in the work is called, as in `English (master)`.
+_ROLE = re.compile(r"master|main|base|default|original|primary|source|src|target|translat(ion|ed)|final|text")
 _MODIFIERS = {"@latin": "-latn", "@cyrillic": "-cyrl"}
 
 
@@ -37,14 +41,20 @@ def canonical_locale(code: str) -> str | None:
 
 
 def named(label: str) -> str | None:
-    """The locale that a person means by `pl`, `Polish`, `Polski (pl)` or `Portuguese (BR)`."""
+    """The locale that a person means by `pl`, `Polish`, `Polski (pl)`, `Portuguese (Brazil)` or `English (master)`."""
     label = label.strip().casefold()
-    if match := re.fullmatch(r"([^(\[]*)[(\[]([\w-]+)[)\]]", label):
-        language, code = _NAMES.get(match[1].strip()), canonical_locale(match[2])
-        if language and not (code or "").startswith(language):
-            return canonical_locale(f"{language}-{match[2]}")
+    match = re.fullmatch(r"([^(\[]*)[(\[]([\w -]+)[)\]]|(.+) - ([\w -]+)", label)
+    if not match:
+        return canonical_locale(_NAMES.get(label, label))
+    name, remark = (match[1] or match[3] or "").strip(), (match[2] or match[4]).strip()
+    language, code = named(name), named(remark)
+    if _ROLE.fullmatch(remark):
+        return language
+    if not language or (code or "").startswith(language):
         return code
-    return canonical_locale(_NAMES.get(label, label))
+    if code and language.startswith(code):
+        return language
+    return canonical_locale(f"{language}-{_PLACES.get(remark, remark)}") or named(f"{remark} {name}")
 
 
 def in_file_name(name: str) -> str | None:

@@ -4,74 +4,201 @@ import gettext
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
 from babel import Locale, UnknownLocaleError
-from babel.messages import Catalog, Message
 from babel.messages.plurals import get_plural
-from babel.messages.pofile import PoFileError, PoFileParser, escape
+from babel.messages.pofile import escape, unescape
 
 from . import locales
-from .entry import Entry, Found, Refused, by_locale, check_no_controls
+from .entry import Changes, Entry, Found, Options, Refused, by_locale, check_no_controls, entries_of, other_locales
+from .splicing import lines_of, newline_of
 
 # Joins a context to its msgid: the printable sign of the character that gettext itself puts there.
 CONTEXT = "\N{SYMBOL FOR END OF TRANSMISSION}"
+# In the first message, if that is the header. A template has the word CHARSET there.
+DECLARATION = re.compile(
+    r'\A(?:[ \t]*+(?:#[^\r\n]*+)?[\r\n])*+\s*msgid\s*""\s*msgstr(?:\s*"[^"\r\n]*")*?'
+    r'\s*"(?:[^"\r\n]*\\n)?Content-Type:[^"\\]*(?:"\s*")?charset=\s*(?!CHARSET)([\w.:-]+)',
+    re.IGNORECASE,
+)
 
-_LINE = re.compile(r'(?:(msgctxt|msgid|msgid_plural|msgstr)(?:(?<=str)\[([0-5])\])? +)?"(?:[^"\\]|\\[\\"abfnrtv])*+"')
-# What may follow each keyword. A number is that form's msgstr.
-_NEXT = {"msgctxt": {"msgid"}, "msgid": {"msgid_plural", "msgstr"}, "msgid_plural": {"0"}}
-_NEXT |= {"msgstr": {"msgctxt", "msgid", "#"}, "#": {"msgctxt", "msgid", "#"}}
-_NEXT |= {str(form): {str(form + 1), "msgctxt", "msgid", "#"} for form in range(6)}
-
-
-class _Messages(Catalog):
-    """Keeps each message as it was written, where a catalog would merge repeats and drop forms."""
-
-    num_plurals = 6
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.written: list[Message] = []
-
-    def __setitem__(self, id: object, message: Message) -> None:
-        self.written.append(message)
+_LINE = re.compile(r'(msgctxt|msgid|msgid_plural|msgstr(?:\[[0-5]\])?)?\s*("(?:[^"\\]|\\[\\"abfnrtv])*+")')
+_FORMS = [f"msgstr[{form}]" for form in range(6)]
+# What may follow each keyword.
+_START = {"msgctxt", "msgid", "#"}
+_NEXT = {"msgctxt": {"msgid"}, "msgid": {"msgid_plural", "msgstr"}, "msgid_plural": {_FORMS[0]}}
+_NEXT |= {"msgstr": _START, "#": _START} | {name: {*_FORMS[n + 1 : n + 2], *_START} for n, name in enumerate(_FORMS)}
+_OBSOLETE = re.compile(r"\s*#~(?!\|)")
+_FUZZY = re.compile(r"\s*#,(?:.*,)?\s*fuzzy\s*(,|$)")
 
 
-def read(document: str, locale: str | None) -> Iterator[Found]:
-    catalog = _Messages()
+@dataclass(slots=True)
+class _Message:
+    """As it was written, where Babel's catalog would merge repeats, drop forms and cut a text at an unclosed quote."""
+
+    comments: list[str] = field(default_factory=list)  # and blank lines: all since the message before
+    lines: dict[str, list[str]] = field(default_factory=dict)  # by keyword
+    values: dict[str, str] = field(default_factory=dict)
+    number: int = 0
+
+    @property
+    def key(self) -> str:
+        context = self.values.get("msgctxt")
+        return (context + CONTEXT if context else "") + self.values.get("msgid", "")
+
+    @property
+    def is_fuzzy(self) -> bool:
+        return any(map(_FUZZY.match, self.comments))
+
+    def keywords(self, suffixes: list[str]) -> dict[str, str]:
+        """By key, the keyword of each translation that the message has or lacks."""
+        if "msgid_plural" not in self.values:
+            return {self.key: "msgstr"} if self.key else {}
+        return {
+            self.key + (suffixes[form] if form < len(suffixes) else f"[{form}]"): name
+            for form, name in enumerate(_FORMS)
+            if name in self.values or form < len(suffixes)
+        }
+
+    def translate(self, texts: dict[str, str], newline: str) -> None:
+        """The message is no longer a guess, so what remains of the guess goes."""
+        was_fuzzy = self.is_fuzzy
+        for keyword, text in texts.items():
+            if was_fuzzy or text != self.values.get(keyword):
+                self.lines[keyword] = [line + newline for line in _spelled(keyword, text)]
+        if was_fuzzy:
+            comments = (_without_fuzzy(line, newline) for line in self.comments)
+            self.comments = [line for line in comments if not line.lstrip().startswith("#|")]
+
+
+def _without_fuzzy(line: str, newline: str) -> str:
+    if not _FUZZY.match(line):
+        return line
+    flags = [flag for flag in map(str.strip, line.split(",")[1:]) if flag != "fuzzy"]
+    return ", ".join(["#", *flags]) + newline if flags else ""
+
+
+class _Catalog:
+    def __init__(self, document: str, locale: str | None) -> None:
+        self.newline = newline_of(document)
+        self.messages = _parse(document if document.endswith(("\r", "\n")) else document + self.newline)
+        self.header = next((message for message in self.messages if message.values and not message.key), None)
+        lines = self.header.values.get("msgstr", "").split("\n") if self.header else []
+        self.fields = {name.strip().lower(): value for name, _, value in (line.partition(":") for line in lines)}
+        self.locale = locales.require(self.fields.get("language"), locale)
+        self.suffixes = _suffixes(self.locale, self.fields.get("plural-forms", ""))
+
+    def texts(self, message: _Message) -> dict[str, str]:
+        keywords, is_fuzzy = message.keywords(self.suffixes), message.is_fuzzy
+        return {key: "" if is_fuzzy else message.values.get(keyword, "") for key, keyword in keywords.items()}
+
+    def set_fields(self, fields: dict[str, str]) -> None:
+        if not self.header:
+            self.header = _parse(f'msgid ""{self.newline}msgstr ""{self.newline}')[0]
+            self.messages[0].comments.insert(0, self.newline)
+            self.messages.insert(0, self.header)
+        text = self.header.values.get("msgstr", "")
+        for name, value in fields.items():
+            text = re.sub(rf"(?im)^{name}:.*\n?", "", text).removesuffix("\n") + f"\n{name}: {value}\n"
+        self.header.values["msgstr"] = text = text.removeprefix("\n")
+        self.header.lines["msgstr"] = [line + self.newline for line in _spelled("msgstr", text)]
+
+    def __str__(self) -> str:
+        parts = (part for message in self.messages for part in (message.comments, *message.lines.values()))
+        return "".join(line for part in parts for line in part)
+
+
+def read(document: str, options: Options) -> Iterator[Found]:
+    catalog = _Catalog(document, options.locale)
+    for message in catalog.messages:
+        for key, text in catalog.texts(message).items():
+            yield f"line {message.number}", Entry(key, catalog.locale, text)
+
+
+def edit(document: str, options: Options, changes: Changes) -> str:
+    catalog = _Catalog(document, options.locale)
+    if any(locale != catalog.locale for _, locale in changes):
+        raise other_locales()
+    check_no_controls(entries_of(changes))
+    changed = {key: text for (key, _), text in changes.items()}
+    new = dict(changed)
+    for message in catalog.messages:
+        texts, keywords = catalog.texts(message), message.keywords(catalog.suffixes)
+        if any(key in changed for key in texts):
+            message.translate({keywords[key]: changed.get(key, text) for key, text in texts.items()}, catalog.newline)
+        for key in texts:
+            new.pop(key, None)
+    added = "".join(line + catalog.newline for line in _messages(new, catalog.suffixes))
+    # gettext refuses a message that is there twice, even if once as obsolete.
+    keys = {message.key for message in _parse(added)} - {""}
+    catalog.messages = [message for message in catalog.messages if not (keys and _obsolete_key(message) in keys)]
+    if not DECLARATION.match(document) and document.isascii() and not "".join([*new, *changed.values()]).isascii():
+        catalog.set_fields({"Content-Type": "text/plain; charset=UTF-8"})
+    return str(catalog) + added
+
+
+def retarget(document: str, options: Options, locale: str) -> str:
+    """The same messages, untranslated, with the other locale's plural forms."""
+    catalog = _Catalog(document, options.locale)
+    plural_forms = _plural_forms(locale)
+    forms = _FORMS[: int(plural_forms.removeprefix("nplurals=")[0])]
+    catalog.set_fields({"Language": locale.replace("-", "_"), "Plural-Forms": plural_forms})
+    catalog.messages = [message for message in catalog.messages if message.values]
+    for message in catalog.messages:
+        if message.key:
+            for keyword in _FORMS:
+                message.lines.pop(keyword, None)
+                message.values.pop(keyword, None)
+            keywords = forms if "msgid_plural" in message.values else ["msgstr"]
+            message.translate(dict.fromkeys(keywords, ""), catalog.newline)
+    return str(catalog)
+
+
+def _parse(document: str) -> list[_Message]:
+    """An obsolete message, and what follows the last message, is one with only comments."""
+    messages, last = [_Message()], "#"
+    for number, line in enumerate([*lines_of(document), "#"], 1):
+        message, bare = messages[-1], line.strip()
+        match = _LINE.fullmatch(bare)
+        keyword = "#" if bare[:1] == "#" else match and match[1]
+        if not bare:
+            message.lines.get(last, message.comments).append(line)
+            continue
+        if not (match and not keyword and last != "#") and keyword not in _NEXT[last]:
+            raise _malformed(number)
+        if keyword in _START and (last.startswith("msgstr") or _ends_obsolete(message, bare)):
+            messages.append(message := _Message(_take_blank_lines(message.lines.get(last, message.comments))))
+        last = keyword or last
+        if match:
+            message.number = message.number or number
+            message.lines.setdefault(last, []).append(line)
+            message.values[last] = message.values.get(last, "") + unescape(match[2])
+        else:
+            message.comments.append(line)
+    messages[-1].comments.pop()
+    return messages
+
+
+def _ends_obsolete(message: _Message, line: str) -> bool:
+    written = (
+        earlier for earlier in reversed(message.comments) if earlier.strip() and not re.match(r'#~\s*"', earlier)
+    )
+    return bool(re.match(r"\s*#~\s*msgstr", next(written, ""))) and not re.match(r'#~\s*("|msgstr)', line)
+
+
+def _take_blank_lines(lines: list[str]) -> list[str]:
+    blank = []
+    while not lines[-1].strip():
+        blank.append(lines.pop())
+    return blank
+
+
+def _obsolete_key(message: _Message) -> str | None:
     try:
-        PoFileParser(catalog, abort_invalid=True).parse(_checked(document))
-    except PoFileError as error:
-        raise _malformed(error.lineno + 1) from None
-    header = next((str(message.string) for message in catalog.written if not (message.id or message.context)), "")
-    fields = {name.strip().lower(): value for name, _, value in (line.partition(":") for line in header.split("\n"))}
-    locale = locales.require(fields.get("language"), locale)
-    suffixes = _suffixes(locale, fields.get("plural-forms", ""))
-    for message in catalog.written:
-        if message.fuzzy or not (message.id or message.context):
-            continue
-        place, context = f"line {message.lineno}", message.context + CONTEXT if message.context else ""
-        if isinstance(message.id, str):
-            yield place, Entry(context + message.id, locale, str(message.string))
-            continue
-        for form, text in enumerate(message.string or ()):
-            suffix = suffixes[form] if form < len(suffixes) else f"[{form}]"
-            yield place, Entry(context + message.id[0] + suffix, locale, text)
-
-
-def _checked(text: str) -> Iterator[str]:
-    """Babel cuts a text short at an unclosed quote and passes over a stray msgstr, so it gets only sound lines."""
-    last = "#"
-    for number, line in enumerate([*re.split(r"\r\n|\r|\n", text), "#"], 1):
-        line = line.strip()
-        if line:
-            match = _LINE.fullmatch(line)
-            keyword = "#" if line[0] == "#" else match and (match[2] or match[1])
-            continues = match and not keyword and last != "#"
-            if not continues and keyword not in _NEXT[last]:
-                raise _malformed(number)
-            last = keyword or last
-        # Of comments only flags matter, and obsolete messages, which may own the flags above them.
-        yield "" if re.match(r"#(?!,|~ )", line) else line
+        return _parse("".join(_OBSOLETE.sub("", line) for line in message.comments if _OBSOLETE.match(line)))[0].key
+    except Refused:
+        return None
 
 
 def _malformed(line: int) -> Refused:
@@ -114,29 +241,34 @@ def write(entries: list[Entry]) -> bytes:
         raise Refused("several_locales", "A PO file holds one locale. Export each on its own.")
     check_no_controls(entries)
     plural_forms = _plural_forms(locale)
-    suffixes = _suffixes(locale, plural_forms)
-    lines = ['msgid ""', 'msgstr ""']
-    lines += [
-        escape(f"{field}\n")
-        for field in (
-            f"Language: {locale.replace('-', '_')}",
-            "MIME-Version: 1.0",
-            "Content-Type: text/plain; charset=UTF-8",
-            "Content-Transfer-Encoding: 8bit",
-            f"Plural-Forms: {plural_forms}",
-        )
-    ]
+    header = (
+        f"Language: {locale.replace('-', '_')}\n"
+        "MIME-Version: 1.0\n"
+        "Content-Type: text/plain; charset=UTF-8\n"
+        "Content-Transfer-Encoding: 8bit\n"
+        f"Plural-Forms: {plural_forms}\n"
+    )
+    lines = ['msgid ""', *_spelled("msgstr", header), *_messages(texts, _suffixes(locale, plural_forms))]
+    return "\n".join([*lines, ""]).encode()
+
+
+def _messages(texts: dict[str, str], suffixes: list[str]) -> Iterator[str]:
     written = set()
     for key, text in texts.items():
         stem, dot, form = key.rpartition(".")
         if stem and stem not in texts and dot + form in suffixes and all(stem + end in texts for end in suffixes):
             if stem not in written:
                 written.add(stem)
-                lines += _names(stem, "msgid", "msgid_plural")
-                lines += [f"msgstr[{index}] {escape(texts[stem + end])}" for index, end in enumerate(suffixes)]
+                yield from _names(stem, "msgid", "msgid_plural")
+                for keyword, end in zip(_FORMS, suffixes, strict=False):
+                    yield from _spelled(keyword, texts[stem + end])
         else:
-            lines += [*_names(key, "msgid"), f"msgstr {escape(text)}"]
-    return "\n".join([*lines, ""]).encode()
+            yield from [*_names(key, "msgid"), *_spelled("msgstr", text)]
+
+
+def _spelled(keyword: str, text: str) -> list[str]:
+    lines = re.findall(r".*\n|.+", text)
+    return [f'{keyword} ""', *map(escape, lines)] if len(lines) > 1 else [f"{keyword} {escape(text)}"]
 
 
 def _names(key: str, *keywords: str) -> list[str]:

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from . import locales
-from .entry import Entry, Found, Refused, by_locale
+from .entry import Entry, Found, Options, Refused, by_locale
 
 # A cell is None if it holds something that is not text, such as a date.
 Cells = Sequence[str | None]
@@ -27,7 +28,7 @@ _REMARK = re.compile(
 
 @dataclass
 class Header:
-    row: int
+    row: int  # -1 if the user has named the columns of a table that has no header
     labels: list[str]
     key: int
     texts: dict[int, str | None]  # each column of texts, with the locale that its label gives
@@ -40,7 +41,48 @@ class Header:
         return label not in _NUMBER_OR_LOCALE and not _REMARK.search(label)
 
 
-def find_header(rows: list[Row]) -> Header | None:
+class Sheet(NamedTuple):
+    header: Header
+    rows: list[Row]
+    locale: str | None  # of the texts for which the table gives none
+
+
+def find_header(rows: list[Row], options: Options) -> Header | None:
+    return _named_header(rows, options.columns, options.header) if options.columns else _own_header(rows)
+
+
+def _named_header(rows: list[Row], columns: Sequence[str], has_header: bool | None) -> Header | None:
+    labels = [column.strip().casefold() or "#" for column in columns]
+    texts = {column: code for column, label in enumerate(labels) if (code := locales.named(label)) or label == "text"}
+    unknown = [label for n, label in enumerate(labels) if n not in texts and label not in ("key", "locale", "#")]
+    if unknown or not texts or labels.count("key") > 1:
+        raise Refused("unknown_column", "Name each column as key, a locale, text, locale or #, as in: key,en,pl.")
+    if not any(_filled(cells) > 1 for _, cells in rows):
+        return None
+    key = labels.index("key") if "key" in labels else min(texts)
+    widest = max(_filled(cells) for _, cells in rows[:HEADER_WITHIN])
+    first = next(row for row, (_, cells) in enumerate(rows) if _filled(cells) >= min(widest, len(texts.keys() | {key})))
+    if has_header is None:
+        own = _own_header(rows)
+        has_header = bool(own and own.row <= first)
+        first = own.row if own and has_header else first
+        like_labels = (
+            _label(cell) in _KEY if column == key else locales.named(cell or "") == (texts.get(column) or "")
+            for column, cell in enumerate(rows[first][1])
+        )
+        if not has_header and any(like_labels):
+            raise Refused(
+                "ambiguous_header", f"The row at {rows[first][0]} may or may not be a header. Say which, with `header`."
+            )
+    locale = labels.index("locale") if "locale" in labels else None
+    return Header(first if has_header else -1, ["#"] * len(labels), key, texts, locale)
+
+
+def _filled(cells: Cells) -> int:
+    return len(cells) - cells.count("")
+
+
+def _own_header(rows: list[Row]) -> Header | None:
     """The first row that reads as a header, unless it only announces one, as in `Languages, en, pl`."""
     headers = [header for row in range(len(rows))[:HEADER_WITHIN] if (header := _header(rows, row))]
     if glossary := _glossary_header(rows, headers):
@@ -65,7 +107,9 @@ def _glossary_header(rows: list[Row], others: list[Header]) -> Header | None:
 
 
 def no_header(where: str) -> Refused:
-    return Refused("no_header", f"{where} has no header above its texts. Add a row such as: key, en, pl.")
+    return Refused(
+        "no_header", f"{where} has no header above its texts. Add a row such as key,en,pl, or give that as `columns`."
+    )
 
 
 def _label(cell: str | None) -> str:
@@ -100,19 +144,33 @@ def _unnamed_header(row: int, labels: list[str], key: int) -> Header | None:
     return Header(row, labels, key, dict.fromkeys(unnamed), locale_column) if unnamed else None
 
 
-def read(header: Header, rows: list[Row], locale: str | None) -> Iterator[Found]:
-    _check_title(header, rows[: header.row])
+def read(sheet: Sheet) -> Iterator[Found]:
+    return ((sheet.rows[row][0], entry) for row, _, entry in text_cells(sheet))
+
+
+def text_cells(sheet: Sheet) -> Iterator[tuple[int, int, Entry]]:
+    """The row, column and entry of each cell that holds a text, or waits for one."""
+    header, rows, locale = sheet
+    _check_title(header, rows[: max(header.row, 0)])
     # Files that were pasted together repeat their header.
-    body = [row for index, row in enumerate(rows[header.row + 1 :]) if index == 0 or row[1] != rows[header.row][1]]
-    columns = {column: code for column, code in header.texts.items() if not _numbers_rows(header, column, body)}
-    width = max((len(cells) for _, cells in body), default=0)
+    repeat = rows[header.row][1] if header.row >= 0 else None
+    body = {n: rows[n] for n in range(header.row + 1, len(rows)) if n == header.row + 1 or rows[n][1] != repeat}
+    columns = {n: code for n, code in header.texts.items() if not _numbers_rows(header, n, [*body.values()])}
+    width = max((len(cells) for _, cells in body.values()), default=0)
     unknown = [column for column in range(width) if header.is_unknown(column)]
-    for row in body:
+    for number, row in body.items():
         _check_unknown(row, unknown)
         for column, code in columns.items():
             if text := _cell(row, column):
                 code = code or locales.require(None if header.locale is None else _cell(row, header.locale), locale)
-                yield row[0], Entry(_cell(row, header.key), code, text)
+                yield number, column, Entry(_cell(row, header.key), code, text)
+            elif key := _text_at(row, header.key):
+                code = code or locales.named(_text_at(row, header.locale) or locale or "")
+                yield from [(number, column, Entry(key, code, ""))] if code else []
+
+
+def _text_at(row: Row, column: int | None) -> str | None:
+    return row[1][column] if column is not None and column < len(row[1]) else None
 
 
 def _check_title(header: Header, above: list[Row]) -> None:
@@ -132,7 +190,8 @@ def _check_unknown(row: Row, unknown: list[int]) -> None:
             raise Refused(
                 "unknown_column",
                 f"There is text at {place} in column {column + 1}, whose header names no locale. Head the column "
-                "with a code such as pl, or with # to leave it out. In CSV, quote a text that holds the separator.",
+                "with a code such as pl, or with # to leave it out, or name all the `columns`. "
+                "In CSV, quote a text that holds the separator.",
             )
 
 
@@ -149,7 +208,7 @@ def _numbers_rows(header: Header, column: int, body: list[Row]) -> bool:
     raise Refused(
         "ambiguous_locale",
         f"Column {column + 1}, headed {label}, may or may not be a locale. Head it with its language's name, "
-        "or with # to leave it out.",
+        "or with # to leave it out, or name all the `columns`.",
     )
 
 

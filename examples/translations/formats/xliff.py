@@ -1,44 +1,147 @@
-"""XLIFF: 1.2 and 2.0 are read, 1.2 is written."""
+"""XLIFF: 1.2 and 2.0 are read and edited, and 1.2 is written."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
+from uuid import NAMESPACE_OID, uuid5
 from xml.etree.ElementTree import Element
-from xml.sax.saxutils import escape, quoteattr
+from xml.sax.saxutils import quoteattr
 
 from . import locales, markup
-from .entry import Entry, Found, Refused, by_locale, check_no_controls
+from .entry import Changes, Entry, Found, Options, Refused, by_locale, check_no_controls, entries_of, other_locales
+from .inline import Codes, xliff_1_markup
 
 # Tools fill a target in these states with a copy of the source.
-_UNTRANSLATED = {"new", "needs-translation"}
+_UNTRANSLATED = {"new", "needs-translation", "initial"}
 
 
-def read(document: str, locale: str | None) -> Iterator[Found]:
-    root = markup.parse(document, "xliff")
-    units = [(file, unit) for file in root.iter("file") for unit in file.iter() if unit.tag in ("trans-unit", "unit")]
+class _Unit:
+    """A unit of 2.0 has segments and the spaces between them. One of 1.2 is its own only segment."""
+
+    def __init__(self, element: Element) -> None:
+        self.element = element
+        self.is_v1 = element.tag == "trans-unit"
+        self.parts = [element] if self.is_v1 else [part for part in element if part.tag in ("segment", "ignorable")]
+        texts = (part.find(tag) for part in self.parts for tag in ("source", "target"))
+        self.codes = Codes(texts, () if self.is_v1 else element.iterfind("originalData/data"))
+
+    def text(self, tag: str) -> str:
+        texts = [self._text(part, tag) for part in self._ordered(tag)]
+        return "" if None in texts else "".join(filter(None, texts))
+
+    def _ordered(self, tag: str) -> list[Element]:
+        def position(numbered: tuple[int, Element]) -> int:
+            element = numbered[1].find(tag)
+            order = "" if element is None else element.get("order", "")
+            return int(order) if re.fullmatch(r"[0-9]{1,9}", order) else numbered[0]
+
+        return [part for _, part in sorted(enumerate(self.parts, 1), key=position)]
+
+    def _text(self, part: Element, tag: str) -> str | None:
+        """None for a segment that is untranslated."""
+        source, element = self.codes.shown(part.find("source")), part.find(tag)
+        if tag == "source" or (element is None and part.tag == "ignorable"):
+            return source
+        target, state = self.codes.shown(element), self._state(part)
+        if target == source and state in _UNTRANSLATED:
+            return None if source else ""
+        is_done = element is not None and (part.tag == "ignorable" or state not in (None, *_UNTRANSLATED))
+        return target if target or is_done or not source else None
+
+    def _state(self, part: Element) -> str | None:
+        holder = part.find("target") if self.is_v1 else part
+        return None if holder is None else holder.get("state")
+
+    def set_text(self, editor: markup.Editor, tag: str, text: str) -> None:
+        """Segments at either end that the edit has not touched stay. The first of the others takes the rest."""
+        parts = self._ordered(tag)
+        for end, strip in (0, str.removeprefix), (-1, str.removesuffix):
+            while any(part.tag != "ignorable" for part in (parts[1:] if end == 0 else parts[:-1])):
+                old = self._text(parts[end], tag)
+                if old is None or (old and strip(text, old) in (text, "")):
+                    break
+                text = strip(text, old)
+                parts.pop(end)
+        taker = next((part for part in parts if part.tag != "ignorable"), None)
+        for part in parts:
+            self._set_part(editor, part, tag, text if part is taker else "")
+
+    def _set_part(self, editor: markup.Editor, part: Element, tag: str, text: str) -> None:
+        element, source = part.find(tag), part.find("source")
+        content = self.codes.markup(editor, text, [element, source])
+        if element is not None:
+            editor.set_content(element, content)
+        elif source is not None:
+            editor.add_after([source, *part.iterfind("seg-source")][-1], editor.new(part, tag, content))
+        else:
+            editor.append(part, editor.new(part, tag, content))
+        holder, state = element if self.is_v1 else part, self._state(part)
+        is_stale = state in _UNTRANSLATED or (not text and not state)
+        if tag == "target" and part.tag != "ignorable" and holder is not None and is_stale:
+            editor.set_attribute(holder, "state", "translated")
+
+    def remove_targets(self, editor: markup.Editor) -> None:
+        for part in self.parts:
+            for target in part.iterfind("target"):
+                editor.remove(target)
+            if not self.is_v1 and part.get("state"):
+                editor.set_attribute(part, "state", "initial")
+
+
+class _File(NamedTuple):
+    element: Element
+    source: str
+    target: str | None
+    units: list[tuple[str, _Unit]]  # with their keys
+
+
+def read(document: str, options: Options) -> Iterator[Found]:
+    number = 0
+    for file in _files(markup.parse(document, "xliff"), options.locale):
+        for key, unit in file.units:
+            number += 1
+            for tag, locale in _sides(file).items():
+                yield f"unit {number}", Entry(key, locale, unit.text(tag))
+
+
+def source_locales(document: str, options: Options) -> set[str]:
+    return {file.source for file in _files(markup.parse(document, "xliff"), options.locale)}
+
+
+def _sides(file: _File) -> dict[str, str]:
+    """In a file from English to English, the target is the edited text."""
+    if file.target == file.source:
+        return {"target": file.source}
+    return {"source": file.source} | ({"target": file.target} if file.target else {})
+
+
+def _files(root: Element, locale: str | None) -> Iterator[_File]:
+    found = {file: [unit for unit in file.iter() if unit.tag in ("trans-unit", "unit")] for file in root.iter("file")}
     origins = defaultdict(set)
-    for file, unit in units:
-        origins[_name(unit)].add(_origin(file))
-    for number, (file, unit) in enumerate(units, 1):
-        key = _name(unit)
-        if key and len(origins[key]) > 1:
-            key = f"{_origin(file)}:{key}"
-        source, target = _texts_v1(unit) if unit.tag == "trans-unit" else _texts_v2(unit)
-        source_locale = locales.require(file.get("source-language") or root.get("srcLang"), locale)
-        target_locale = None
-        if target:
+    for file, elements in found.items():
+        for element in elements:
+            origins[_name(element)].add(_origin(file))
+    for file, elements in found.items():
+        units = [
+            (f"{_origin(file)}:{name}" if name and len(origins[name]) > 1 else name, _Unit(element))
+            for name, element in zip(map(_name, elements), elements, strict=True)
+        ]
+        if units:
+            source = locales.require(file.get("source-language") or root.get("srcLang"), locale)
             stated = file.get("target-language") or root.get("trgLang")
-            tagged = unit.find("target")
-            target_locale = locales.require(stated or (None if tagged is None else tagged.get(markup.LANG)), locale)
-            if target_locale == source_locale and not stated and target != source:
-                raise Refused(
-                    "no_locale", "The file does not say its targets' locale. Choose it, or set it in the file."
-                )
-        # In a file from English to English, the target is the edited text.
-        if target_locale != source_locale:
-            yield f"unit {number}", Entry(key, source_locale, source)
-        if target_locale:
-            yield f"unit {number}", Entry(key, target_locale, target)
+            yield _File(file, source, _target_locale(stated, source, locale, [unit for _, unit in units]), units)
+
+
+def _target_locale(stated: str | None, source: str, locale: str | None, units: list[_Unit]) -> str | None:
+    translated = (unit for unit in units if unit.text("target"))
+    if not (first := next(translated, None)):
+        return locales.named(stated or "")
+    tagged = next(first.element.iter("target"), first.element).get(markup.LANG)
+    target = locales.require(stated or tagged, locale)
+    if target == source and not stated and any(u.text("target") != u.text("source") for u in [first, *translated]):
+        raise Refused("no_locale", "The file does not say its targets' locale. Choose it, or set it in the file.")
+    return target
 
 
 def _name(unit: Element) -> str:
@@ -49,27 +152,65 @@ def _origin(file: Element) -> str:
     return file.get("original") or file.get("id", "")
 
 
-def _texts_v1(unit: Element) -> tuple[str, str]:
-    source, target = (markup.content(unit.find(tag), {}) for tag in ("source", "target"))
-    state = next((element.get("state") for element in unit.iterfind("target")), None)
-    return source, "" if target == source and state in _UNTRANSLATED else target
+def edit(document: str, options: Options, changes: Changes) -> str:
+    check_no_controls(entries_of(changes))
+    editor, left = markup.Editor(document, "xliff"), dict(changes)
+    files = list(_files(editor.root, options.locale))
+    for file in files:
+        sides = _sides(file)
+        for key, unit in file.units:
+            changed = {tag: changes[key, locale] for tag, locale in sides.items() if (key, locale) in changes}
+            for locale in sides.values():
+                left.pop((key, locale), None)
+            if changed.get("source") == "" and not changed.get("target", unit.text("target")):
+                editor.remove(unit.element)
+                continue
+            for tag, text in changed.items():
+                if text:
+                    unit.set_text(editor, tag, text)
+                elif tag == "target":  # a target needs its source, so that one stays
+                    unit.remove_targets(editor)
+    _add_units(editor, files, left, changes)
+    return str(editor)
 
 
-def _texts_v2(unit: Element) -> tuple[str, str]:
-    originals = {data.get("id", ""): markup.content(data, {}) for data in unit.iterfind("originalData/data")}
-    sources, targets, whole = [], [], True
-    for position, part in enumerate((part for part in unit if part.tag in ("segment", "ignorable")), 1):
-        source = markup.content(part.find("source"), originals)
-        element = part.find("target")
-        target = markup.content(element, originals)
-        order = "" if element is None else element.get("order", "")
-        if part.tag == "segment" and part.get("state") == "initial" and target == source:
-            target = ""
-        if part.tag == "segment" and source and not target:
-            whole = False
-        sources.append(source)
-        targets.append((int(order) if re.fullmatch(r"[0-9]{1,9}", order) else position, target or source))
-    return "".join(sources), "".join(text for _, text in sorted(targets)) if whole else ""
+def _add_units(editor: markup.Editor, files: list[_File], new: Changes, changes: Changes) -> None:
+    known = {key: unit for file in files for key, unit in file.units}
+    homes: dict[str, dict[int, None]] = defaultdict(dict)
+    # Targets first: a source needs a unit of its own only if no target brings it along.
+    for key, locale, _ in sorted(entries_of(new), key=lambda entry: entry.locale == files[0].source):
+        fitting = [index for index, file in enumerate(files) if locale in _sides(file).values()]
+        if not fitting:
+            raise other_locales()
+        if not homes[key].keys() & fitting:
+            homes[key][fitting[0]] = None
+    for key, indexes in homes.items():
+        for file in (files[index] for index in indexes):
+            source = changes.get((key, file.source), known[key].text("source") if key in known else "")
+            texts = {"source": source} | ({"target": text} if (text := new.get((key, file.target or ""))) else {})
+            is_v1, parent = file.units[0][1].is_v1, file.element
+            spell = xliff_1_markup if is_v1 else markup.escape
+            content = "".join(editor.new(parent, tag, spell(text)) for tag, text in texts.items())
+            if is_v1:
+                editor.append(next(parent.iter("body"), parent), editor.new(parent, "trans-unit", content, id=key))
+            else:
+                segment, id = editor.new(parent, "segment", content), uuid5(NAMESPACE_OID, key).hex
+                editor.append(parent, editor.new(parent, "unit", segment, id=id, name=key))
+
+
+def retarget(document: str, options: Options, locale: str) -> str:
+    """The same units, untranslated."""
+    editor = markup.Editor(document, "xliff")
+    files = list(_files(editor.root, options.locale))
+    if files[0].units[0][1].is_v1:
+        for element in editor.root.iter("file"):
+            editor.set_attribute(element, "target-language", locale)
+    else:
+        editor.set_attribute(editor.root, "trgLang", locale)
+    for file in files:
+        for _, unit in file.units:
+            unit.remove_targets(editor)
+    return str(editor)
 
 
 def write(entries: list[Entry]) -> bytes:
@@ -95,5 +236,4 @@ def write(entries: list[Entry]) -> bytes:
 
 
 def _element(tag: str, text: str) -> str:
-    escaped = escape(text, {"\r": "&#13;"})  # a parser would turn a bare one into a line feed
-    return f"    <{tag}>{escaped}</{tag}>"
+    return f"    <{tag}>{xliff_1_markup(text)}</{tag}>"

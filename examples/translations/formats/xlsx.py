@@ -6,14 +6,16 @@ import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import IO, Any
+from xml.etree.ElementTree import Element
 from xml.parsers import expat
-from zipfile import ZipFile
+from zipfile import ZIP_DEFLATED, ZipFile
 
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
+from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
 
-from . import markup, table
-from .entry import Entry, Found, Refused, check_depth
+from . import locales, markup, table, table_editing
+from .entry import Changes, Entry, Found, Options, Refused, check_depth
 
 MAX_UNZIPPED = 100 * 2**20
 _MAX_CELL, _MAX_ROWS = 32_767, 2**20
@@ -27,26 +29,33 @@ _TO_ESCAPE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|^
 warnings.filterwarnings("ignore", module="openpyxl")  # they are about styles and extensions, and may quote a cell
 
 
-def read(data: bytes, locale: str | None) -> Iterator[Found]:
+def read(data: bytes, options: Options) -> Iterator[Found]:
+    for sheet in _sheets(data, options).values():
+        yield from table.read(sheet)
+
+
+def _sheets(data: bytes, options: Options) -> dict[str, table.Sheet]:
+    """Those with texts, by their paths in the archive."""
     try:
         _inspect(ZipFile(io.BytesIO(data)))
         workbook = openpyxl.load_workbook(io.BytesIO(data), read_only=True, keep_links=False)
-        sheets = [list(_rows(sheet, number)) for number, sheet in enumerate(workbook.worksheets, 1)]
+        contents = [(sheet, list(_rows(sheet, number))) for number, sheet in enumerate(workbook.worksheets, 1)]
     except (Refused, MemoryError):
         raise
     except Exception:  # openpyxl has no error of its own: damage surfaces as nearly any built-in one
         raise Refused(
             "malformed", "The file is not a workbook, or is damaged or has a password. Save it again as plain XLSX."
         ) from None
-    any_header = False
-    for number, rows in enumerate(sheets, 1):
-        if header := table.find_header(rows):
-            any_header = True
-            yield from table.read(header, rows, locale)
+    sheets = {}
+    for number, (sheet, rows) in enumerate(contents, 1):
+        if header := table.find_header(rows, options):
+            locale = locales.named(sheet.title) or options.locale
+            sheets[sheet._worksheet_path] = table.Sheet(header, rows, locale)
         elif any(len(cells) - cells.count("") > 1 for _, cells in rows):  # a sheet of notes has one cell to a row
             raise table.no_header(f"Sheet {number}")
-    if not any_header:
+    if not sheets:
         raise table.no_header("The workbook")
+    return sheets
 
 
 def _inspect(archive: ZipFile) -> None:
@@ -111,12 +120,69 @@ def _text(cell: Any, sheet: int) -> str | None:
     return None
 
 
-def write(entries: list[Entry]) -> bytes:
-    rows = [
-        [_TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text) for text in row] for row in table.build(entries)
-    ]
-    if len(rows) > _MAX_ROWS or any(len(text) > _MAX_CELL for row in rows for text in row):
+def edit(data: bytes, options: Options, changes: Changes) -> bytes:
+    """Only the changed cells are rewritten: saving with openpyxl would drop charts, shapes and more."""
+    sheets = _sheets(data, options)
+    edits = dict(zip(sheets, table_editing.plan([*sheets.values()], changes, options), strict=True))
+    with ZipFile(io.BytesIO(data)) as old, ZipFile(output := io.BytesIO(), "w") as new:
+        for part in old.infolist():
+            content = old.read(part)
+            if rows := edits.get(part.filename):
+                numbers = [int(place.split()[1]) for place, _ in sheets[part.filename].rows]
+                numbers += range(numbers[-1] + 1, numbers[-1] + 1 + len(rows))
+                content = _edited(content.decode("utf-8-sig"), {numbers[row]: rows[row] for row in rows}).encode()
+            new.writestr(part, content, ZIP_DEFLATED)
+    return output.getvalue()
+
+
+def _edited(document: str, edits: dict[int, dict[int, str]]) -> str:
+    _check_size(max(edits), [text for cells in edits.values() for text in map(_escaped, cells.values())])
+    editor = markup.Editor(document, "worksheet")
+    rows, number = dict[int, Element](), 0
+    for row in editor.root.iterfind("sheetData/row"):
+        rows[number := int(row.get("r", number + 1))] = row
+    before = rows[min(rows)]
+    for number in sorted(rows.keys() | edits.keys()):
+        before = rows.get(number, before)
+        if number in edits and number in rows:
+            editor.set_content(before, _cells(editor, number, [*before], edits[number]))
+        elif number in edits:
+            editor.add_after(
+                before, editor.new(before, "row", _cells(editor, number, [], edits[number]), r=str(number))
+            )
+    for dimension in editor.root.iterfind("dimension"):  # it is optional, and the sheet may have grown
+        editor.remove(dimension)
+    return str(editor)
+
+
+def _cells(editor: markup.Editor, row: int, old: list[Element], texts: dict[int, str]) -> str:
+    elements, column, root = dict[int, Element](), -1, editor.root
+    for element in old:
+        elements[column := coordinate_to_tuple(element.attrib["r"])[1] - 1 if element.get("r") else column + 1] = (
+            element
+        )
+    sources = {column: editor.source(element) for column, element in elements.items()}
+    for column, text in texts.items():
+        attributes = {"r": f"{get_column_letter(column + 1)}{row}"} | ({"t": "inlineStr"} if text else {})
+        if column in elements and (style := elements[column].get("s")):
+            attributes["s"] = style
+        content = editor.new(root, "t", markup.escape(_escaped(text)), **{"xml:space": "preserve"})
+        sources[column] = editor.new(root, "c", editor.new(root, "is", content) if text else "", **attributes)
+    return "".join(source for _, source in sorted(sources.items()))
+
+
+def _escaped(text: str) -> str:
+    return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)
+
+
+def _check_size(rows: int, texts: list[str]) -> None:
+    if rows > _MAX_ROWS or any(len(text) > _MAX_CELL for text in texts):
         raise Refused("unwritable", "A sheet holds 1,048,576 rows, and 32,767 characters in a cell. Export as JSON.")
+
+
+def write(entries: list[Entry]) -> bytes:
+    rows = [[*map(_escaped, row)] for row in table.build(entries)]
+    _check_size(len(rows), [text for row in rows for text in row])
     workbook = openpyxl.Workbook(write_only=True)
     sheet = workbook.create_sheet("Translations")
     for row in rows:

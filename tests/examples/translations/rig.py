@@ -202,6 +202,13 @@ class User:
     def upload(self, **texts):
         return self.ask(f"/branches/{self.main}/imports", json.dumps(texts).encode(), name="pl.json")
 
+    def imports(self, name, content, branch=None, **reading):
+        preview = self.done(f"/branches/{branch or self.main}/imports", content, name=name, **reading)
+        self.done(f"/imports/{preview}/apply")
+
+    def exports(self, branch=None, **wanted):
+        return self.output(self.done(f"/branches/{branch or self.main}/exports", wanted)).content
+
     def branch(self, name, of=None):
         return self.summary(self.ask(f"/branches/{of or self.main}/branches", {"name": name}))["branch"]
 

@@ -21,6 +21,8 @@ def victim(platform, shared_victim):
     if not shared_victim:
         user = platform.user(admin=True).with_project()
         user.edit(cart=SECRET)
+        user.imports("pl.json", json.dumps({"cart": SECRET}).encode())
+        [user.file] = (file["id"] for file in user.get(f"/branches/{user.main}/files"))
         user.call("PUT", "/provider", {"key": SECRET})
         user.side = user.branch("side")
         user.preview = user.upload(pay=SECRET)
@@ -69,6 +71,9 @@ def requests_for(victim, intruder):
         ("POST", "/branches/{branch}/imports", [main], b"key,pl", file),
         ("POST", "/imports/{id}/apply", [victim.preview], None, {}),
         ("POST", "/branches/{branch}/exports", [main], {"format": "csv"}, {}),
+        ("GET", "/branches/{branch}/files", [main], None, {}),
+        ("DELETE", "/branches/{branch}/files/{id}", [main, victim.file], None, {}),
+        ("DELETE", "/branches/{branch}/files/{id}", [intruder.main, victim.file], None, {}),
         ("GET", "/projects/{project}/knowledge", [project], None, {}),
         ("POST", "/projects/{project}/knowledge", [project], b"key,pl", file),
         ("POST", "/knowledge/{id}/apply", [victim.knowledge], None, {}),

@@ -1,8 +1,11 @@
 """Files that were saved in another encoding."""
 
-import pytest
+import io
 
-from examples.translations.formats import Entry, Refused, read, write
+import pytest
+from babel.messages.pofile import read_po
+
+from examples.translations.formats import Entry, Options, Refused, fill, inspect, read, write
 
 TEXTS = {
     "pl": [
@@ -26,7 +29,15 @@ UNICODE = [("pl", encoding) for encoding in ("utf-8-sig", "utf-16", "utf-16-be",
 
 
 def saved(entries, format, encoding):
-    return write(entries, format).decode("utf-8-sig").replace("\n", "\r\n").encode(encoding)
+    text = write(entries, format).decode("utf-8-sig")
+    return text.replace("UTF-8", encoding).replace("\n", "\r\n").encode(encoding)
+
+
+def refusal_of(data, name, **options):
+    with pytest.raises(Refused) as refusal:
+        inspect(data, name, Options(**options))
+    assert "`encoding`" in str(refusal.value)
+    return refusal.value.code
 
 
 @pytest.mark.parametrize("format", ["json", "yaml", "po", "xliff", "csv"])
@@ -45,3 +56,62 @@ def test_utf8_that_is_cut_short_is_refused():
 def test_an_accent_far_into_the_file_counts():
     filler = "".join(f"k{number},{'plain text ' * 100}\n" for number in range(300))
     assert read(f"key,pl\n{filler}z,żółw\n".encode(), "x.csv")[-1].text == "żółw"
+
+
+PO = '# A comment\nmsgid ""\nmsgstr ""\n"Content-Type: text/plain; charset={}\\n"\n\nmsgid "a"\nmsgstr "{}"\n'
+TMX = '<?xml version="1.0" encoding="{}"?><tmx><tu tuid="a"><tuv xml:lang="ca"><seg>{}</seg></tuv></tu></tmx>'
+DECLARING = pytest.mark.parametrize(("name", "document"), [("ca.po", PO), ("ca.tmx", TMX)], ids=["po", "xml"])
+
+
+@DECLARING
+@pytest.mark.parametrize(
+    ("encoding", "word"),
+    [("ISO-8859-1", "Bàsic"), ("ISO-8859-13", "Bąsic"), ("KOI8-R", "Да"), ("KOI8-U", "Їжа"), ("Shift_JIS", "表")],
+)
+def test_a_declared_encoding_is_obeyed_and_kept(name, document, encoding, word):
+    data = document.format(encoding, word).encode(encoding)
+    assert read(data, name) == [("a", "ca", word)]
+    assert fill(data, name, Options(), [("a", "ca", word * 2)]) == document.format(encoding, word * 2).encode(encoding)
+
+
+@DECLARING
+def test_an_edit_that_the_encoding_lacks_makes_the_file_utf8(name, document):
+    data = document.format("ISO-8859-1", "Bàsic").encode("latin-1")
+    assert fill(data, name, Options(), [("a", "ca", "Bàsic ✓")]) == document.format("UTF-8", "Bàsic ✓").encode()
+
+
+@DECLARING
+def test_a_declaration_that_cannot_be_true(name, document):
+    wrong = document.format("UTF-8", "Bàsic").encode("latin-1")
+    assert refusal_of(wrong, name) == refusal_of(document.format("Klingon", "a").encode(), name) == "unknown_encoding"
+    for data, encoding in [
+        (wrong, "latin-1"),
+        (document.format("ISO-8859-1", "Bàsic").encode("utf-8-sig"), None),
+        (document.format("UTF-16", "Bàsic").encode(), None),
+    ]:
+        assert inspect(data, name, Options(encoding=encoding)).entries == [("a", "ca", "Bàsic")]
+
+
+def test_only_the_header_of_a_po_file_declares():
+    assert read(PO.format("CHARSET", "żółw").encode(), "pl.po")[0].text == "żółw"
+    assert read(PO.replace('msgid ""', 'msgid "b"').format("KOI8-R", "żółw").encode(), "pl.po")[1].text == "żółw"
+
+
+def test_a_po_file_without_a_charset_gets_one_when_it_needs_one():
+    filled = fill(b'msgid "a"\nmsgstr ""\n', "pl.po", Options(), [("a", "pl", "żółw")])
+    assert read_po(io.BytesIO(filled)).charset == "utf-8"
+    assert b"charset=UTF-8" in filled
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("Usuń", "cp1250"), ("Wyślij", "iso8859-2"), ("Bàsic", "cp1252"), ("Да", "cp1251")]
+)
+def test_a_word_that_reads_two_ways_needs_its_encoding_named(word, encoding):
+    data = f"key,pl\ndelete,{word}\n".encode(encoding)
+    assert refusal_of(data, "x.csv") == "ambiguous_encoding"
+    assert inspect(data, "x.csv", Options(encoding=encoding)).entries == [("delete", "pl", word)]
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "utf-8"])
+def test_a_wrongly_named_encoding_is_refused(encoding):
+    assert refusal_of("key,pl\na,Usuń".encode("cp1250"), "x.csv", encoding=encoding) == "unknown_encoding"

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import xlsxwriter
 
-from examples.translations.formats import read
+from examples.translations.formats import Options, Refused, inspect, read
 
 
 def entries(name, text, locale=None):
@@ -47,6 +47,26 @@ def test_the_files_own_locale_beats_the_argument_which_beats_the_name():
 def test_json():
     document = '{"no": "Nie", "a": {"b": 1.10, "c": [null, true]}, "todo": "", "no": "Nie"}'
     assert texts("pl.json", document) == {"no": "Nie", "a.b": "1.10", "a.c[1]": "true"}
+
+
+@pytest.mark.parametrize(
+    ("name", "document"),
+    [
+        (
+            "_locales/pl/messages.json",
+            {"hi": {"message": "Hej", "description": "A", "placeholders": {"n": {"a": "b"}}}},
+        ),
+        ("pl.json", {"$schema": "a.json", "hi": {"defaultMessage": "Hej", "description": "A greeting"}}),
+        ("app.arb", {"@@locale": "pl", "hi": "Hej", "@hi": {"description": "A greeting"}}),
+    ],
+)
+def test_remarks_for_translators_are_no_translations(name, document):
+    assert entries(name, json.dumps(document)) == [("hi", "pl", "Hej")]
+
+
+def test_a_description_among_ordinary_keys_is_a_translation():
+    document = '{"a": {"message": "b", "description": "c"}, "title": "d"}'
+    assert texts("pl.json", document) == {"a.message": "b", "a.description": "c", "title": "d"}
 
 
 def test_yaml_scalars_stay_text():
@@ -189,6 +209,8 @@ def test_tmx_keeps_every_translation_of_a_sentence():
         "key;en;pl\n ; ; \nhi;Hi, you;Hej\n",
         '"Shop" texts\nkey;en;pl\nhi;Hi, you;Hej\n',
         "Klucz;en;pl\nhi;Hi, you;Hej\n",
+        "key;English (master);pl - Polish\nhi;Hi, you;Hej\n",
+        "key;en [source];Polish (target)\nhi;Hi, you;Hej\n",
         "key;locale;text\nhi;en;Hi, you\nhi;pl;Hej\n",
     ],
 )
@@ -214,6 +236,44 @@ def test_csv_as_people_save_it(document):
 )
 def test_csv_shapes_and_escapes(document, expected):
     assert entries("cs.csv", document) == expected
+
+
+def test_a_column_may_name_a_region_or_script_in_words():
+    header = "key,Portuguese (Brazil),English (UK),Chinese (Traditional),French (Canadian),de-AT (German)"
+    found = entries("x.csv", f"{header}\na,b,c,d,e,f")
+    assert [locale for _, locale, _ in found] == ["pt-BR", "en-GB", "zh-Hant", "fr-CA", "de-AT"]
+
+
+@pytest.mark.parametrize(
+    ("document", "columns", "header"),
+    [
+        ('hi,"Hi, you",Hej\n', "key,en,pl", None),
+        ("hi;Hi, you;Hej\nlater;;\n", "key, English, pl", None),
+        ("Hi, you\t7\thi\tHej\n", "en,#,key,pl", False),
+        ("hi;en;Hi, you\nhi;pl;Hej\n", "key,locale,text", False),
+        ("Our texts\nRef;Ours;Theirs\nhi;Hi, you;Hej\n", "key,en,pl", True),
+        ("key;en;Theirs\nhi;Hi, you;Hej\n", "key,en,pl", None),
+    ],
+)
+def test_the_user_may_name_the_columns(document, columns, header):
+    options = Options(columns=tuple(columns.split(",")), header=header)
+    assert inspect(document.encode(), "x.csv", options).entries == [("hi", "en", "Hi, you"), ("hi", "pl", "Hej")]
+
+
+@pytest.mark.parametrize(
+    ("document", "columns", "code", "remedy"),
+    [
+        ("hi,Hi,Hej", None, "no_header", "`columns`"),
+        ("key,en,Theirs\nhi,Hi,Hej", None, "unknown_column", "`columns`"),
+        ("name,Name,Nazwa\nhi,Hi,Hej", ("key", "en", "pl"), "ambiguous_header", "`header`"),
+        ("hi,Hi,Hej", ("key", "en", "theirs"), "unknown_column", "key,en,pl"),
+        ("hi,Hi,Hej", ("key", "en"), "unknown_column", "column 3"),
+    ],
+)
+def test_a_table_that_is_unclear_is_refused_with_the_way_out(document, columns, code, remedy):
+    with pytest.raises(Refused, match=remedy) as refusal:
+        inspect(document.encode(), "x.csv", Options(columns=columns))
+    assert refusal.value.code == code
 
 
 def test_what_excel_saves_as_unicode_text():

@@ -1,0 +1,20 @@
+-- The files that a branch has imported. An export is such a file with the branch's texts filled in.
+create table templates (
+  tenant      tenant_id,
+  id          random_id,
+  branch      uuid not null,
+  name        text not null,
+  format      text not null,
+  locales     text[] not null,
+  keys        text[] not null,  -- also those that have no text yet
+  options     jsonb not null,   -- how to read it
+  content     bytea not null,
+  imported_at timestamptz not null default now(),
+  primary key (tenant, id),
+  unique (tenant, branch, name, locales),
+  foreign key (tenant, branch) references branches on delete cascade
+);
+
+alter table templates enable row level security;
+create policy own_tenant on templates using (tenant = (select proven_tenant()));
+grant select, insert, update, delete on templates to translations_app;
