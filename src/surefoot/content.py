@@ -49,7 +49,7 @@ class Codec:
         self._takes_none = annotation in (Any, None, type(None))
         self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, schema)
         self._may_lose = schemas.may_lose(schema)
-        self._has_validators = schemas.has_validators(schema)
+        self.has_validators = schemas.has_validators(schema)
 
     def encode(self, value: Any) -> str:
         if value is None and self._takes_none:
@@ -144,7 +144,7 @@ class Codec:
 
     def _as_given(self, given: Any, sent: Any) -> str | None:
         """The value before its validators changed it, if the reader's will make the same of it."""
-        if self._has_validators and self._exact:
+        if self.has_validators and self._exact:
             with contextlib.suppress(Exception):
                 text = self._write(given)
                 if not (text.startswith(MARK) or self._exact.differs(sent, self._read({}, text))):
@@ -187,7 +187,7 @@ class Codec:
             raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {reason}") from None
 
     def _invalid(self, error: "pydantic.ValidationError") -> InvalidInput:
-        faults = error.errors(include_url=False, include_input=False)
+        faults = self._faults.first_faults(error, 5)
         if faults[0]["type"] == "recursion_loop":
             return bounds.too_deep(self._what)
         described = [

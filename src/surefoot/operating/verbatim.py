@@ -25,7 +25,8 @@ strict_decoder = json.JSONDecoder(parse_constant=_refuse_constant)  # for text t
 def to_json(value: Any) -> str:
     """One line of ASCII."""
     if isinstance(value, Verbatim):
-        return re.sub(r"[^ -~]+", lambda found: json.dumps(found[0])[1:-1], value)
+        # Escape it all, and take back the escapes of what was ASCII already.
+        return json.dumps(value)[1:-1].replace("\\\\", "\0").replace('\\"', '"').replace("\0", "\\")
     if isinstance(value, Mapping):
         return "{" + ", ".join(f"{json.dumps(name)}: {to_json(item)}" for name, item in value.items()) + "}"
     if isinstance(value, list):

@@ -1,5 +1,6 @@
 """Finding the field that cannot be stored."""
 
+import json
 import math
 from collections.abc import Iterator
 from typing import Any
@@ -23,6 +24,16 @@ class Unfit(Exception):
 
     def __str__(self) -> str:
         return f"{'.'.join(map(str, self.path))}: {self.reason}" if self.path else self.reason
+
+
+def first_faults(error: pydantic.ValidationError, most: int) -> list[dict[str, Any]]:
+    """A long list may have a fault in each item, and making objects of them all would take a second."""
+    text = error.json(include_url=False, include_input=False, include_context=False)
+    faults, end = [], 0
+    for _ in range(min(error.error_count(), most)):
+        fault, end = json.JSONDecoder().raw_decode(text, end + 1)
+        faults.append(fault)
+    return faults
 
 
 def path_of(note: Note) -> list[str]:

@@ -10,7 +10,7 @@ __all__ = ["Access", "create_app"]
 
 
 def check_installed() -> None:
-    for library in "fastapi", "jinja2", "python_multipart", "uvicorn":
+    for library in "fastapi", "jinja2", "msgspec", "python_multipart", "uvicorn":
         if find_spec(library) is None:
             raise ConfigurationError(f"the API and the dashboard need {library}; install surefoot with its `web` extra")
 

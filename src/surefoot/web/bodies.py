@@ -1,21 +1,29 @@
 """Reading a request's body, and no more of it than its limit."""
 
-import re
-from collections.abc import AsyncIterator
+import asyncio
+import os
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
+from functools import cache
+from itertools import islice
 from typing import Any, TypeVar
 
+import msgspec
 import pydantic
 from starlette.requests import Request
 
 from surefoot.content import DEEPEST, LARGEST
 from surefoot.operating.verbatim import strict_decoder
-from surefoot.web.problems import Problem, invalid, invalid_fields
+from surefoot.web.problems import FAULTS_SHOWN, Problem, invalid, invalid_fields
 
+T = TypeVar("T")
 M = TypeVar("M", bound=pydantic.BaseModel)
 
 LARGEST_BODY = LARGEST + 4096  # the content, and what stands around it
-_BETWEEN = re.compile(r"[ \t\r\n:,{]*")
-_AFTER_NAME = re.compile(r"[ \t\r\n:]*")
+_LARGEST_ON_LOOP = 16 * 1024
+_ANYTHING = msgspec.json.Decoder(msgspec.Raw)
+_MEMBERS = msgspec.json.Decoder(dict[str, msgspec.Raw])
 
 
 def too_large(what: str, limit: int) -> Problem:
@@ -55,35 +63,51 @@ def parse(text: str, field: str = "body") -> Any:
         raise invalid(field, f"is not JSON ({error})") from None
 
 
-def parse_as(model: type[M], text: str) -> M:
-    """An empty body stands for an empty object."""
-    value = parse(text or "{}")
-    if not isinstance(value, dict):
-        raise invalid("body", "must be a JSON object")
+def check_syntax(data: bytes, field: str) -> None:
+    _decode(_ANYTHING, data, field)
+
+
+def members(data: bytes, field: str) -> dict[str, msgspec.Raw]:
+    """Those of a JSON object, each as it was written. None of them is made into objects."""
+    return _decode(_MEMBERS, data, field)
+
+
+def _decode(decoder: msgspec.json.Decoder[T], data: bytes, field: str) -> T:
     try:
-        return model.model_validate(value)
+        return decoder.decode(data)
+    except RecursionError:
+        raise invalid(field, f"is nested more than {DEEPEST} levels deep") from None
+    except msgspec.ValidationError:
+        check_syntax(data, field)
+        raise invalid(field, "must be a JSON object") from None
+    except msgspec.DecodeError as error:
+        raise invalid(field, f"is not JSON ({str(error).removeprefix('JSON is malformed: ')})") from None
+
+
+def parse_as(model: type[M], text: str, content: str = "") -> tuple[M, str | None]:
+    """Also gives the member named `content` as it was written, which the model does not see.
+
+    An empty body stands for an empty object.
+    """
+    given = members(text.encode() or b"{}", "body")
+    kept = given.pop(content, None) if content else None
+    names = [*islice(given, FAULTS_SHOWN + len(model.model_fields))]  # with more, it is refused anyway
+    names += given.keys() & model.model_fields.keys()
+    try:
+        fields = model.model_validate({name: parse(str(given[name], "utf-8")) for name in dict.fromkeys(names)})
     except pydantic.ValidationError as error:
         raise invalid_fields(error.errors(include_url=False, include_input=False)) from None
+    return fields, None if kept is None else str(kept, "utf-8")
 
 
-def member(text: str, wanted: str, default: str) -> str:
-    """A member of a JSON object that has been parsed, as it was written: writing it anew would round its numbers."""
-    found, end = default, 0
-    while (start := _skip(_BETWEEN, text, end)) < len(text) and text[start] == '"':
-        name, end = strict_decoder.raw_decode(text, start)
-        start = _skip(_AFTER_NAME, text, end)
-        _, end = strict_decoder.raw_decode(text, start)
-        if name == wanted:
-            found = text[start:end]
-    return checked_size(found, wanted)
+async def read_aside(text: str, read: Callable[[str], T]) -> T:
+    """Call `read`, and for a large text away from the event loop."""
+    if len(text) <= _LARGEST_ON_LOOP:
+        return read(text)
+    return await asyncio.get_running_loop().run_in_executor(_reader(os.getpid()), copy_context().run, read, text)
 
 
-def checked_size(content: str, field: str) -> str:
-    if len(content) > LARGEST // 4 and len(content.encode()) > LARGEST:
-        raise too_large(f"the {field}", LARGEST)
-    return content
-
-
-def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
-    match = pattern.match(text, position)
-    return match.end() if match else position
+@cache
+def _reader(pid: int) -> ThreadPoolExecutor:
+    """One thread: each further one would only keep the interpreter's lock from the event loop for longer."""
+    return ThreadPoolExecutor(1, "surefoot-bodies")

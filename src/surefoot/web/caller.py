@@ -15,7 +15,7 @@ from surefoot.db import actions
 from surefoot.db.actions import Act, Verb
 from surefoot.db.search import Summary
 from surefoot.operating.bulk import ACTIONS
-from surefoot.web import content, problems
+from surefoot.web import bodies, content, problems
 from surefoot.web.access import Access
 from surefoot.web.problems import Problem
 from surefoot.web.service import Service
@@ -65,10 +65,13 @@ class Caller:
         self.check_job(job.tenant, job.kind)
         return job
 
+    async def checked(self, text: str, field: str) -> str:
+        return await bodies.read_aside(text, lambda text: content.checked(text, self.access, field))
+
     async def steer(self, job: Summary, verb: Verb, result: str = "null") -> None:
         """Change the job and record who did, or say why not. `result` is JSON."""
         pool, job_id = self.service.pool, str(job.id)
-        text = await privacy.seal_for(pool, job_id, content.checked(result, self.access, "result"), awaited=True)
+        text = await privacy.seal_for(pool, job_id, await self.checked(result, "result"), awaited=True)
         if not await actions.steer(pool, [job_id], self.act(), verb, text):
             job = await self.reach(job_id)
             if (verb, job.state) != ("cancel", "cancelled"):  # so that a client can safely send that twice

@@ -1,84 +1,71 @@
-"""Checks on the content that a client gives a job."""
+"""Checks on the content that a client gives a job.
 
-import dataclasses
-from collections.abc import Mapping
-from pathlib import PurePath
+It is stored as it was written, since writing it anew would round its numbers, and is made into objects only once.
+"""
+
+import re
 from typing import Any
 
 import pydantic
 
-from surefoot.content import codec_for
+from surefoot.content import Codec, codec_for
 from surefoot.errors import InvalidInput
-from surefoot.files import File
-from surefoot.task import Task
+from surefoot.serialization import bounds
+from surefoot.serialization.faults import first_faults
 from surefoot.web import bodies, problems
-from surefoot.web.access import Access, is_some_tenants
+from surefoot.web.access import Access
+from surefoot.web.paths import foreign_file
+
+_RESERVED = "$sealed", "$notes"  # or a worker might open another's envelope, or skip a validator
+_ESCAPED_LETTER = re.compile(rb"\\u00[4-7]")
+_NUMBERS = bytes.maketrans(b"123456789E", b"000000000e")
 
 
-def checked(text: str, access: Access, field: str) -> str:
-    """A signal's value or a result, as it was written: writing it anew would round its numbers."""
-    text = bodies.checked_size(text.strip(" \t\r\n") or "null", field)
-    value = bodies.parse(text, field)
+def checked(text: str, access: Access, field: str, reader: Codec | None = None) -> str:
+    """A payload, a signal's value or a result. `reader` is how its task will read it, if that is known."""
+    text = text.strip(" \t\r\n") or "null"
+    if len(data := text.encode()) > bounds.LARGEST:
+        raise bodies.too_large(f"the {field}", bounds.LARGEST)
     with problems.blaming(field):
-        codec_for(Any, field).encode(value)  # bounds the nesting, before anything walks through it
-    check_value(value, access, field)
+        bounds.check(field, data)
+    if text.startswith("{"):
+        names = bodies.members(data, field)
+        if reserved := [name for name in _RESERVED if name in names]:
+            raise problems.invalid(f"{field}.{reserved[0]}", "this name is reserved")
+    else:
+        bodies.check_syntax(data, field)
+    plain, names_tenants = codec_for(Any, field), _may_name_tenants(data)
+    if reader:
+        value = _read(reader, text, field)
+        if names_tenants or reader.has_validators:  # by which any text may have become a file
+            _check_files(value, access, field)
+    if _may_overflow(data):
+        with problems.blaming(field):
+            plain.encode(_read(plain, text, field))
+    if names_tenants:
+        _check_files(_read(plain, text, field), access, field)
     return text
 
 
-def check_value(value: object, access: Access, field: str) -> None:
-    for name in "$sealed", "$notes":  # or a worker might open another's envelope, or skip a validator
-        if isinstance(value, dict) and name in value:
-            raise problems.invalid(f"{field}.{name}", "this name is reserved")
-    _check_files(value, access, field)
+def _may_overflow(data: bytes) -> bool:
+    """Whether some number may be too large for a float, or even for an int."""
+    shapes = data.translate(_NUMBERS, b"+")
+    return b"0e000" in shapes or b"0" * 200 in shapes
 
 
-def check_arguments(task: Task[..., object], payload: str, access: Access) -> None:
-    """As the task will get them, when any text may have become a file."""
-    _check_files(_read_arguments(task, payload), access, "payload")
+def _may_name_tenants(data: bytes) -> bool:
+    return b"tenant" in data.lower() or _ESCAPED_LETTER.search(data) is not None
 
 
-def _read_arguments(task: Task[..., object], payload: str) -> object:
-    arguments = task.arguments
+def _read(reader: Codec, text: str, field: str) -> object:
     try:
-        return arguments.decode(payload)
+        return reader.decode(text)
     except InvalidInput as error:
         if isinstance(cause := error.__context__, pydantic.ValidationError):
-            faults = cause.errors(include_url=False, include_input=False)
-            raise problems.invalid_fields(faults, under=["payload"]) from None
+            raise problems.invalid_fields(first_faults(cause, problems.FAULTS_SHOWN), under=[field]) from None
         raise
 
 
 def _check_files(value: object, access: Access, field: str) -> None:
-    """Refuse content that names a file which its sender may not read. A task may take any text for a path."""
-    if not access.spans_tenants and (place := _foreign_file(value, access)) is not None:
+    if not access.spans_tenants and (place := foreign_file(value, access)) is not None:
         raise problems.invalid(f"{field}{place}"[:200], "names a file outside this tenant's: use a path from /v1/files")
-
-
-def _foreign_file(value: object, access: Access) -> str | None:
-    """Where in the value one is, such as `.pages.2`."""
-    match value:
-        case None | int() | float():
-            return None
-        case str():
-            return "" if is_some_tenants(value) and value.count("/") > 1 and not access.has_file(value) else None
-        case PurePath():
-            return _foreign_file(value.as_posix(), access)
-        case File():
-            return None if access.has_file(value.path) else ""
-    for name, part in _parts(value).items():
-        for candidate in name, part:
-            if (place := _foreign_file(candidate, access)) is not None:
-                return f".{name}{place}"
-    return None
-
-
-def _parts(value: object) -> Mapping[object, object]:
-    if isinstance(value, dict):
-        return value
-    if isinstance(value, list | tuple | set | frozenset):
-        return dict(enumerate(value))
-    if isinstance(value, pydantic.BaseModel):
-        return dict(iter(value))
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name, None) for field in dataclasses.fields(value)}
-    return {}

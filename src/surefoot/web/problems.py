@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 from surefoot import errors
 from surefoot.files import FileError
 
-_FAULTS_SHOWN = 20
+FAULTS_SHOWN = 20
 
 
 class Problem(Exception):
@@ -71,7 +71,7 @@ def invalid_fields(faults: Sequence[Mapping[str, Any]], *, under: Sequence[str] 
     """From pydantic's errors, whose places are cut by `skip` parts and put `under` others."""
     named = [
         (".".join(map(str, [*under, *fault["loc"][skip:]]))[:200] or "body", fault["msg"])
-        for fault in faults[:_FAULTS_SHOWN]
+        for fault in faults[:FAULTS_SHOWN]
     ]
     return Problem(422, "invalid", "; ".join(f"{field}: {message}" for field, message in named), faults=named)
 

@@ -4,15 +4,20 @@ from starlette.responses import Response
 
 from surefoot import checks, privacy
 from surefoot.db import jobs
-from surefoot.web import bodies, content
+from surefoot.web import bodies
 from surefoot.web.api import models
 from surefoot.web.api.document import json_body, may_give
 from surefoot.web.api.reading import answer_with_job
 from surefoot.web.api.routing import JobId, answer, closed_router
-from surefoot.web.caller import Known
+from surefoot.web.caller import Caller, Known
 from surefoot.web.problems import Problem, blaming, invalid
 
 router = closed_router("steering")
+
+
+async def _read(caller: Caller, model: type[bodies.M], content: str = "") -> tuple[bodies.M, str | None]:
+    body = await bodies.read_text(caller.request)
+    return await bodies.read_aside(body, lambda text: bodies.parse_as(model, text, content))
 
 
 @router.post("/jobs/{id}/cancel", response_model=models.Job, responses=may_give(404, 409))
@@ -35,7 +40,7 @@ async def signal_job(caller: Known, id: JobId, name: str) -> Response:
     job = await caller.reach(id)
     with blaming("name"):
         checks.name("name", name)
-    value = content.checked(await bodies.read_text(caller.request), caller.access, "body")
+    value = await caller.checked(await bodies.read_text(caller.request), "body")
     pool, job_id = caller.service.pool, str(job.id)
     if not await jobs.signal(pool, job_id, name, await privacy.seal_for(pool, job_id, value, awaited=True)):
         raise Problem(409, "wrong_state", "the job has succeeded, so it takes no more signals")
@@ -52,7 +57,7 @@ async def retry_job(caller: Known, id: JobId) -> Response:
     """For admins: run a failed or cancelled job again."""
     job = await caller.reach(id)
     caller.check_admin()
-    given = bodies.parse_as(models.Retry, await bodies.read_text(caller.request))
+    given, _ = await _read(caller, models.Retry)
     await caller.steer(job, "force" if given.force else "retry")
     return await answer_with_job(caller, job)
 
@@ -67,11 +72,10 @@ async def resolve_job(caller: Known, id: JobId) -> Response:
     """For admins: say what became of an uncertain job."""
     job = await caller.reach(id)
     caller.check_admin()
-    body = await bodies.read_text(caller.request)
-    given = bodies.parse_as(models.Resolution, body)
-    if given.verdict == "failed" and given.result is not None:
+    given, result = await _read(caller, models.Resolution, "result")
+    if given.verdict == "failed" and result not in (None, "null"):
         raise invalid("result", "a failed job has none")
-    await caller.steer(job, given.verdict, bodies.member(body, "result", "null"))
+    await caller.steer(job, given.verdict, result or "null")
     return await answer_with_job(caller, job)
 
 

@@ -1,5 +1,6 @@
 """Accepting jobs."""
 
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -34,23 +35,23 @@ _KEY = {
 )
 async def submit_job(request: Request) -> Response:
     caller: Caller = request.scope[CALLER]  # the busiest route spares itself the cost of a dependency
-    job = _job(caller, await bodies.read_text(request))
+    job = await bodies.read_aside(await bodies.read_text(request), partial(_job, caller))
     job_id, state = await caller.service.submissions.enqueue(job)
     return answer({"id": job_id, "state": state}, 202, caller.url(f"/v1/jobs/{job_id}"))
 
 
 def _job(caller: Caller, body: str) -> Job[Any]:
-    app, given = caller.service.app, bodies.parse_as(models.Submission, body)
+    app = caller.service.app
+    given, payload = bodies.parse_as(models.Submission, body, "payload")
     caller.check_kind(given.kind)
-    payload = bodies.member(body, "payload", "{}")
+    if payload and not payload.startswith("{"):
+        raise problems.invalid("payload", "must be a JSON object")
     options: JobOptions = {"delay": given.delay, "run_at": given.run_at, "expires": given.expires}
     options |= {"tenant": caller.access.tenant, "key": _key(caller.request)}
     with problems.blaming("payload"):  # all else has been checked
-        job = app.job(given.kind, given.payload, **options)
-    job.payload = payload
-    if task := app.tasks.get(given.kind):
-        content.check_arguments(task, payload, caller.access)
-    content.check_value(given.payload, caller.access, "payload")
+        job = app.job(given.kind, **options)
+    task = app.tasks.get(given.kind)
+    job.payload = content.checked(payload or "{}", caller.access, "payload", task.arguments if task else None)
     return job
 
 

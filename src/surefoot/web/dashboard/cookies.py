@@ -2,6 +2,7 @@
 
 import hmac
 import secrets
+from functools import partial
 from urllib.parse import parse_qsl
 
 from starlette.datastructures import FormData
@@ -36,7 +37,8 @@ class Proof:
 
 async def read_form(request: Request) -> FormData:
     try:
-        form = FormData(list(parse_qsl(await bodies.read_text(request), keep_blank_values=True, max_num_fields=1000)))
+        parse = partial(parse_qsl, keep_blank_values=True, max_num_fields=1000)
+        form = FormData([*await bodies.read_aside(await bodies.read_text(request), parse)])
     except ValueError:
         raise invalid("body", "has too many fields") from None
     is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
