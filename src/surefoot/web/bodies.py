@@ -1,6 +1,7 @@
 """Reading a request's body, and no more of it than its limit."""
 
 import asyncio
+import json
 import os
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -89,7 +90,11 @@ def parse_as(model: type[M], text: str, content: str = "") -> tuple[M, str | Non
 
     An empty body stands for an empty object.
     """
-    given = members(text.encode() or b"{}", "body")
+    try:
+        given = members(text.encode() or b"{}", "body")
+    except Problem:
+        _blame_a_member(text)
+        raise
     kept = given.pop(content, None) if content else None
     names = [*islice(given, FAULTS_SHOWN + len(model.model_fields))]  # with more, it is refused anyway
     names += given.keys() & model.model_fields.keys()
@@ -98,6 +103,14 @@ def parse_as(model: type[M], text: str, content: str = "") -> tuple[M, str | Non
     except pydantic.ValidationError as error:
         raise invalid_fields(error.errors(include_url=False, include_input=False)) from None
     return fields, None if kept is None else str(kept, "utf-8")
+
+
+def _blame_a_member(text: str) -> None:
+    """For half of a surrogate pair, which Python's own parser lets pass."""
+    if isinstance(body := parse(text), dict):
+        for name, value in body.items():
+            if name.isprintable():
+                check_syntax(json.dumps(value).encode(), name[:200])
 
 
 async def read_aside(text: str, read: Callable[[str], T]) -> T:
