@@ -70,7 +70,8 @@ class Journal:
                 await self._set_marker(name)
             started = time.monotonic()
             try:
-                text, value = await self._evaluate(name, fn, args, kwargs, codec, Uncertain if once else Fail)
+                async with self._run.guarded() if once else nullcontext():
+                    text, value = await self._evaluate(name, fn, args, kwargs, codec, Uncertain if once else Fail)
             except (Fail, Retryable, Snooze):
                 if once:
                     await self._close(name, None, started)
@@ -201,6 +202,7 @@ class Journal:
             return text, codec.decode(text)
 
     async def _set_marker(self, name: str) -> None:
+        await self._run.await_lease()
         may_call = await self._ask(steps.set_marker, name)
         if may_call is None:
             self._end(Stop())

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 from surefoot.db import steps
@@ -72,6 +73,13 @@ class Run:
     def sealed(self, text: str) -> str:
         """Content as it must be stored."""
         return text if self.sealer is None else self.sealer.seal(text)
+
+    async def await_lease(self) -> None:
+        """Wait while the worker cannot be sure that it still has this job."""
+
+    def guarded(self) -> AbstractAsyncContextManager[None]:
+        """Around code that must neither start nor go on once the worker may have lost this job."""
+        return nullcontext()
 
     def _check_token(self) -> None:
         if not blocking(steps.holds(self.task.client.database.blocking, self.id, self.token)):

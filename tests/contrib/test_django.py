@@ -14,8 +14,8 @@ import pytest
 import surefoot
 from surefoot.sealing import new_key_pair
 from tests.contrib.djangos import SETTINGS, django_on, set_up_django
-from tests.examples.leases import kill_and_expire
 from tests.support import effects
+from tests.support.leases import kill_and_expire
 from tests.support.servers import pgbouncer
 from tests.support.site import Site, Worker
 from tests.support.waiting import until

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.contrib.sqlalchemy_tasks import awrite, misuse, twice, write
-from tests.examples.leases import kill_and_expire
 from tests.support import effects
+from tests.support.leases import kill_and_expire
 from tests.support.waiting import reaches, until
 
 both = pytest.mark.parametrize("task", [write, awrite], ids=["sync", "async"])

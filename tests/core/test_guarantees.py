@@ -7,6 +7,7 @@ import pytest
 
 import surefoot
 from tests.support import effects, tasks
+from tests.support.leases import kill_and_expire
 from tests.support.site import is_alive
 from tests.support.tasks import GUARANTEES, STYLES
 from tests.support.waiting import reaches, until
@@ -107,9 +108,9 @@ def test_the_process_dying(site):
 
 def test_the_host_dying(site):
     handles = enqueue_each(tasks.scripted, "gate|ok")
-    first = site.worker("--lease", 1)
+    first = site.worker()
     effects.await_recorded("start", 6)
-    first.kill()
+    kill_and_expire(first, site.sql)
     site.worker()
     assert ends(handles) == {
         "at_least_once": ("succeeded", None, 2),
@@ -156,9 +157,9 @@ def test_recovery_goes_by_the_code_that_claimed(site):
         "app = surefoot.App()\ndeclare('scripted.at_most_once.sync', on=app)\n"
     )
     handle = tasks.scripted["at_most_once", "sync"].enqueue("gate|ok")
-    old = site.worker("--lease", 1)
+    old = site.worker()
     effects.await_recorded("start")
-    old.kill()
+    kill_and_expire(old, site.sql)
     site.worker(app="relaxed:app")
     assert reaches(handle, "uncertain").error_code == "lost"
     assert len(effects.recorded("start")) == 1

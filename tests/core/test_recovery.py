@@ -10,6 +10,7 @@ import pytest
 
 from tests.support import effects, tasks
 from tests.support.claiming import Claimant
+from tests.support.proxy import Proxy
 from tests.support.servers import skewed
 from tests.support.site import is_alive
 from tests.support.waiting import reaches, throughout, until
@@ -60,16 +61,18 @@ def test_a_worker_that_lost_its_lease_stops_its_runs_and_carries_on(site):
 )
 def test_a_late_report_settles_a_doubt_unless_a_person_has(site, end, verdict, state):
     handle = tasks.scripted["at_most_once", "sync"].enqueue(f"gate {end}")
-    old = site.worker(*LEASE)
-    effects.await_recorded("start")
-    old.freeze()
-    site.worker()
-    reaches(handle, "uncertain")
-    if verdict:
-        handle.resolve(verdict)
-    effects.open_gate()
-    old.thaw()
-    old.logs(f"job {handle.id} ended")
+    with Proxy(site.postgres.port) as proxy:
+        old = site.worker("--lease", 3, url=proxy.url(site.database))
+        effects.await_recorded("start")
+        proxy.blackhole()
+        effects.open_gate()  # the run ends in time, but its report is held up
+        site.worker()
+        reaches(handle, "uncertain")
+        if verdict:
+            handle.resolve(verdict)
+        proxy.heal()
+        proxy.cut()
+        old.logs(f"job {handle.id} ended")
     assert handle.info().state == state
     assert len(effects.recorded("start")) == 1
 
@@ -195,7 +198,8 @@ def test_recovery_outlives_a_database_crash(private_site):
 def test_an_outage_for_everyone_takes_no_job_away(private_site):
     site = private_site
     workers = site.workers(2, *SHORTER_THAN_THE_OUTAGE, "--concurrency", 2)
-    handles = [tasks.scripted["at_most_once", "sync"].enqueue(f"gate:{i % 2}") for i in range(4)]
+    tasks_by_gate = tasks.scripted["at_most_once", "sync"], tasks.plain  # the first would be stopped if it ran on
+    handles = [tasks_by_gate[i % 2].enqueue(f"gate:{i % 2}") for i in range(4)]
     effects.await_recorded("start", 4)
 
     def downtime():

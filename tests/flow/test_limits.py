@@ -11,6 +11,7 @@ from tests.flow import tasks
 from tests.flow.tasks import app, free, most_at_once, one, spans
 from tests.support import effects
 from tests.support.claiming import Claimant
+from tests.support.leases import kill_and_expire
 from tests.support.site import is_alive
 from tests.support.waiting import throughout, until
 
@@ -40,9 +41,9 @@ def test_several_limits_hold_at_once_per_tenant_and_in_all(site):
 
 def test_a_dead_workers_permit_is_freed(site):
     handles = app.enqueue_many([one.job("gate|sleep:0.2", "1"), one.job("sleep:0.2", "2")])
-    dead = site.worker("--lease", 1, **APP)
+    dead = site.worker(**APP)
     effects.await_recorded("start")
-    dead.kill()
+    kill_and_expire(dead, site.sql)
     site.worker(**APP)
     assert [handle.result(30) for handle in handles] == [2, 1]
     assert most_at_once(spans()) == 1
@@ -51,7 +52,7 @@ def test_a_dead_workers_permit_is_freed(site):
 @pytest.mark.parametrize("end", ["ok", "fail", "snooze:0"])
 def test_a_worker_presumed_dead_frees_no_permit_twice(site, end):
     first = one.enqueue(f"gate:old {end}|gate:new")
-    old = site.worker("--lease", 1, **APP)
+    old = site.worker("--lease", 2, **APP)
     effects.await_recorded("start")
     old.freeze()
     site.worker(**APP)

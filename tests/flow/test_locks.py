@@ -7,6 +7,7 @@ import pytest
 from tests.flow.tasks import app, free, free_sync, most_at_once, slow_retry, spans
 from tests.support import effects
 from tests.support.claiming import Claimant
+from tests.support.leases import kill_and_expire
 from tests.support.site import is_alive
 from tests.support.waiting import reaches, until
 
@@ -66,9 +67,9 @@ def test_an_uncertain_job_gives_up_the_lock_and_a_retry_joins_the_back(site):
 
 def test_a_lock_is_kept_through_a_crash(site):
     handles = app.enqueue_many([free.using(lock="l").job("gate|ok", "1"), free.using(lock="l").job("ok", "2")])
-    dead = site.worker("--lease", 1, **APP)
+    dead = site.worker(**APP)
     effects.await_recorded("start")
-    dead.kill()
+    kill_and_expire(dead, site.sql)
     site.worker(**APP)
     assert (handles[1].result(30), labels()) == (1, ["1", "1", "2"])
 

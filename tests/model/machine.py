@@ -303,8 +303,7 @@ class Queue(RuleBasedStateMachine):
         )
         self.call(runs.rescue, _RESCUER)
         assert self.call(runs.renew, self.worker) is None
-        for run in self.runs:
-            self.model.report(run.job, run, "lost")
+        self.model.lose(self.runs)
         self.worker = self.register(next(self.numbers))
 
     @rule(lags=st.booleans())

@@ -34,6 +34,8 @@ class Job:
     attempts: int = 0
     spent: int = 0
     crashes: int = 0
+    losses: dict = field(default_factory=dict, repr=False)  # whether each lost run was blamed
+    cleared: int = 0  # of those, since its last run
     cancelled: bool = False
     run: object = field(default=None, repr=False)  # the one that has it, or that left it uncertain
     result: object = None
@@ -166,9 +168,20 @@ class Model:
             return
         self._end(job, "succeeded", result)
 
+    def lose(self, runs):
+        held = [run.job for run in runs if run.job.is_held_by(run)]
+        crashes = {job: job.crashes for job in held}
+        for job in held:
+            leads = all(crashes[other] <= crashes[job] - 4 for other in held if other is not job)
+            job.losses[job.run] = blamed = len(job.losses) >= 2 and leads
+            self._end_run(job, "lost", None, blamed)
+
     def report(self, job, run, ending, waits_for=None):
         if job.is_held_by(run):
             self._end_run(job, ending, waits_for)
+        if run in job.losses:
+            job.spent = max(job.spent - job.losses.pop(run), 0)
+            job.cleared += 1
         if job.is_doubted_for(run) and job.steps.get("once") != "open":
             if ending == "failed":
                 self._end(job, "failed")
@@ -232,12 +245,14 @@ class Model:
 
     # What follows from the above
 
-    def _end_run(self, job, ending, waits_for):
+    def _end_run(self, job, ending, waits_for, blamed=False):
         ran = ending not in ("unstarted", "held")
-        spends = ending in ("error", "killer") or (ending == "lost" and job.crashes >= 2)
+        spends = ending in ("error", "killer") or blamed
         job.attempts += ran
         job.spent += spends
-        job.crashes += {"killer": 2, "bystander": 1, "lost": 1}.get(ending, 0)
+        if ran:
+            job.crashes = max(job.crashes - job.cleared + (ending in ("bystander", "lost")), 2 * (ending == "killer"))
+            job.cleared = 0
         job.expires_at = None if ran else job.expires_at
         cut_short = KINDS[job.kind][0] == "at_most_once" and ending not in ("unstarted", "snoozed", "failed")
         if ending in ("uncertain", "held") or cut_short or (ran and job.steps.get("once") == "open"):

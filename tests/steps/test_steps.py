@@ -8,6 +8,8 @@ import surefoot
 from tests.steps import tasks
 from tests.steps.tasks import pipeline, pipelines
 from tests.support import effects
+from tests.support.leases import kill_and_expire
+from tests.support.proxy import Proxy
 from tests.support.waiting import reaches
 
 APP = {"app": "tests.steps.tasks:app"}
@@ -43,9 +45,9 @@ def test_killing_the_worker_around_each_step_repeats_nothing_that_finished(site,
         calls += [f"{how} {name} {'gate' if here == 'inside' else 'ok'}"]
         calls += ["first gate"] * (here == "after")
     handle = pipeline.enqueue(calls)
-    worker = site.worker("--lease", 1, **APP)
+    worker = site.worker(**APP)
     effects.await_recorded("enter", name=victim) if place == "inside" else effects.await_recorded("first")
-    worker.kill()
+    kill_and_expire(worker, site.sql)
     site.burst(**APP)
 
     if (victim, place) == ("b", "inside"):
@@ -116,7 +118,8 @@ def test_a_worker_presumed_dead_records_nothing(site, late_call):
     effects.open_gate("old")
     for process in old.family()[1:]:  # the runner wakes first, so nothing tells it to stop but the database
         process.resume()
-    effects.await_recorded("do", action="ok")
+    if late_call != "once late":  # that one waits for the lease
+        effects.await_recorded("do", action="ok")
     old.thaw()
     old.logs(f"job {handle.id} ended outcome=stale")
     assert site.sql("select name from surefoot.step") == []
@@ -126,14 +129,16 @@ def test_a_worker_presumed_dead_records_nothing(site, late_call):
 
 def test_a_once_value_that_comes_late_settles_the_doubt(site):
     handle = pipeline.enqueue(["once a gate", "step b"])
-    old = site.worker("--lease", 1, **APP)
-    effects.await_recorded("enter")
-    old.freeze()
-    site.worker(**APP)
-    reaches(handle, "uncertain")
-    effects.open_gate()
-    old.thaw()
-    assert (reaches(handle, "succeeded").result, entered()) == (["a", "b"], ["a", "b"])
+    with Proxy(site.postgres.port) as proxy:
+        site.worker("--lease", 3, url=proxy.url(site.database), **APP)
+        effects.await_recorded("enter")
+        proxy.blackhole()
+        effects.open_gate()  # the call ends in time, but its value is held up
+        site.worker(**APP)
+        reaches(handle, "uncertain")
+        proxy.heal()
+        proxy.cut()
+        assert (reaches(handle, "succeeded").result, entered()) == (["a", "b"], ["a", "b"])
 
 
 def test_a_value_that_was_paid_for_outlasts_an_outage(private_site):

@@ -30,6 +30,7 @@ class Claimed(NamedTuple):
     bundled: bool  # they share a row of `running`
     rows: int  # of `ready`
     last_row: str  # with `due`, how far the lane has been read
+    exclusive: bool  # they hold a lock or a share of a concurrency limit
 
 
 class Rescued(NamedTuple):

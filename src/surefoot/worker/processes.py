@@ -17,13 +17,17 @@ def kill_family(leader: int, *, alive: bool = True) -> None:
     strays: list[psutil.Process] = []
     if alive:
         if leader != os.getpid():
-            _signal_group(leader, signal.SIGSTOP)  # or a task would see its subprocess die, and report on that
+            halt(leader)  # or a task would see its subprocess die, and report on that
         with contextlib.suppress(psutil.Error):
             strays = psutil.Process(leader).children(recursive=True)
     for stray in strays:
         with contextlib.suppress(psutil.Error):
             stray.kill()
     _signal_group(leader, signal.SIGKILL)
+
+
+def halt(leader: int) -> None:
+    _signal_group(leader, signal.SIGSTOP)
 
 
 @contextlib.contextmanager

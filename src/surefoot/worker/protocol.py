@@ -1,8 +1,6 @@
 """What the supervisor, the keeper and the runners say to each other.
 
-A runner has a socket to the supervisor, for messages of plain data, and an array of *marks* in shared memory, one per
-*seat*. Each job that it is given has a seat until it is reported. The supervisor reads the marks however busy, stuck or
-dead the runner is, and so always knows which jobs have started, and when.
+A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
 
 To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, bundles)
                   (STOP, seat)  (RECALL,)  (EXIT,)
@@ -10,14 +8,10 @@ From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, d
 """
 
 import marshal
-import mmap
 import struct
 from typing import Any, BinaryIO
 
 SETUP, JOBS, STOP, RECALL, EXIT, READY, BROKEN, REPORTS = range(8)
-
-# A mark is 0 until its job starts, then the monotonic time of the start, then this.
-FINISHED = -1.0
 
 # Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
 SUCCEEDED = "succeeded"
@@ -46,7 +40,3 @@ def read(stream: BinaryIO) -> tuple[Any, ...]:
     if len(header) < HEADER.size:
         raise EOFError
     return unpack(stream.read(HEADER.unpack(header)[0]))
-
-
-def map_marks(descriptor: int) -> "memoryview[float]":
-    return memoryview(mmap.mmap(descriptor, 0)).cast("d")

@@ -10,7 +10,7 @@ import httpx
 
 import surefoot
 from tests.examples import browsing
-from tests.examples.leases import kill_and_expire
+from tests.support.leases import kill_and_expire
 from tests.support.servers import free_port
 from tests.support.site import ROOT
 from tests.support.waiting import until

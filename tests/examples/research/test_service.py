@@ -10,9 +10,9 @@ from uuid import UUID, uuid4
 import pytest
 from research import summariser
 
-from tests.examples.leases import kill_and_expire
 from tests.examples.research.provider import Provider
 from tests.examples.research.rig import DOCUMENTS, Service, pdf
+from tests.support.leases import kill_and_expire
 from tests.support.sealing import Keys, use
 from tests.support.site import Site
 from tests.support.waiting import reaches, until

@@ -18,7 +18,7 @@ import surefoot
 from examples.translations import start
 from examples.translations.admin.add_user import add_user
 from tests.examples import browsing
-from tests.examples.leases import kill_and_expire
+from tests.support.leases import kill_and_expire
 from tests.support.servers import free_port
 from tests.support.site import ROOT, Worker
 from tests.support.waiting import until

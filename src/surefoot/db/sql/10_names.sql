@@ -18,7 +18,7 @@ return case when key is not null or coalesce_on is not null then digest(kind, te
 create or replace function lane(kind text, queue text, priority integer, tenant text, crashes integer) returns text
 language sql stable
 return kind || chr(31) || coalesce(queue, '') || chr(31) || coalesce(priority::text, '') || chr(31)
-  || tenant_mark(tenant) || chr(31) || case when crashes >= 2 then 'alone' else '' end;
+  || tenant_mark(tenant) || chr(31) || case when crashes >= 3 then 'prime' when crashes = 2 then 'alone' else '' end;
 
 create or replace function lane_mark(lane text) returns text
 language sql stable

@@ -44,6 +44,8 @@ begin
       select attempts + 1 as attempt, max(tenant collate "C") as tenant, max(trace collate "C") as trace,
              bool_or(restored or coalesce_on is not null and mark_late(id, born_in)) as restored,
              bool_and(lock is null and parent_id is null) and p.buckets is null as plain,
+             bool_or(lock is not null or p.buckets is not null and exists (
+               select from task_limit l where l.kind = job.kind and l.concurrency is not null)) as exclusive,
              array_agg(id) as ids, string_agg(payload::text, chr(30)) as payloads
       from job where id = any(p.heads || p.others)
       group by attempts, case when not p.bundled then restored end, case when not p.bundled then trace end) j
@@ -69,11 +71,11 @@ begin
   )
   select pick, array_to_string(ids, ','), (select token from stamp), attempt, due,
          (select epoch(moment) from stamp) - due, tenant collate "default", payloads, trace collate "default",
-         restored, plain, bundled, cardinality(heads), heads[cardinality(heads)]::text
+         restored, plain, bundled, cardinality(heads), heads[cardinality(heads)]::text, exclusive
   from chosen, announced
   union all
   select distinct pick, null::text, null::bigint, null::integer, null::float8, null::float8, null::text, null::text,
-         null::text, null::boolean, null::boolean, null::boolean, null::integer, null::text
+         null::text, null::boolean, null::boolean, null::boolean, null::integer, null::text, null::boolean
   from judged, announced where not fits;
 end $$;
 
@@ -120,14 +122,14 @@ begin
       ), chosen as materialized (
         select t.due, j.id, j.attempts + 1 as attempt, j.kind, j.tenant, j.payload, j.trace,
                j.restored or j.coalesce_on is not null and mark_late(j.id, j.born_in) as restored,
-               j.lock is null and j.parent_id is null as plain, s.token, s.moment
+               j.lock is null and j.parent_id is null as plain, j.lock is not null as exclusive, s.token, s.moment
         from stamp s, taken t join job j on j.id = any(array[t.id]) order by t.due, t.id
       ), leased as (
         insert into running (id, token, worker_id, started_at, attempt, plain, kind, queue)
         select id, token, claimer, moment, attempt, plain, kind, sole.queue from chosen
       )
       select 1, id::text, token, attempt, due, epoch(moment) - due, tenant, payload::text, trace, restored, plain,
-             false, 1, id::text
+             false, 1, id::text, exclusive
       from chosen;
       return;
     end if;

@@ -3,8 +3,8 @@
 -- The lanes that a worker may serve, with the first job of each. `jobs` is how many it can yield, and null
 -- if many; `per_row` is how many its first rows hold on average.
 create or replace function lanes_for(claimer bigint)
-returns table (lane text, kind text, queue text, priority integer, tenant text, alone boolean, due float8, id text,
-               jobs bigint, per_row float8, limited boolean, opens_in float8)
+returns table (lane text, kind text, queue text, priority integer, tenant text, suspicion integer, due float8,
+               id text, jobs bigint, per_row float8, limited boolean, opens_in float8)
 language plpgsql stable as $$
 declare
   passed text := '';
@@ -37,7 +37,7 @@ begin
 
     priority := coalesce(nullif(parts[3], '')::integer, task_priority);
     tenant := parts[4];
-    alone := parts[5] <> '';
+    suspicion := case parts[5] when 'prime' then 2 when 'alone' then 1 else 0 end;
     opens_in := null;
     select case when count(*) < 8 then sum(held) end, avg(held::float8) into jobs, per_row from (
       select cardinality(r.id || r.others) as held from ready r
@@ -54,13 +54,13 @@ end $$;
 
 -- If there is nothing to claim, producers are asked to notify for the next `idle_for` seconds.
 create or replace function survey(claimer bigint, idle_for float8)
-returns table (lane text, kind text, queue text, priority integer, tenant text, alone boolean, due float8, id text,
-               jobs bigint, per_row float8, limited boolean, opens_in float8)
+returns table (lane text, kind text, queue text, priority integer, tenant text, suspicion integer, due float8,
+               id text, jobs bigint, per_row float8, limited boolean, opens_in float8)
 language plpgsql as $$
 declare
   idle boolean := true;
 begin
-  for lane, kind, queue, priority, tenant, alone, due, id, jobs, per_row, limited, opens_in in
+  for lane, kind, queue, priority, tenant, suspicion, due, id, jobs, per_row, limited, opens_in in
     select * from lanes_for(claimer)
   loop
     idle := idle and jobs is not distinct from 0;

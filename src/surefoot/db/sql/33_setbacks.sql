@@ -6,6 +6,27 @@ language sql
 return case when policy.delay = 0 or policy.max_delay = 0 then 0 else
   exp(least(ln(policy.delay) + (failures - 1) * ln(policy.factor), ln(policy.max_delay))) * (1 - random() / 4) end;
 
+-- The lost runs of a job that it has been cleared of, or the others.
+create or replace function losses_of(j job, cleared boolean) returns table (token text)
+language sql immutable
+begin atomic
+  select key from jsonb_each_text(j.losses) where (value = 'cleared') = cleared;
+end;
+
+-- Whether a job is taken for what took down its worker. It must have been lost twice before, and now have been there
+-- alone, or have been at far more crashes than all who were with it. Their counts rise together with its own, so a
+-- newcomer that kills hosts cannot put the blame on it: the newcomer is a prime suspect first, and those never meet.
+create or replace function is_to_blame(j job, of_worker bigint) returns boolean
+language plpgsql stable as $$
+begin
+  if (select count(*) from losses_of(j, false)) < 2 then
+    return false;
+  end if;
+  return not exists (
+    select from running r join job other on other.id = any(array[r.id])
+    where r.worker_id = of_worker and r.id <> j.id and other.crashes > j.crashes - 4);
+end $$;
+
 -- The guarantees: where a job goes after a run that did not succeed.
 create or replace function next_state(how ending, policy worker_task, j job, spends boolean) returns state
 language sql stable
@@ -40,13 +61,14 @@ begin
       returning u.*, r.worker_id, r.started_at, r.attempt
     ), judged as materialized (
       select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
+             array(select token from losses_of(j, true)) as cleared,
              next_state(g.ending, policy, j, f.spends) as state,
              case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
       from gone g
       join job j on j.id = any(array[g.id])
       join worker_task policy on policy.worker_id = any(array[g.worker_id]) and policy.kind = any(array[j.kind])
-      -- A job that is still there after two crashes may be what takes its hosts down.
-      cross join lateral (select g.ending in ('error', 'killer') or g.ending = 'lost' and j.crashes >= 2 as spends) f
+      cross join lateral (
+        select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends offset 0) f
     ), explained as (
       select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
              as final_code
@@ -55,7 +77,10 @@ begin
       update job j set
         attempts = j.attempts + e.ran::integer,
         spent = j.spent + e.spends::integer,
-        crashes = j.crashes + case e.ending when 'killer' then 2 when 'bystander' then 1 when 'lost' then 1 else 0 end,
+        crashes = greatest(j.crashes - cardinality(e.cleared) + (e.ending in ('bystander', 'lost'))::integer,
+                           case e.ending when 'killer' then 2 else 0 end),
+        losses = case when e.ending <> 'lost' then j.losses - e.cleared else coalesce(j.losses - e.cleared, '{}')
+                      || jsonb_build_object(e.token, case when e.spends then 'blamed' else 'present' end) end,
         started_at = case when e.ran then e.started_at else j.started_at end,
         expires_at = case when not e.ran then j.expires_at end,
         run_at = case when e.state = 'queued' then coalesce(moment + make_interval(secs => e.pause), j.run_at)
@@ -123,6 +148,10 @@ declare
   late report;
 begin
   return query select id::text, state::text, code from end_runs(reports);
+  -- A worker that reports on a lost run was only cut off. `crashes` names a queued job's lane, so it is put right later.
+  update job j set losses = j.losses || jsonb_build_object(r.token, 'cleared'),
+                   spent = greatest(j.spent - (j.losses ->> r.token::text = 'blamed')::integer, 0)
+  from unnest(reports) r where j.id = any(array[r.id]) and j.losses ? r.token::text and r.ending <> 'lost';
   for late in
     select r.* from unnest(reports) r join outcome o on o.id = any(array[r.id])
     where o.state::text = 'uncertain' and o.token = r.token and r.ending in ('failed', 'unstarted', 'snoozed')

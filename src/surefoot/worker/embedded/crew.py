@@ -12,6 +12,7 @@ from typing import Any
 
 from surefoot.app import App
 from surefoot.worker import protocol
+from surefoot.worker.board import Board
 from surefoot.worker.protocol import Report
 from surefoot.worker.runner.execution import Executor
 from surefoot.worker.runner.outbox import Outbox
@@ -27,12 +28,12 @@ class LocalRunner(Runner):
     can_be_killed = False
 
     def __init__(self, crew: "LocalCrew", *, seats: int, isolated: bool) -> None:
-        super().__init__(memoryview(bytearray(8 * seats)).cast("d"), isolated=isolated)
+        super().__init__(Board(Board.blank(seats)), isolated=isolated)
         self.pid = os.getpid()
         self._crew = crew
         self._loop = asyncio.get_running_loop()
         self._outbox = Outbox(self._deliver)
-        self._slots = crew.variables.run(Slots, crew.app, crew.executor, self.marks, self._outbox, log_content=False)
+        self._slots = crew.variables.run(Slots, crew.app, crew.executor, self.board, self._outbox, log_content=False)
         self._closed = False
         threading.Thread(
             target=self._outbox.run, args=[self._slots.has_backlog], name="surefoot-outbox", daemon=True
@@ -78,9 +79,10 @@ class LocalCrew(Crew):
         self._manifest = manifest
         self._numbers = itertools.count()
 
-    def start(self, *, seats: int, isolated: bool) -> None:
+    def start(self, *, seats: int, isolated: bool) -> Runner:
         runner = self.runners[next(self._numbers)] = LocalRunner(self, seats=seats, isolated=isolated)
         asyncio.get_running_loop().call_soon(self._welcome, runner)
+        return runner
 
     def bury(self, runner: LocalRunner) -> None:
         for number in [number for number, known in self.runners.items() if known is runner]:

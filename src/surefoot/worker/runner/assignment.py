@@ -1,11 +1,18 @@
 """A run, with what only its runner needs to know."""
 
 import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, cast
 
 from surefoot.boundaries import enclosing_run
-from surefoot.run import Run
+from surefoot.run import Run, Stop
+from surefoot.worker.board import Board
+
+_LOOK_AT_LEASE_EVERY = 0.05
+_counting = threading.Lock()  # a sync task may make durable calls from several threads
 
 
 class Assignment(Run):
@@ -15,9 +22,40 @@ class Assignment(Run):
     worker_id: int
     start_by: float  # after this monotonic time the supervisor takes the job back
 
+    board: Board | None = None  # there is none under the testing helpers
     asyncio_task: asyncio.Task[None] | None = None
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
+    _guards = 0
+
+    async def await_lease(self) -> None:
+        while not self._has_lease():
+            if self.stopped:
+                raise Stop
+            await self.pool.sleep(_LOOK_AT_LEASE_EVERY)
+
+    @asynccontextmanager
+    async def guarded(self) -> AsyncIterator[None]:
+        self._count_guards(+1)
+        while not self._has_lease():
+            self._count_guards(-1)
+            await self.await_lease()
+            self._count_guards(+1)
+        try:
+            yield
+        finally:
+            if not self.stopped:  # a thread or a subprocess may carry on with what was cancelled
+                self._count_guards(-1)
+
+    def _has_lease(self) -> bool:
+        return self.board is None or self.board.covers(self.worker_id)
+
+    def _count_guards(self, change: int) -> None:
+        if self.board:
+            with _counting:
+                # The supervisor has set one if the whole run is guarded.
+                self._guards = (self._guards or self.board.guards[self.seat]) + change
+                self.board.guards[self.seat] = self._guards > 0
 
 
 current_run = cast(ContextVar[Assignment | None], enclosing_run)

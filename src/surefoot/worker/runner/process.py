@@ -20,6 +20,7 @@ from surefoot.errors import SurefootError
 from surefoot.loader import describe_failure, load_app
 from surefoot.manifest import schedule_specs, task_specs
 from surefoot.worker import protocol
+from surefoot.worker.board import Board
 from surefoot.worker.processes import fatal
 from surefoot.worker.runner import offspring
 from surefoot.worker.runner.execution import Executor
@@ -31,9 +32,7 @@ from surefoot.worker.runner.slots import Slots
 log = logging.getLogger("surefoot")
 
 
-def main(channel: socket.socket, marks_descriptor: int) -> None:
-    marks = protocol.map_marks(marks_descriptor)
-    os.close(marks_descriptor)
+def main(channel: socket.socket, board: Board) -> None:
     os.register_at_fork(after_in_child=_restore_signals)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a runner may be killed at any time
@@ -46,7 +45,7 @@ def main(channel: socket.socket, marks_descriptor: int) -> None:
             sandbox.check_modules()
         settings = logs.LogSettings(**setup["logs"])
         logs.configure(settings, {task.__module__.partition(".")[0] for task in app.tasks.values()})
-        process = Process(app, channel, inbox, marks, settings, setup)
+        process = Process(app, channel, inbox, board, settings, setup)
     except SurefootError as error:
         channel.sendall(protocol.pack(protocol.BROKEN, str(error)))
         return
@@ -82,14 +81,14 @@ class Process:
         app: App,
         channel: socket.socket,
         inbox: BinaryIO,
-        marks: "memoryview[float]",
+        board: Board,
         settings: logs.LogSettings,
         setup: dict[str, Any],
     ) -> None:
         self._app = app
         self._channel = channel
         self._inbox = inbox
-        self._marks = marks
+        self._board = board
         self._settings = settings
         self._concurrency: int = setup["concurrency"]
         self._isolated: bool = setup["isolated"]
@@ -112,7 +111,7 @@ class Process:
             self._channel.sendall(protocol.pack(protocol.READY, manifest))
             offspring.track(loop, threads=self._concurrency + 32)
             outbox = Outbox(self._deliver)
-            slots = Slots(self._app, self._executor, self._marks, outbox, log_content=self._settings.content)
+            slots = Slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
             _start_thread("outbox", lambda: outbox.run(slots.has_backlog))
             _start_thread("inbox", lambda: self._read(slots, loop))
             if not self._isolated:

@@ -16,7 +16,7 @@ from surefoot import files, logs, thread_locals, tracing
 from surefoot.app import App
 from surefoot.db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot.worker import protocol
-from surefoot.worker.protocol import FINISHED
+from surefoot.worker.board import FINISHED, Board
 from surefoot.worker.runner import offspring
 from surefoot.worker.runner.assignment import Assignment, current_run
 from surefoot.worker.runner.execution import Executor
@@ -37,12 +37,10 @@ def current_files() -> files.Files | None:
 class Slots:
     """A job that ends passes its slot straight to the next in line, on the same thread where it can."""
 
-    def __init__(
-        self, app: App, executor: Executor, marks: "memoryview[float]", outbox: Outbox, *, log_content: bool
-    ) -> None:
+    def __init__(self, app: App, executor: Executor, board: Board, outbox: Outbox, *, log_content: bool) -> None:
         self._tasks = app.tasks
         self._executor = executor
-        self._marks = marks
+        self._board, self._marks = board, board.marks
         self._report = outbox.put
         self._log_content = log_content
         self._logging = log.isEnabledFor(logging.INFO)
@@ -83,7 +81,7 @@ class Slots:
             for job_id, payload in zip(ids, payloads.split(RECORD_SEPARATOR), strict=True):
                 run = Assignment(task, job_id, token, attempt, tenant, self._report)
                 run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
-                run.worker_id, run.start_by = worker_id, start_by
+                run.worker_id, run.start_by, run.board = worker_id, start_by, self._board
                 if trace or restored:
                     run.trace, run.restored = trace, restored
                 runs.append(run)

@@ -65,7 +65,7 @@ class Claimer:
     async def claim(self) -> None:
         if self._next_stray_check <= monotonic():
             await self._release_strays()
-        if self._stopped or not self._lease.registered or self._dispatcher.room().jobs <= 0:
+        if self._stopped or not self._lease.is_sure or self._dispatcher.room().jobs <= 0:
             await self._room.wait(self.poll.longest)
             return
 

@@ -17,6 +17,7 @@ class Bundle:
     start_by: float
     plain: bool
     row_size: int  # how many jobs share its row of `running`
+    exclusive: bool
 
 
 class Claim:
@@ -36,11 +37,21 @@ class Claim:
     def token(self) -> int:
         return self.bundle.token
 
+    @property
+    def exclusive(self) -> bool:
+        """Whether it holds a lock or a share of a concurrency limit."""
+        return self.bundle.exclusive
+
+    @property
+    def guarded(self) -> bool:
+        """Whether all of its run must be over before the lease can be."""
+        return self.exclusive or self.lane.task["guarantee"] == "at_most_once"
+
 
 def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
     claims = []
     for row in claimed:
         size = len(row.ids) if row.bundled else 1
-        bundle = Bundle(lanes[row.pick], row.token, row.attempt, row.waited, start_by, row.plain, size)
+        bundle = Bundle(lanes[row.pick], row.token, row.attempt, row.waited, start_by, row.plain, size, row.exclusive)
         claims += [Claim(bundle, job_id) for job_id in row.ids]
     return claims

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any, NamedTuple
 
+from surefoot.worker.board import Board
 from surefoot.worker.protocol import Report
 from surefoot.worker.supervisor.claims import Claim
 
@@ -12,18 +13,19 @@ from surefoot.worker.supervisor.claims import Claim
 class Runner(ABC):
     can_be_killed = True
 
-    def __init__(self, marks: "memoryview[float]", *, isolated: bool) -> None:
+    def __init__(self, board: Board, *, isolated: bool) -> None:
         self.isolated = isolated
-        self.marks = marks
+        self.board = board
+        self.marks = board.marks
         self.seated: dict[int, Claim] = {}
-        self.free_seats = list(range(len(marks)))
+        self.free_seats = list(range(len(self.marks)))
         self.pid: int | None = None
         self.ready = False
         self.fault: str | None = None  # why it could not start
         self.retiring = False  # it gets no more jobs
         self.exit_at: float | None = None  # once it has been told to exit: when it will be killed
         self.killed = False
-        self.idle_since = monotonic()
+        self.idle_since = monotonic()  # or, until it is ready, when it was started
 
     @property
     def available(self) -> bool:
@@ -49,7 +51,8 @@ class Crew(ABC):
     news: News
 
     @abstractmethod
-    def start(self, *, seats: int, isolated: bool) -> None: ...
+    def start(self, *, seats: int, isolated: bool) -> Runner:
+        """Raises `OSError` if the host has no room for another."""
 
     @abstractmethod
     def close(self) -> None: ...

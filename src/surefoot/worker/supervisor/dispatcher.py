@@ -21,6 +21,8 @@ from surefoot.worker.supervisor.staffing import Staffing
 _START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
 _START_WITHIN = 1.0  # a job with a free slot is taken back only from a runner that is stuck
 _TOGETHER = 0.004  # how long after a dispatch the first reports wait for the rest
+# At a time, by their suspicion. Each takes a process, and only a prime suspect that runs without another can be blamed.
+_MOST_SUSPECTS = {1: 8, 2: 1}
 
 
 class Dispatcher:
@@ -49,7 +51,8 @@ class Dispatcher:
             jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
         used = Counter(claim.lane.queue for claim in self.claims()) if self._caps else Counter[str]()
         caps = {queue: cap - used[queue] for queue, cap in self._caps.items()}
-        return Room(jobs, min(slots, jobs), len(self._staffing.idle_isolated()), caps)
+        idle = len(self._staffing.idle_isolated())
+        return Room(jobs, min(slots, jobs), idle, caps, self._staffing.expects_isolated(), self._room_for_suspects())
 
     def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
@@ -109,6 +112,14 @@ class Dispatcher:
         runner.idle_since = monotonic()
         self._on_room()
 
+    def _room_for_suspects(self) -> dict[int, int]:
+        room = dict(_MOST_SUSPECTS)
+        for runner in self._staffing.runners:
+            for claim in runner.seated.values() if runner.isolated else ():
+                if claim.lane.suspicion:
+                    room[claim.lane.suspicion] -= 1
+        return room
+
     def _shared_slots(self, shared: list[Runner]) -> int:
         elsewhere = sum([len(runner.seated) for runner in self._staffing.runners if runner not in shared])
         return max(0, self._concurrency - elsewhere)
@@ -116,10 +127,13 @@ class Dispatcher:
     def _send(
         self, runner: Runner, worker_id: int, start_by: float, slots: int, lanes: list[Lane], rows: list[Claimed]
     ) -> None:
+        start_by = min(start_by, monotonic() + runner.board.time_to_stop())
         claims = claims_of(lanes, rows, start_by)
         seats = runner.free_seats[-len(claims) :]
         del runner.free_seats[-len(claims) :]
         runner.seated.update(zip(seats, claims, strict=True))
+        for seat, claim in zip(seats, claims, strict=True):
+            runner.board.guards[seat] = claim.guarded
         bundles = [
             (lanes[r.pick].task["kind"], r.ids, r.token, r.attempt, r.waited, r.tenant, r.payloads, r.trace, r.restored)
             for r in rows

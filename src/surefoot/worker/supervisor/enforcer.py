@@ -7,7 +7,8 @@ from time import monotonic
 from typing import Any
 
 from surefoot.worker import protocol
-from surefoot.worker.protocol import FINISHED, SUCCEEDED
+from surefoot.worker.board import FINISHED
+from surefoot.worker.protocol import SUCCEEDED
 from surefoot.worker.supervisor.claims import Claim
 from surefoot.worker.supervisor.crew import Runner
 from surefoot.worker.supervisor.loops import Bell
@@ -21,6 +22,7 @@ _MARK_LATENCY = 0.005  # far more than a write to shared memory takes to be seen
 _STUCK_AFTER = 10.0  # a runner with no job to blame has not even given up a seat
 _TIME_TO_UNWIND = 1.5  # for a cancelled coroutine's cleanup, or for a late report that clears up a doubt
 _TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
+_LOST = {"code": "lost", "error": "it was stopped, since its worker could not renew its lease in time"}
 
 
 class Enforcer:
@@ -35,6 +37,15 @@ class Enforcer:
             for seat, claim in runner.seated.items():
                 if ids is None or claim.id in ids:
                     self._stop(runner, seat, claim, why)
+
+    def abandon_runs(self) -> None:
+        """The lease is gone, sooner than the keeper has acted or than this host's clock could tell."""
+        self.stop("lost")
+        for runner in self._staffing.runners:
+            if runner.can_be_killed and runner.board.has_guarded_run():
+                runner.board.lapse()
+                runner.retiring = True
+                runner.kill()
 
     async def watch(self) -> None:
         if any(runner.seated for runner in self._staffing.runners):
@@ -59,6 +70,7 @@ class Enforcer:
         overdue: list[float] = []  # since when each job that does not stop should have
         others = 0
         missed = stuck = False
+        lease_in_doubt = runner.board.time_to_stop() <= 0
         for seat, claim in runner.seated.items():
             started = marks[seat]
             if claim.returned:
@@ -73,6 +85,9 @@ class Enforcer:
                 timeout = claim.bundle.lane.task["timeout"]
                 if timeout is not None and now > started + timeout:
                     self._stop(runner, seat, claim, "timeout")
+                if lease_in_doubt and runner.board.guards[seat] and not claim.stop:
+                    _say_lease_in_doubt(claim)
+                    self._stop(runner, seat, claim, "lost")  # if that is not enough, the keeper kills it in time
                 if not claim.stop or monotonic() < claim.kill_at:
                     others += 1
                 elif runner.can_be_killed:
@@ -100,6 +115,13 @@ class Enforcer:
             runner.send(protocol.STOP, seat)
 
 
+def _say_lease_in_doubt(claim: Claim) -> None:
+    log.warning(
+        "job %(job_id)s must not outlive this worker's lease, which is running out: stopping it kind=%(kind)s",
+        {"job_id": claim.id, "kind": claim.lane.task["kind"]},
+    )
+
+
 def _put_up_with(claim: Claim) -> None:
     claim.kill_at = math.inf
     log.warning(
@@ -113,6 +135,8 @@ def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]
     too_late = ending == SUCCEEDED and claim.lane.task["guarantee"] != "at_most_once"
     if claim.stop == "timeout" and (too_late or ending == "interrupted"):
         return "error", _timed_out(claim)
+    if claim.stop == "lost" and ending == "interrupted":
+        return ending, _LOST
     return ending, detail
 
 
@@ -121,6 +145,8 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
         return "unstarted", {}
     if claim.stop == "timeout":
         return "error" if runner.isolated else "killer", _timed_out(claim)
+    if claim.stop == "lost" or runner.board.lapsed:
+        return "interrupted", _LOST
     if claim.stop is not None:
         return "interrupted", {"code": "interrupted"}
     if runner.killed and runner.retiring:

@@ -3,9 +3,11 @@
 import asyncio
 import contextlib
 import dataclasses
+import errno
 import itertools
 import logging
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -15,8 +17,11 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
+import psutil
+
 from surefoot.errors import ConfigurationError
 from surefoot.worker import protocol
+from surefoot.worker.board import Board
 from surefoot.worker.processes import kill_family
 from surefoot.worker.protocol import ALIVE, HEADER, KEEPER_MESSAGE
 from surefoot.worker.settings import Settings
@@ -24,10 +29,12 @@ from surefoot.worker.supervisor.crew import Crew, Runner
 
 log = logging.getLogger("surefoot")
 
+_SPARE_DESCRIPTORS = 12  # for connections to the database, probes, and replacing a shared runner
+
 
 class ForkedRunner(Runner):
-    def __init__(self, channel: socket.socket, marks: "memoryview[float]", *, isolated: bool) -> None:
-        super().__init__(marks, isolated=isolated)
+    def __init__(self, channel: socket.socket, board: Board, *, isolated: bool) -> None:
+        super().__init__(board, isolated=isolated)
         self._channel = channel
         self._received = bytearray()
         self._unsent = bytearray()
@@ -95,24 +102,21 @@ class ForkedCrew(Crew):
         self._numbers = itertools.count()
         self._keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def start(self, *, seats: int, isolated: bool) -> None:
-        try:
-            folder = tempfile.gettempdir()
-        except FileNotFoundError:
-            raise ConfigurationError(
-                "a worker needs a temporary directory, and none is writable: mount one at /tmp, or set TMPDIR"
-            ) from None
-        _, to_keeper = self._keeper or self._start_keeper()
-        ours, theirs = socket.socketpair()
-        for end in ours, theirs:
-            end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-        with theirs, tempfile.TemporaryFile(dir=folder) as marks:
-            marks.write(bytes(8 * seats))
-            marks.flush()
+    def start(self, *, seats: int, isolated: bool) -> Runner:
+        if isolated:
+            _check_spare_descriptors()
+        with tempfile.TemporaryFile(dir=_temporary_directory()) as file:
+            file.write(Board.blank(seats))
+            file.flush()
+            board = Board.of_file(file.fileno())
+            _, to_keeper = self._keeper or self._start_keeper()
             number = next(self._numbers)
-            runner = self.runners[number] = ForkedRunner(ours, protocol.map_marks(marks.fileno()), isolated=isolated)
-            with contextlib.suppress(ConnectionError):  # a dead keeper is about to be noticed
-                socket.send_fds(to_keeper, [KEEPER_MESSAGE.pack(number, 0, 0)], [theirs.fileno(), marks.fileno()])
+            ours, theirs = socket.socketpair()
+            with theirs, contextlib.suppress(ConnectionError):  # a dead keeper is about to be noticed
+                for end in ours, theirs:
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+                socket.send_fds(to_keeper, [KEEPER_MESSAGE.pack(number, 0, 0)], [theirs.fileno(), file.fileno()])
+        runner = self.runners[number] = ForkedRunner(ours, board, isolated=isolated)
         runner.listen(self._hear_runner)
         setup = {
             "app_path": self._settings.app_path,
@@ -121,6 +125,7 @@ class ForkedCrew(Crew):
             "logs": dataclasses.asdict(self._settings.logs),
         }
         runner.send(protocol.SETUP, setup)
+        return runner
 
     def close(self) -> None:
         """Kill whatever is left."""
@@ -185,3 +190,20 @@ class ForkedCrew(Crew):
                 self.news.on_ready(runner, manifest)
             case (protocol.BROKEN, fault):
                 runner.fault = fault
+
+
+def _temporary_directory() -> str:
+    try:
+        if not os.path.isdir(tempfile.gettempdir()):
+            tempfile.tempdir = None  # a cleaner has removed it: choose again
+        return tempfile.gettempdir()
+    except FileNotFoundError:
+        raise ConfigurationError(
+            "a worker needs a temporary directory, and none is writable: mount one at /tmp, or set TMPDIR"
+        ) from None
+
+
+def _check_spare_descriptors() -> None:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= limit < psutil.Process().num_fds() + _SPARE_DESCRIPTORS:
+        raise OSError(errno.EMFILE, f"this worker is near its limit of {limit} open files: raise `ulimit -n`")

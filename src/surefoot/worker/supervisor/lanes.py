@@ -37,6 +37,7 @@ class Lane:
     limited: bool
     isolated: bool
     needs_slot: bool  # its jobs may not be claimed ahead
+    suspicion: int  # 1 for suspects, and 2 for prime suspects
 
     @property
     def singly(self) -> bool:
@@ -52,6 +53,8 @@ class Room:
     slots: int  # how many of them would start at once
     isolated: int  # idle isolated runners
     queues: dict[str, int]  # free slots of the capped ones
+    expects_isolated: bool = True  # whether more isolated runners would come soon
+    suspects: dict[int, int] = field(default_factory=dict)  # how many more may run, by their suspicion
 
 
 @dataclass
@@ -72,6 +75,7 @@ class Lanes:
         self._capped = set(capped)
         self._queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
         self._drained: dict[str, Lane] = {}  # by `lane_mark`
+        self._any_isolated = False
         self._clock = itertools.count()
         self._turns: dict[tuple[str, str | None], int] = {}  # when a queue, or a tenant in it, came or was last served
 
@@ -80,14 +84,13 @@ class Lanes:
 
     def update(self, survey: list[Row]) -> None:
         lanes = []
-        for name, kind, queue, priority, tenant, alone, due, first, jobs, per_row, limited, _ in survey:
+        for name, kind, queue, priority, tenant, suspicion, due, first, jobs, per_row, limited, _ in survey:
             task = self._tasks[kind]
-            isolated = alone or task["isolated"]
+            isolated = bool(suspicion) or task["isolated"]
             needs_slot = isolated or limited or queue in self._capped or task["guarantee"] == "at_most_once"
             jobs = math.inf if jobs is None else jobs
-            lanes.append(
-                Lane(name, task, queue, priority, tenant, due, first, jobs, per_row or 1, limited, isolated, needs_slot)
-            )
+            traits = limited, isolated, needs_slot, suspicion
+            lanes.append(Lane(name, task, queue, priority, tenant, due, first, jobs, per_row or 1, *traits))
         self.opens_in = min((row[-1] for row in survey if row[-1] is not None), default=None)
         self._arrange(lanes)
 
@@ -149,6 +152,7 @@ class Lanes:
                 if key not in turns:
                     turns[key] = before[key] if key in before else next(self._clock)
         self._turns = turns
+        self._any_isolated = any(lane.isolated for lane in lanes)
         self._queues = {}
         lanes.sort(key=lambda lane: (turns[lane.queue, None], -lane.priority, turns[lane.queue, lane.tenant]))
         for lane in lanes:
@@ -158,11 +162,12 @@ class Lanes:
 
     def _plan(self, room: Room, wanted: int) -> Plan:
         planner = _Planner(room)
-        open_queues = (queue for queue in self._queues if room.queues.get(queue, 1) > 0)
+        servable = planner.servable(self._queues) if self._any_isolated else self._queues
+        open_queues = (queue for queue in servable if room.queues.get(queue, 1) > 0)
         queues = list(itertools.islice(open_queues, max(wanted, 0)))
         for served, queue in enumerate(queues):
             share = min(_fair_share(wanted, len(queues) - served), room.queues.get(queue, wanted))
-            wanted -= planner.take_from_queue(self._queues[queue].values(), share)
+            wanted -= planner.take_from_queue(servable[queue].values(), share)
         return planner.plan
 
     def _send_back(self, lane: Lane) -> None:
@@ -194,6 +199,22 @@ class _Planner:
         self.plan = Plan()
         self._idle_runners = room.isolated
         self._most_tenants = max(room.slots, _TENANTS_AHEAD)
+        self._has_runners = room.isolated > 0 or room.expects_isolated
+        self._suspects = dict(room.suspects)
+
+    def servable(self, queues: dict[str, dict[int, Tier]]) -> dict[str, dict[int, Tier]]:
+        """Without the lanes that cannot have a process now, which would use up the turns of those behind them."""
+        if self._has_runners and all(self._suspects.values()):
+            return queues
+        kept: dict[str, dict[int, Tier]] = {}
+        for lane in (lane for tiers in queues.values() for lane in _lanes_in(tiers)):
+            if self._suspects.get(lane.suspicion, 1) <= 0:
+                continue
+            if lane.isolated and not self._has_runners:
+                self.plan.runners_wanted = 1
+            else:
+                kept.setdefault(lane.queue, {}).setdefault(lane.priority, {}).setdefault(lane.tenant, []).append(lane)
+        return kept
 
     def take_from_queue(self, tiers: Iterable[Tier], share: int) -> int:
         left = share
@@ -223,6 +244,9 @@ class _Planner:
         oldest = oldest[:share]
         for served, lane in enumerate(oldest):  # each of these has bounds of its own, so they cannot be merged
             depth = int(min(lane.jobs, _fair_share(left, len(oldest) - served)))
+            if lane.suspicion in self._suspects:
+                depth = min(depth, self._suspects[lane.suspicion])
+                self._suspects[lane.suspicion] -= depth
             left -= depth
             self.plan.needs_slots |= lane.needs_slot
             if lane.isolated:

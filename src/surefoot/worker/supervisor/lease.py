@@ -10,6 +10,7 @@ from time import monotonic
 from surefoot.db import runs
 from surefoot.errors import DatabaseUnavailable
 from surefoot.manifest import TaskSpec
+from surefoot.worker.board import Term, lease_clock
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.connections import WatchedPool
 from surefoot.worker.supervisor.loops import Bell
@@ -24,6 +25,7 @@ class Lease:
         tasks: list[TaskSpec],
         pool: WatchedPool,
         conninfo: str,
+        on_renewed: Callable[[Term], None],
         on_cancelled: Callable[[list[str]], None],
         on_lost: Callable[[], None],
     ) -> None:
@@ -31,17 +33,25 @@ class Lease:
         self._settings = settings
         self._tasks = tasks
         self._pool = pool
+        self._on_renewed = on_renewed
         self._on_cancelled = on_cancelled
         self._on_lost = on_lost
         self._beat = min(settings.lease / 5, 1)  # `is_steady` in SQL counts on this
+        self._margin = min(settings.lease / 8, 1.5)  # for guarded runs to unwind, and again for their kill
         # A connection of its own, so that a renewal never waits for other work, and past the pooler if possible.
         self._own = WatchedPool(conninfo, size=1, patience=min(max(settings.lease / 3, 1), 5))
         self.renewed_at = monotonic()
         self._take_new_identity()
 
+    @property
+    def is_sure(self) -> bool:
+        """Whether there is enough of it left to start a run."""
+        return lease_clock() < self._term.stop_at
+
     def _take_new_identity(self) -> None:
         self.worker_id = secrets.randbits(63)
         self.registered = False
+        self._term = Term()
         self._pool.name_after(self.worker_id)
 
     async def register(self, pool: WatchedPool) -> None:
@@ -58,7 +68,7 @@ class Lease:
         self.registered, self.renewed_at = True, monotonic()
 
     async def renew(self) -> None:
-        started = monotonic()
+        started = lease_clock()  # the database starts the new lease at some moment after this
         try:
             if not self.registered:
                 await self.register(self._own)
@@ -72,9 +82,12 @@ class Lease:
             self._on_lost()
             return
         self.renewed_at = monotonic()
+        kill_at = started + self._settings.lease - self._margin
+        self._term = Term(self.worker_id, kill_at - self._margin, kill_at)
+        self._on_renewed(self._term)
         if cancelled:
             self._on_cancelled(cancelled)
-        await self.bell.wait(max(0, started + self._beat - monotonic()))
+        await self.bell.wait(max(0, started + self._beat - lease_clock()))
 
     def close(self) -> None:
         self._own.sever()

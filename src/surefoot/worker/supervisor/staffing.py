@@ -8,6 +8,7 @@ from typing import Any
 
 from surefoot.errors import ConfigurationError
 from surefoot.worker import protocol
+from surefoot.worker.board import Term
 from surefoot.worker.protocol import Report
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.crew import Crew, News, Runner
@@ -16,7 +17,8 @@ from surefoot.worker.supervisor.pace import MOST_AHEAD
 
 log = logging.getLogger("surefoot")
 
-_MOST_STARTING = 8  # two crashes can make thousands of suspects, and a few processes may do for them all
+_MOST_STARTING = 8  # if their jobs are quick, a few processes may do for thousands
+_WORTH_WAITING_FOR = 1.0
 _IDLE_LIFE = 10.0
 _TIME_TO_EXIT = 5.0  # for the app's lifespan to end
 _PAUSE_AFTER_BAD_START = 1.0
@@ -36,7 +38,10 @@ class Staffing:
         self._crew = crew or ForkedCrew(settings)
         self._crew.news = News(self._welcome, lambda *reports: self.on_reports(*reports), self._part_with)
         self.runners = self._crew.runners.values()
-        self._not_before = 0.0
+        self._term = Term()
+        # For isolated runners and for shared ones: when the next may start, and why the last could not.
+        self._not_before = {True: 0.0, False: 0.0}
+        self._fault: dict[bool, str | None] = {True: None, False: None}
 
     def shared(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.available and not runner.isolated]
@@ -44,16 +49,24 @@ class Staffing:
     def idle_isolated(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.isolated and runner.available and not runner.seated]
 
+    def expects_isolated(self) -> bool:
+        """Whether another isolated runner would come soon enough to keep a slot free for its job."""
+        overdue = monotonic() - _WORTH_WAITING_FOR
+        return not self._fault[True] and all(runner.idle_since > overdue for runner in self._starting_isolated())
+
     def want_isolated(self, count: int) -> None:
         """Have this many isolated runners on their way, a few at a time."""
-        starting = sum(runner.isolated and not runner.ready for runner in self.runners)
-        for _ in range(min(count, _MOST_STARTING) - starting if self._may_hire() else 0):
-            self._crew.start(seats=1, isolated=True)
+        if count:
+            self._hire(min(count, _MOST_STARTING) - len(self._starting_isolated()), isolated=True)
+
+    def post(self, term: Term) -> None:
+        self._term = term
+        for runner in self.runners:
+            runner.board.post(term)
 
     def review(self) -> None:
         shared = sum(not runner.isolated and not runner.retiring for runner in self.runners)
-        for _ in range(self._settings.processes - shared if self._may_hire() else 0):
-            self._crew.start(seats=self._settings.concurrency + MOST_AHEAD, isolated=False)
+        self._hire(self._settings.processes - shared, isolated=False)
         now = monotonic()
         for runner in self.idle_isolated():
             if now - runner.idle_since > _IDLE_LIFE:
@@ -78,10 +91,32 @@ class Staffing:
         self.hiring = False
         self._crew.close()
 
-    def _may_hire(self) -> bool:
-        return self.hiring and monotonic() >= self._not_before
+    def _starting_isolated(self) -> list[Runner]:
+        return [runner for runner in self.runners if runner.isolated and not runner.ready]
+
+    def _hire(self, count: int, *, isolated: bool) -> None:
+        if count <= 0 or not self.hiring or monotonic() < self._not_before[isolated]:
+            return
+        seats = 1 if isolated else self._settings.concurrency + MOST_AHEAD
+        try:
+            for _ in range(count):
+                self._crew.start(seats=seats, isolated=isolated).board.post(self._term)
+        except ConfigurationError as error:
+            self._note_bad_start(str(error), isolated=isolated)
+        except OSError as error:
+            self._note_bad_start(f"the system has no room for a runner ({error})", isolated=isolated)
+
+    def _note_bad_start(self, fault: str, *, isolated: bool) -> None:
+        self._not_before[isolated] = monotonic() + _PAUSE_AFTER_BAD_START
+        if not self.manifest.done():
+            self.manifest.set_exception(ConfigurationError(fault))
+        elif fault != self._fault[isolated]:
+            log.error("a runner could not start: %s", fault)
+        self._fault[isolated] = fault
 
     def _welcome(self, runner: Runner, manifest: dict[str, Any]) -> None:
+        if monotonic() >= self._not_before[runner.isolated]:
+            self._fault[runner.isolated] = None
         if not self.manifest.done():
             self.manifest.set_result(manifest)
         elif self.manifest.exception() or _policies(manifest) != _policies(self.manifest.result()):
@@ -93,11 +128,9 @@ class Staffing:
     def _part_with(self, runner: Runner, how: str) -> None:
         if not runner.ready and runner.exit_at is None:
             fault = runner.fault or f"a runner {how} while importing {self._settings.app_path}"
-            self._not_before = monotonic() + _PAUSE_AFTER_BAD_START
-            if self.manifest.done():
-                log.error("a runner could not start: %s", fault)
-            else:
-                self.manifest.set_exception(ConfigurationError(fault))
+            self._note_bad_start(fault, isolated=runner.isolated)
+        elif runner.board.lapsed:
+            log.error("runner %s was killed, since it had jobs that must not outlive this worker's lease", runner.pid)
         elif runner.fault:
             log.error("%s", runner.fault)
         elif not (runner.retiring and (runner.killed or not runner.seated)):

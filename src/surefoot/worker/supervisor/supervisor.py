@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from surefoot.db import runs
 from surefoot.errors import ConfigurationError, Sealed, SurefootError
 from surefoot.worker import protocol
+from surefoot.worker.board import Term
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.claimer import Claimer
 from surefoot.worker.supervisor.connections import WatchedPool
@@ -53,8 +54,9 @@ class Supervisor:
             manifest["tasks"],
             pool,
             session_conninfo,
+            on_renewed=self._on_renewed,
             on_cancelled=lambda ids: enforcer.stop("cancel", set(ids)),
-            on_lost=lambda: enforcer.stop("lost"),
+            on_lost=enforcer.abandon_runs,
         )
         self._dispatcher = Dispatcher(settings, staffing, settler, on_room=lambda: self._claimer.on_room())
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
@@ -169,6 +171,10 @@ class Supervisor:
         log.error("the app's tasks have changed on disk since this worker started: draining, so that it is restarted")
         self._exit_code = 1
         stop.set()
+
+    def _on_renewed(self, term: Term) -> None:
+        self._staffing.post(term)
+        self._claimer.on_room()
 
     def _on_settled(self, freed_jobs: bool) -> None:
         self._claimer.on_room()
