@@ -7,8 +7,7 @@ import select
 import threading
 import time
 import traceback
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +18,8 @@ import psycopg
 from surefoot.errors import SurefootError
 
 LogFormat = Literal["text", "json"]
-Fields = Mapping[str, object]
+
+_MILLISECONDS = [f".{count:03d}Z" for count in range(1000)]
 
 
 @dataclass(frozen=True)
@@ -29,74 +29,84 @@ class LogSettings:
     content: bool = False  # arguments, results and error messages: for development only
 
 
-class _Formatter(logging.Formatter, ABC):
+class _Formatter(logging.Formatter):
     _second = 0
     _stamp = ""
 
-    @abstractmethod
-    def line(self, at: float, level: str, logger: str, message: str, fields: Fields, trace: str = "") -> str: ...
-
-    def format(self, record: logging.LogRecord) -> str:
-        fields = record.args if record.name == "surefoot" and isinstance(record.args, Mapping) else {}
-        trace = self.formatException(record.exc_info) if record.exc_info else ""
-        return self.line(record.created, record.levelname, record.name, record.getMessage(), fields, trace)
-
-    def _time(self, at: float) -> str:
-        if (second := int(at)) != self._second:
+    def _time(self, record: logging.LogRecord) -> str:
+        if (second := int(record.created)) != self._second:
             self._second, self._stamp = second, time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(second))
-        return f"{self._stamp}.{int((at - second) * 1000):03d}Z"
+        return self._stamp + _MILLISECONDS[int((record.created - second) * 1000)]
 
 
 class TextFormatter(_Formatter):
-    def line(self, at: float, level: str, logger: str, message: str, fields: Fields, trace: str = "") -> str:
-        text = f"{self._time(at)} {level} {logger}: {message}"
-        if trace:
-            text += "\n" + trace
+    def format(self, record: logging.LogRecord) -> str:
+        text = f"{self._time(record)} {record.levelname} {record.name}: {record.getMessage()}"
+        if record.exc_info:
+            text += "\n" + self.formatException(record.exc_info)
         return text.replace("\n", "\n    ")  # so that no message can pass for another record
 
 
 class JsonFormatter(_Formatter):
-    def line(self, at: float, level: str, logger: str, message: str, fields: Fields, trace: str = "") -> str:
-        line = {"time": self._time(at), "level": level.lower(), "logger": logger, "message": message}
-        if trace:
-            line["traceback"] = trace
-        return json.dumps({**line, **fields}, default=str)
+    _encoder = json.JSONEncoder(default=str)
+
+    def format(self, record: logging.LogRecord) -> str:
+        line: dict[str, object] = {
+            "time": self._time(record),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            line["traceback"] = self.formatException(record.exc_info)
+        if record.name == "surefoot" and isinstance(record.args, dict):
+            line |= record.args
+        return self._encoder.encode(line)
 
 
-class _StandardError(logging.Handler):
+class _Lines(logging.Handler):
     """Writes whole lines, at most a pipe's atomic size at a time, so that the lines of several processes never mix."""
 
     formatter: _Formatter
     lock: "threading.RLock"
+    write: Callable[[bytes], None]
     held: bytearray | None = None
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
-            self.write(self.format(record))
+            line = f"{self.formatter.format(record)}\n".encode(errors="backslashreplace")
+            if self.held is None:
+                self.write(line)
+                return
+            if len(self.held) + len(line) > select.PIPE_BUF:
+                self.flush()
+            self.held += line
+        except OSError:
+            pass  # there is nowhere to say so
         except Exception:
             self.handleError(record)
-
-    def write(self, text: str) -> None:
-        line = f"{text}\n".encode(errors="backslashreplace")
-        if self.held is None:
-            _write(line)
-            return
-        if len(self.held) + len(line) > select.PIPE_BUF:
-            self.flush()
-        self.held += line
 
     def flush(self) -> None:
         if self.held:
             lines, self.held = bytes(self.held), bytearray()
-            _write(lines)
+            self.write(lines)
 
 
-def _write(lines: bytes) -> None:
+def write_all(descriptor: int, lines: bytes) -> None:
     while lines:
-        lines = lines[os.write(2, lines) :]
+        try:
+            lines = lines[os.write(descriptor, lines) :]
+        except BlockingIOError:  # another program that shares it has made it so
+            select.select([], [descriptor], [])
 
 
-_handler = _StandardError()
+def write_with(write: Callable[[bytes], None]) -> None:
+    """Send this process's lines somewhere else than straight to standard error."""
+    _handler.write = write
+
+
+_handler = _Lines()
+write_with(partial(write_all, 2))
 
 
 @contextmanager
@@ -106,9 +116,10 @@ def together() -> Iterator[None]:
     try:
         yield
     finally:
-        with suppress(OSError):
-            _handler.flush()
-        _handler.held = None
+        with _handler.lock:
+            with suppress(OSError):
+                _handler.flush()
+            _handler.held = None
 
 
 def configure(settings: LogSettings, own_packages: Iterable[str] = ()) -> None:
@@ -128,20 +139,9 @@ def configure(settings: LogSettings, own_packages: Iterable[str] = ()) -> None:
 
 def _is_no_chatter(own_packages: set[str], record: logging.LogRecord) -> bool:
     """Below warnings, installed libraries tell what they are working on, such as each URL that they fetch."""
-    installed = "-packages" + os.sep in record.pathname
-    return not installed or record.levelno >= logging.WARNING or record.name.partition(".")[0] in own_packages
-
-
-def emit(logger: logging.Logger, level: int, message: str, fields: Fields) -> None:
-    """`logger.log` for per-job lines, whose caller has checked the level. It skips the search for that caller.
-
-    A record costs more than a quick job, so a routine line gets one only if somebody else may want to see it.
-    """
-    if level != logging.INFO or logger.propagate or logger.filters or logger.handlers != [_handler]:
-        logger.handle(logger.makeRecord(logger.name, level, "", 0, message, (fields,), None))
-        return
-    with _handler.lock, suppress(OSError):
-        _handler.write(_handler.formatter.line(time.time(), "INFO", logger.name, message % fields, fields))
+    if record.name == "surefoot" or record.levelno >= logging.WARNING:
+        return True
+    return "-packages" + os.sep not in record.pathname or record.name.partition(".")[0] in own_packages
 
 
 def word(text: str) -> str:

@@ -1,14 +1,22 @@
 """What workers and producers log."""
 
+import asyncio
+import contextlib
 import json
 import logging
-import re
+import os
 import subprocess
-import sys
+import threading
+import time
 
-import pytest
+import surefoot
+from tests.support import effects, tasks
+from tests.support.site import COMMAND
+from tests.support.waiting import reaches
+from tests.watch.scraping import Endpoints
 
-from tests.support import tasks
+app = surefoot.App()
+hasty = tasks.declare("hasty", "async", on=app, timeout=0.1, retry=surefoot.Retry(attempts=1))
 
 
 def test_a_job_has_a_line_at_enqueue_pickup_and_end(site, caplog):
@@ -45,21 +53,91 @@ def test_per_job_lines_can_be_turned_off(site):
     assert site.burst("--log-level", "warning").log() == ""
 
 
-LISTENING = """
-import logging, sys
-from surefoot import logs
+RECORDING = """
+import logging
+from tests.support import effects
+from tests.support.tasks import app
 
-logs.configure(logs.LogSettings(format=sys.argv[1]))
-log = logging.getLogger("surefoot")
-logs.emit(log, logging.INFO, "job %(job_id)s", {"job_id": "a\\nb"})
-log.addHandler(logging.StreamHandler(sys.stdout))
-logs.emit(log, logging.INFO, "job %(job_id)s", {"job_id": "a\\nb"})
+handle = logging.Logger.callHandlers  # as error trackers do
+logging.Logger.callHandlers = lambda *call: effects.record("log", text=call[1].getMessage()) or handle(*call)
 """
 
 
-@pytest.mark.parametrize("form", ["text", "json"])
-def test_a_handler_of_the_apps_gets_the_lines_of_jobs_and_changes_none(form):
-    done = subprocess.run([sys.executable, "-c", LISTENING, form], capture_output=True, text=True, check=True)
-    _, alone, in_company = re.split(r'(?m)^(?:{"time": ")?[\d-]+T[\d:.]+Z', done.stderr)
-    assert alone == in_company
-    assert done.stdout == "job a\nb\n"
+def test_every_line_is_an_ordinary_record(site):
+    (site.folder / "recording.py").write_text(RECORDING)
+    handle = tasks.add.enqueue(1)
+    site.burst(app="recording:app")
+    assert any(line.text.startswith(f"job {handle.id} started") for line in effects.recorded("log"))
+
+
+@app.task("chatter")
+def chatter(ctx: surefoot.Context, lines: int, crash: bool = False) -> None:
+    for _ in range(lines):
+        logging.getLogger(__name__).info("chatter %s", "x" * 1000)
+    if crash and ctx.attempt == 1:
+        tasks.act("kill", "chatter")
+
+
+@contextlib.contextmanager
+def piped_worker(site, *arguments):
+    command = [*COMMAND, "worker", f"{__name__}:app", *arguments]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, cwd=site.folder) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def test_a_log_that_nobody_reads_stops_nothing_and_its_dropped_lines_are_counted(site):
+    with piped_worker(site, "--health=127.0.0.1:0") as process:
+        watched = Endpoints(int(process.stderr.readline().rpartition(b":")[2]))
+        chatter.enqueue(10_000).result(30)
+        assert reaches(hasty.enqueue("gate"), "failed").error_code == "timeout"
+        site.await_renewals()
+        assert watched.get("/health/ready") == (200, "ok\n")
+        dropped = watched.metrics()["log_lines_dropped_total"]
+        assert dropped > 0
+
+        kept = 0
+        while b"ERROR surefoot: dropped" not in (line := process.stderr.readline()):
+            kept += b"chatter x" in line
+        assert int(line.split()[4]) == dropped
+        assert 10_000 - dropped <= kept < 10_000
+
+        chatter.enqueue(200).result(30)  # which fills the pipe again
+        process.terminate()
+        assert process.wait(20) == 0
+
+
+def test_a_slow_reader_loses_nothing_to_a_crash_or_the_exit(site):
+    chatter.enqueue(200, crash=True)
+    log = b""
+    with piped_worker(site, "--burst") as process:
+        while piece := os.read(process.stderr.fileno(), 8192):
+            log += piece
+            time.sleep(0.04)
+    assert log.count(b": chatter " + b"x" * 1000 + b"\n") == 400
+    assert log.count(b"worker stopped\n") == 1
+
+
+def test_a_handler_that_blocks_does_not_stop_a_worker_inside_a_host(site, caplog):
+    released = threading.Event()
+
+    def block(record):
+        return "ended" not in record.getMessage() or released.wait(60)
+
+    async def host():
+        async with app.worker():
+            try:
+                for _ in range(2):
+                    await (await chatter.aenqueue(0)).aresult(20)
+            finally:
+                released.set()
+
+    caplog.set_level(logging.INFO, "surefoot")
+    caplog.handler.addFilter(block)
+    try:
+        asyncio.run(host())
+    finally:
+        caplog.handler.removeFilter(block)
+    assert caplog.text.count("outcome=succeeded") == 2

@@ -2,9 +2,9 @@
 
 import contextlib
 import os
+import re
 import signal
 import socket
-import subprocess
 import sys
 
 import psycopg
@@ -145,17 +145,16 @@ def test_health_works_without_the_metrics_extra(site):
 
 
 def test_a_supervisor_that_is_stuck_is_not_live(site):
-    """Its log goes to a pipe that nobody reads."""
-    impatient = "import surefoot.cli, surefoot.worker.health.monitor as m; m._STALLED_AFTER = 0.5; surefoot.cli.main()"
-    command = [sys.executable, "-c", impatient, "worker", "tests.support.tasks:app", "--health=127.0.0.1:0"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, cwd=site.folder) as process:
-        try:
-            watched = Endpoints(int(process.stderr.readline().rpartition(b":")[2]))
-            watched.becomes("ok")
-            tasks.app.enqueue_many([tasks.echo.job()] * 2000)
-            until(lambda: watched.get("/health/live") == (503, "stalled\n"), 60)
-        finally:
-            process.kill()
+    program = """
+import signal, time, surefoot.cli, surefoot.worker.health.monitor as monitor
+monitor._STALLED_AFTER = 0.5
+signal.signal(signal.SIGUSR1, lambda *_: time.sleep(600))
+surefoot.cli.main()
+"""
+    worker = site.worker("--health=127.0.0.1:0", program=[sys.executable, "-c", program])
+    watched = Endpoints(int(re.search(r"127.0.0.1:(\d+)", worker.log())[1]))
+    worker.signal(signal.SIGUSR1)
+    until(lambda: watched.get("/health/live") == (503, "stalled\n"), 60)
 
 
 def test_a_worker_without_health_or_tracing_imports_nothing_for_them(site):

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot import logs, privacy, tracing
+from surefoot import privacy, tracing
 from surefoot.client import Client
 from surefoot.db import jobs, submissions
 from surefoot.options import Job
@@ -34,8 +34,7 @@ class Submissions:
             job_id, state = stored or await self._enqueue_alone(job)
         if privacy.can_compare(given):  # its key is taken now, so this stores nothing, and may raise `Conflict`
             await privacy.enqueue(self._client.database.awaited, given, awaited=True)
-        if log.isEnabledFor(logging.INFO):
-            logs.emit(log, logging.INFO, "job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": kind})
+        log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": kind})
         return job_id, state
 
     async def _enqueue_alone(self, job: Job[Any]) -> tuple[str, str]:

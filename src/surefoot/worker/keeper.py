@@ -14,6 +14,7 @@ import select
 import signal
 import socket
 import sys
+from functools import partial
 from typing import NoReturn
 
 from surefoot import logs
@@ -126,5 +127,8 @@ class Keeper:
 
 
 if __name__ == "__main__":
+    if (log_descriptor := int(sys.argv[2])) != sys.stderr.fileno():
+        os.set_inheritable(log_descriptor, False)
+        logs.write_with(partial(logs.write_all, log_descriptor))
     Keeper(socket.socket(fileno=int(sys.argv[1]))).serve()
     os._exit(0)

@@ -9,6 +9,7 @@ from concurrent.futures import Future
 import uvloop
 
 from surefoot.worker.embedded.crew import LocalCrew
+from surefoot.worker.embedded.deferring import deferred_logging
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.supervisor import Supervisor
@@ -30,6 +31,7 @@ class SupervisorThread:
         self._left: Future[None] = Future()  # the host need wait no longer
         for future in self._started, self._left:
             future.set_running_or_notify_cancel()  # or a host that is cancelled would cancel it
+        self._has_stubborn_jobs = False
         crew.on_stubborn = self._let_host_go
 
     async def start(self) -> None:
@@ -51,6 +53,9 @@ class SupervisorThread:
             self._set(self._hurry)
             await asyncio.wrap_future(self._left)
             raise
+        finally:
+            if self._has_stubborn_jobs:
+                log.error("some jobs have not stopped: this worker keeps its lease until they end or the process exits")
 
     def _set(self, *events: asyncio.Event) -> None:
         for event in events:
@@ -71,7 +76,7 @@ class SupervisorThread:
 
     async def _supervise(self) -> None:
         staffing = Staffing(self._settings, self._crew)
-        with contextlib.closing(staffing):
+        with deferred_logging(), contextlib.closing(staffing):
             staffing.review()
             supervisor = Supervisor(self._settings, staffing, await staffing.manifest)
             await supervisor.register()
@@ -87,5 +92,5 @@ class SupervisorThread:
 
     def _let_host_go(self) -> None:
         if not self._left.done():
-            log.error("some jobs have not stopped: this worker keeps its lease until they end or the process exits")
+            self._has_stubborn_jobs = True
             self._left.set_result(None)

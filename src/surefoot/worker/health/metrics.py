@@ -56,6 +56,10 @@ def of_worker(values: Mapping[str, float]) -> Iterator[Metric]:
         yield GaugeMetricFamily(f"surefoot_{name}", _OF_THE_WORKER[name], value)
 
 
+def of_log(dropped: int) -> Metric:
+    return CounterMetricFamily("surefoot_log_lines_dropped", "Log lines that nobody was reading.", dropped)
+
+
 def of_runs(tally: Tally) -> Iterator[Metric]:
     runs = CounterMetricFamily("surefoot_runs", "Runs that this worker has ended.", labels=["kind", "queue", "outcome"])
     for labels, count in tally.runs.items():

@@ -16,6 +16,7 @@ from surefoot.worker.health.tally import Tally
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.connections import WatchedPool
 from surefoot.worker.supervisor.lease import Lease
+from surefoot.worker.supervisor.relay import Relay
 from surefoot.worker.supervisor.settler import Settler
 from surefoot.worker.supervisor.staffing import Staffing
 
@@ -86,10 +87,11 @@ class Monitor:
     _lease: Lease | None = None
     _settler: Settler
 
-    def __init__(self, settings: Settings, staffing: Staffing, stop: asyncio.Event) -> None:
+    def __init__(self, settings: Settings, staffing: Staffing, relay: Relay, stop: asyncio.Event) -> None:
         assert settings.health is not None
         self._settings = settings
         self._staffing = staffing
+        self._relay = relay
         self._stop = stop
         self._loop = asyncio.get_running_loop()
         self._has_metrics = find_spec("prometheus_client") is not None
@@ -160,7 +162,7 @@ class Monitor:
             return metrics.Page([*metrics.of_worker({"ready": 0})])
         if not (trouble := await database.trouble()):
             await database.overview.refresh()
-        page = [*metrics.of_worker(self._vitals(trouble)), *metrics.of_runs(tally)]
+        page = [*metrics.of_worker(self._vitals(trouble)), *metrics.of_runs(tally), metrics.of_log(self._relay.dropped)]
         if not trouble and isinstance(overview := database.overview.latest, monitor.Overview):
             page += metrics.of_database(overview, monotonic() - database.overview.taken_at, tally.queues)
         return metrics.Page(page)

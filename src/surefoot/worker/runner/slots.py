@@ -12,7 +12,7 @@ from queue import SimpleQueue
 from time import monotonic
 from typing import Any
 
-from surefoot import files, logs, thread_locals, tracing
+from surefoot import files, thread_locals, tracing
 from surefoot.app import App
 from surefoot.db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot.worker import protocol
@@ -210,7 +210,7 @@ class Slots:
         if self._log_content:
             log.info(_STARTED + " payload=%(payload)s", fields | {"payload": run.payload})
         else:
-            logs.emit(log, logging.INFO, _STARTED, fields)
+            log.info(_STARTED, fields)
 
 
 def _take(line: deque[Assignment], most: int) -> list[Assignment]:

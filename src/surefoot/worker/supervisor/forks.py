@@ -96,7 +96,8 @@ class ForkedRunner(Runner):
 class ForkedCrew(Crew):
     """Starts runners through the keeper, and tells what they say and when they end."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, log_descriptor: int) -> None:
+        self._log_descriptor = log_descriptor
         self.runners: dict[int, ForkedRunner] = {}
         self._settings = settings
         self._numbers = itertools.count()
@@ -147,9 +148,10 @@ class ForkedCrew(Crew):
     def _start_keeper(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
         ours, theirs = socket.socketpair()
         with theirs:
+            descriptors = theirs.fileno(), self._log_descriptor
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "surefoot.worker.keeper", str(theirs.fileno())],
-                pass_fds=[theirs.fileno()],
+                [sys.executable, "-P", "-m", "surefoot.worker.keeper", *map(str, descriptors)],
+                pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # so that it outlives a signal to the supervisor's group, and can clean up
             )

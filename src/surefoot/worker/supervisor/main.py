@@ -1,6 +1,7 @@
 """The supervisor as a process of its own: its event loop, signals and health server."""
 
 import asyncio
+import contextlib
 import gc
 import logging
 import signal
@@ -13,6 +14,8 @@ from surefoot import logs
 from surefoot.db.conninfo import Conninfo
 from surefoot.worker.passwords import PasswordAgent
 from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor.forks import ForkedCrew
+from surefoot.worker.supervisor.relay import Relay
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.supervisor import Supervisor
 
@@ -25,20 +28,21 @@ def run_worker(settings: Settings) -> int:
     logs.configure(settings.logs)
     logging.logThreads = logging.logProcesses = logging.logMultiprocessing = False  # no format here shows them
     loop = uvloop.new_event_loop()  # never closed: that would wait for calls on a network that may be silent
-    return loop.run_until_complete(_run(settings))
+    with contextlib.closing(Relay()) as relay:
+        return loop.run_until_complete(_run(settings, relay))
 
 
-async def _run(settings: Settings) -> int:
+async def _run(settings: Settings, relay: Relay) -> int:
     stop, hurry = asyncio.Event(), asyncio.Event()
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
-    staffing = Staffing(settings)
+    staffing = Staffing(settings, ForkedCrew(settings, relay.inlet))
     agent = PasswordAgent(settings.app_path)
     monitor = None
     if settings.health:
         from surefoot.worker.health import Monitor
 
-        monitor = Monitor(settings, staffing, stop)
+        monitor = Monitor(settings, staffing, relay, stop)
     try:
         starting = asyncio.create_task(_start(settings, staffing, agent, monitor))
         await _first_of(asyncio.shield(starting), stop.wait())

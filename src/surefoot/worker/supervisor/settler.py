@@ -257,7 +257,7 @@ class Settler:
             if detail.get(name):
                 message += "\n%(error)s" if name == "error" else f" {name}=%({name})s"
                 fields[name] = logs.word(detail[name]) if name == "code" else detail[name]
-        logs.emit(log, level, message, fields)
+        log.log(level, message, fields)
 
 
 _second, _third = itemgetter(1), itemgetter(2)

@@ -12,7 +12,6 @@ from surefoot.worker.board import Term
 from surefoot.worker.protocol import Report
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.crew import Crew, News, Runner
-from surefoot.worker.supervisor.forks import ForkedCrew
 from surefoot.worker.supervisor.pace import MOST_AHEAD
 
 log = logging.getLogger("surefoot")
@@ -31,11 +30,11 @@ class Staffing:
     on_change: Callable[[], None] = staticmethod(lambda: None)
     on_other_code: Callable[[], None] = staticmethod(lambda: None)
 
-    def __init__(self, settings: Settings, crew: Crew | None = None) -> None:
+    def __init__(self, settings: Settings, crew: Crew) -> None:
         self.manifest: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self.hiring = True
         self._settings = settings
-        self._crew = crew or ForkedCrew(settings)
+        self._crew = crew
         self._crew.news = News(self._welcome, lambda *reports: self.on_reports(*reports), self._part_with)
         self.runners = self._crew.runners.values()
         self._term = Term()
