@@ -1,5 +1,7 @@
 import dataclasses
 import enum
+import io
+import json
 import os
 import pickle
 import stat
@@ -9,13 +11,14 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 import pytest
 
 from surefoot import Fail, InvalidInput, Snooze
 from surefoot.files import File, FileMissing, Files
-from surefoot.sandbox import SandboxError, sandboxed
+from surefoot.sandbox import SandboxError, results, sandboxed
 
 
 @sandboxed
@@ -94,6 +97,67 @@ def test_a_result_is_validated():
     assert as_numbers(["1"]) == [1]
     with pytest.raises(SandboxError, match=r"result\.1: Input should be a valid integer"):
         as_numbers([1, "x"])
+
+
+@dataclasses.dataclass
+class Charge:
+    cents: int
+
+
+@dataclasses.dataclass
+class Refund:
+    cents: pydantic.PositiveInt
+
+
+class Ledger(pydantic.BaseModel):
+    entries: list[Charge | Refund] = []
+    marks: list[str | Colour] = []
+    at: datetime | None = None
+    ratio: float = float("nan")
+    is_draft: bool = pydantic.Field(False, exclude=True)
+
+
+@dataclasses.dataclass
+class Cents:
+    n: int
+
+    def __post_init__(self):
+        self.n *= 100
+
+
+@sandboxed
+def same_ledger(ledger: Ledger) -> Ledger:
+    return ledger
+
+
+@sandboxed
+def in_cents(euros: int) -> list[Cents]:
+    return [Cents(euros)]
+
+
+def test_a_result_arrives_as_it_was_returned_or_is_refused():
+    moment = datetime(2030, 10, 27, 2, 30, tzinfo=ZoneInfo("Europe/Berlin"), fold=1)
+    for ledger in Ledger(at=moment), Ledger(entries=[Refund(5), Charge(5)], marks=[Colour.RED], is_draft=True):
+        back = same_ledger(ledger)
+        assert (repr(back), back.model_fields_set) == (repr(ledger), ledger.model_fields_set)
+    with pytest.raises(SandboxError, match=r"result\.0\.n: validating it again would change it"):
+        in_cents(5)
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        {"/entries": {"/0": {"type": "Refund"}}},
+        {"/entries": {"/0": {"/cents": {"value": "text"}}}},
+        {"/entries": {"each": {"/cents": {"value": 1}}}},
+        {"/at": {"type": "Popen"}},
+        [],
+    ],
+)
+def test_a_note_from_the_child_skips_no_validator(note, tmp_path):
+    outcome = json.dumps(["noted", [{"entries": [{"cents": -5}]}, json.dumps(note)]])
+    with pytest.raises(SandboxError, match="no readable result"):
+        results.read(io.BytesIO(outcome.encode()), same_ledger._declaration, tmp_path, {})
 
 
 class Bundle(pydantic.BaseModel):

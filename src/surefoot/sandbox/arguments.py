@@ -13,6 +13,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from surefoot.errors import InvalidInput
 from surefoot.files import File
+from surefoot.sandbox.fidelity import Fidelity
 
 
 class Signature:
@@ -25,6 +26,7 @@ class Signature:
             self._signature = inspect.signature(fn)
             self._adapters = {p.name: _adapter(p, hints.get(p.name, Any)) for p in self._signature.parameters.values()}
             self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
+            self.fidelity = Fidelity(hints.get("return", Any), self.result)
         except NameError as error:
             raise InvalidInput(
                 f"an annotation of {self._name} cannot be read ({error}): "

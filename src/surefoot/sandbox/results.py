@@ -3,6 +3,8 @@
 The child that writes it may have been taken over, so the reader builds only the plain types that are listed here.
 """
 
+import contextlib
+import io
 import json
 import os
 import re
@@ -15,28 +17,43 @@ from enum import Enum
 from pathlib import Path, PurePath
 from typing import Any, BinaryIO
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 import pydantic
 from pydantic_core import to_jsonable_python
 
 from surefoot.errors import Fail
+from surefoot.sandbox import fidelity
 from surefoot.sandbox.arguments import faults, signature_of
 from surefoot.sandbox.errors import MIRRORED, SandboxError, breach
 from surefoot.sandbox.function import Declaration
+from surefoot.serialization.faults import Unfit
 
 _TAG = "\0"  # the only key of an object that stands for something that JSON lacks
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _LONGEST_TEXT = 8000
+_UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError, OSError)
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def write_value(stream: BinaryIO, fn: Callable[..., Any], value: object, limit: int) -> None:
     blobs: list[bytes] = []
-    data = signature_of(fn).result.dump_python(value, by_alias=False, round_trip=True, warnings=False)
-    line = _line("value", _pack(data, blobs))
+    signature = signature_of(fn)
+    data = _pack(fidelity.dump(signature.result, value), blobs)
+    try:
+        note = signature.fidelity.note(value, lambda: _unpacked(data, blobs))
+    except Unfit as unfit:
+        stream.write(_line("unfit", str(Unfit(unfit.reason, "result", *unfit.path))[:_LONGEST_TEXT]))
+        return
+    line = _line("noted", [data, json.dumps(note)]) if note else _line("value", data)
     if len(line) + sum(map(len, blobs)) > limit:
         line, blobs = _line("too_large", None), []
     stream.writelines([line, *blobs])
+
+
+def _unpacked(data: object, blobs: list[bytes]) -> object:
+    content = b"".join(blobs)
+    return json.loads(_line("value", data), object_hook=_Unpacker(io.BytesIO(content), len(content), None, {}))[1]
 
 
 def write_error(stream: BinaryIO, error: BaseException) -> None:
@@ -74,6 +91,9 @@ def _pack(value: Any, blobs: list[bytes]) -> object:
             return _pack(value.value, blobs)
         case pydantic.Secret() | pydantic.SecretStr() | pydantic.SecretBytes():
             return _pack(value.get_secret_value(), blobs)
+        case datetime() | time() if (zone := getattr(value.tzinfo, "key", None)) or value.fold:
+            bare = value.replace(tzinfo=None if zone else value.tzinfo, fold=0)
+            return {_TAG: ["zoned", [_pack(bare, blobs), zone, value.fold]]}
         case timedelta():
             return {_TAG: ["timedelta", [value.days, value.seconds, value.microseconds]]}
     for textual in (datetime, date, time, Decimal, UUID, PurePath):
@@ -91,18 +111,21 @@ def read(stream: BinaryIO, declaration: Declaration, folder: Path, originals: di
         raise _too_large(declaration)
     try:
         outcome = json.loads(stream.readline(), object_hook=_Unpacker(stream, size, folder, originals))
-    except (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, RecursionError) as error:
+    except _UNREADABLE as error:
         raise breach("crashed", f"{name} gave no readable result: {printable(str(error))}") from None
     match outcome:
-        case ["value", value] if size <= declaration.max_result:
-            try:
-                adapter = signature_of(declaration.fn).result
-                return adapter.validate_python(value, strict=False, by_alias=False, by_name=True)
-            except pydantic.ValidationError as error:
-                reason = printable(faults(error, "result"))
-                raise breach("crashed", f"{name} returned what its annotation does not allow: {reason}") from None
-        case ["value" | "too_large", _]:
+        case ["value" | "noted", _] if size > declaration.max_result:
             raise _too_large(declaration)
+        case ["too_large", _]:
+            raise _too_large(declaration)
+        case ["value", data]:
+            return _validated(declaration, data)
+        case ["noted", [data, str(note)]]:
+            value = _validated(declaration, data)
+            with contextlib.suppress(*_UNREADABLE, pydantic.PydanticUserError):
+                return signature_of(declaration.fn).fidelity.apply(json.loads(note), value)
+        case ["unfit", str(reason)]:
+            raise breach("crashed", f"{name} returned what would arrive as something else: {printable(reason)}")
         case ["fail", [str(code), str(message)]]:
             raise Fail(" ".join(printable(code[:200]).split()), printable(message))
         case ["error", ["MemoryError", *_]]:
@@ -114,6 +137,14 @@ def read(stream: BinaryIO, declaration: Declaration, folder: Path, originals: di
                 raised.errno = number
             raise raised
     raise breach("crashed", f"{name} gave no readable result")
+
+
+def _validated(declaration: Declaration, data: object) -> Any:
+    try:
+        return fidelity.validate(signature_of(declaration.fn).result, data)
+    except pydantic.ValidationError as error:
+        reason = printable(faults(error, "result"))
+        raise breach("crashed", f"{declaration.name} returned what its annotation does not allow: {reason}") from None
 
 
 def printable(text: str) -> str:
@@ -132,7 +163,7 @@ def _too_large(declaration: Declaration) -> SandboxError:
 
 
 class _Unpacker:
-    def __init__(self, blobs: BinaryIO, size: int, folder: Path, originals: dict[Path, Path]) -> None:
+    def __init__(self, blobs: BinaryIO, size: int, folder: Path | None, originals: dict[Path, Path]) -> None:
         self._blobs = blobs
         self._size = size
         self._folder = folder
@@ -141,6 +172,7 @@ class _Unpacker:
             **{kind.__name__: kind for kind in (dict, tuple, set, frozenset, UUID)},
             **{kind.__name__: kind.fromisoformat for kind in (datetime, date, time)},
             "timedelta": lambda parts: timedelta(*parts),
+            "zoned": lambda parts: _zoned(*parts),
             "Decimal": _decimal,
             "bytes": self._bytes,
             "PurePath": self._path,
@@ -159,12 +191,16 @@ class _Unpacker:
 
     def _path(self, text: str) -> Path:
         path = Path(text)
-        if not path.is_relative_to(self._folder):
+        if self._folder is None or not path.is_relative_to(self._folder):
             return path
         for copy in (path, *path.parents[-64:]):
             if copy in self._originals:
                 return self._originals[copy] / path.relative_to(copy)
         raise ValueError("it names a file in the call's own folder, which ends with the call; return the file's bytes")
+
+
+def _zoned(moment: datetime | time, zone: str | None, fold: int) -> datetime | time:
+    return moment.replace(tzinfo=ZoneInfo(zone) if zone else moment.tzinfo, fold=fold)
 
 
 def _decimal(text: str) -> Decimal:

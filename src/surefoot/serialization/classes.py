@@ -7,11 +7,12 @@ from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from pathlib import PosixPath, PurePosixPath
+from typing import Any
 from uuid import UUID
 
 from surefoot.serialization.annotated import Outdated
 from surefoot.serialization.faults import Unfit
-from surefoot.serialization.parts import is_record
+from surefoot.serialization.parts import assemble, is_record
 
 _STANDARD: list[type] = [
     *(type(None), bool, int, float, complex, str, bytes, bytearray, Decimal, UUID, PosixPath, PurePosixPath),
@@ -54,6 +55,9 @@ class Classes:
         except UnknownClass:
             pass
         raise Unfit(f"its annotation does not name the class {kind.__name__}: add it, as in `... | {kind.__name__}`")
+
+    def assemble(self, kind: type, parts: Any, like: Any) -> Any:
+        return assemble(kind, parts, like)
 
     def nearest(self, kind: type) -> type:
         """A subclass of a standard type counts as that type, as pydantic's own conversion has it."""

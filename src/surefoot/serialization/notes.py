@@ -12,6 +12,7 @@ A note is a JSON object, and its members apply in this order:
 """
 
 import copy
+import math
 import pickle
 from collections import deque
 from collections.abc import Iterator
@@ -27,7 +28,7 @@ from pydantic_core import to_json, to_jsonable_python
 from surefoot.serialization.annotated import Note
 from surefoot.serialization.classes import Classes, UnknownClass
 from surefoot.serialization.faults import Unfit, check_lossless
-from surefoot.serialization.parts import Parts, assemble, field_names, is_record, parts_of
+from surefoot.serialization.parts import Parts, field_names, is_record, parts_of
 from surefoot.serialization.schemas import Place, class_adapter
 
 JSON_SCALARS = frozenset({type(None), bool, int, float, str})
@@ -39,6 +40,8 @@ _UNKNOWN = Place()
 
 
 class Writer:
+    groups = True  # whether the same note for every part is written once
+
     def __init__(self, classes: Classes, *, names_rivals: bool = False) -> None:
         self._classes = classes
         self._names_rivals = names_rivals
@@ -88,7 +91,7 @@ class Writer:
 
         if inner := self._inner(ours, theirs, place, kind if record else None):
             first = next(iter(inner.values()))
-            is_alike = isinstance(ours, list) and 1 < len(ours) == len(inner)
+            is_alike = self.groups and isinstance(ours, list) and 1 < len(ours) == len(inner)
             # As text, since 1 and True are equal.
             if is_alike and {repr(first)} == set(map(repr, inner.values())):
                 note["each"] = first
@@ -188,10 +191,11 @@ def _apply(note: Note, read: Any, classes: Classes, lenient: bool) -> Any:
         if "each" in note:
             parts = [apply(note["each"], part, classes, lenient=lenient) for part in parts]
         for name, part_note in inner.items():
-            key = name if isinstance(parts, dict) else int(name)
-            part = parts.get(key) if isinstance(parts, dict) else parts[key]
-            parts[key] = apply(part_note, part, classes, lenient=lenient)
-        value = assemble(kind, parts, value)
+            if isinstance(parts, list):
+                parts[int(name)] = apply(part_note, parts[int(name)], classes, lenient=lenient)
+            elif name in parts or "value" in part_note:  # or the field has been removed since
+                parts[name] = apply(part_note, parts.get(name), classes, lenient=lenient)
+        value = classes.assemble(kind, parts, value)
     if "unset" in note and isinstance(value, BaseModel):
         given = value.model_fields_set if value is read else {*vars(value), *(value.model_extra or ())}
         value = copy.copy(value)
@@ -237,6 +241,8 @@ def _zone(moment: datetime | time) -> str | None:
 
 
 def is_equal(sent: Any, read: Any) -> bool:
+    if isinstance(sent, float) and math.isnan(sent):
+        return isinstance(read, float) and math.isnan(read)
     if isinstance(sent, Decimal):
         return isinstance(read, Decimal) and sent.as_tuple() == read.as_tuple()
     kind: Any = type(sent)
