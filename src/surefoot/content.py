@@ -33,7 +33,7 @@ class Codec:
     def __init__(self, annotation: Any, what: str) -> None:
         import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
 
-        from surefoot.serialization import exact, faults, schemas
+        from surefoot.serialization import exact, faults, mending, schemas
 
         self._what = what
         self._faults = faults
@@ -45,7 +45,8 @@ class Codec:
             raise InvalidInput(
                 f"{what} cannot be stored as JSON ({reason}): use plain data, dataclasses or pydantic models"
             ) from None
-        schema, self._validator, self._serializer = schemas.compiled(self._adapter)
+        schema, self._validator, self._serializer = mending.compiled(self._adapter)
+        self._convert = mending.for_sender(schema, self._validator, schemas.CONFIG).validate_python
         self._takes_none = annotation in (Any, None, type(None))
         self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, schema)
         self._may_lose = schemas.may_lose(schema)
@@ -55,7 +56,7 @@ class Codec:
         if value is None and self._takes_none:
             return "null"
         try:
-            sent = self._validator.validate_python(value, by_name=True)
+            sent = self._convert(value, by_name=True)
         except self._invalid_value as error:
             raise self._invalid(error) from None
         try:

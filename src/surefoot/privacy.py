@@ -12,6 +12,7 @@ from surefoot.db.session import Session
 from surefoot.errors import InvalidInput, Sealed
 from surefoot.options import Job
 from surefoot.records import Event, JobInfo
+from surefoot.serialization.annotated import split
 
 
 async def seal_jobs(new: Sequence[Job[Any]], *, awaited: bool) -> Sequence[Job[Any]]:
@@ -55,7 +56,7 @@ def _value_of(text: str) -> Any:
     def number(digits: str) -> tuple[Decimal]:
         return (Decimal(digits),)
 
-    return json.loads(text, parse_int=number, parse_float=number)
+    return json.loads(split(text)[1], parse_int=number, parse_float=number)
 
 
 async def seal_for(session: Session, job_id: str, text: str, *, awaited: bool) -> str:

@@ -109,6 +109,19 @@ class Sloppy(BaseModel):
     due: date = None
 
 
+class Taxed(BaseModel):
+    cents: int
+
+    @pydantic.model_validator(mode="after")
+    def add_tax(self):
+        self.cents *= 2
+        return self
+
+
+class Revalidated(BaseModel, revalidate_instances="always"):
+    cents: Cents
+
+
 class Open(BaseModel, extra="allow"):
     name: str
 
@@ -209,6 +222,9 @@ CASES = {
     "required alias": (Required, Required(dry_run=True)),
     "excluded": (Excluded, Excluded(dry_run=True, details={"a": [1]})),
     "field validator": (Price, Price(cents=5)),
+    "model validator": (list[Cat | Taxed], [Taxed(cents=5)]),
+    "revalidated": (Revalidated, Revalidated(cents=5)),
+    "dict or model": (list[Dog | dict[str, str]], [{"name": "a"}, Dog(name="a")]),
     "post_init": (Amount, Amount(5)),
     "pydantic dataclass": (Checked, Checked(5)),
     "unset": (Patch, Patch(name="n")),
@@ -217,7 +233,7 @@ CASES = {
     "default changed in place": (Stamped, _appended()),
     "private": (Stamped, changed(Stamped(), _seen=date(2030, 1, 1))),
     "defaults of other types": (Sloppy, Sloppy()),
-    "extra": (Open, Open(name="n", more=[1])),
+    "extra": (Open, Open(name="n", more=(date.max,))),
     "init=False": (Counted, changed(Counted("n"), count=3)),
     "zone": (datetime, MORNING),
     "fold": (list[datetime], [datetime(2030, 10, 27, 2, 30, tzinfo=zone, fold=1) for zone in (BERLIN, None)]),
@@ -301,6 +317,11 @@ async def pipeline(ctx: surefoot.AsyncContext) -> dict[str, dict[str, str]]:
         "signal": [await ctx.wait_for(name, annotation) for name, (annotation, _) in CASES.items()],
     }
     return {place: dict(zip(CASES, map(portrait, values), strict=True)) for place, values in seen.items()}
+
+
+@app.task("echo")
+def echo(ctx: surefoot.Context, at: datetime) -> datetime:
+    return at
 
 
 def lose_answer() -> Charge | Refund:

@@ -55,8 +55,9 @@ def as_signal(annotation, value):
 @pytest.mark.parametrize("name", CASES)
 def test_a_value_arrives_as_it_was_sent(name):
     annotation, sent = CASES[name]
+    before = portrait(sent)
     for send in as_argument, by_name, as_step, as_signal:
-        assert portrait(send(annotation, sent)) == portrait(sent), send.__name__
+        assert portrait(send(annotation, sent)) == portrait(sent) == before, send.__name__
 
     first = StandIn()
     first.step("give", GIVE[name].fn)
@@ -98,7 +99,8 @@ def test_a_value_is_converted_once_and_any_stays_plain_json(send, annotation, se
 
 
 def test_what_cannot_be_compared_or_is_not_declared_is_kept():
-    assert not as_argument(Guarded, Guarded())._lock.locked()
+    assert not any(send(Guarded, Guarded())._lock.locked() for send in (as_argument, as_signal))
+    assert as_signal(bytes, bytearray(b"a")) == b"a"
     assert as_step(Named, {"name": "n", "age": 3}) == {"name": "n", "age": 3}
     assert as_argument(Iterable[int], iter([1, 2])) == [1, 2]
 

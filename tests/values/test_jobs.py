@@ -2,14 +2,16 @@
 
 import asyncio
 import json
+from datetime import datetime
 from decimal import Decimal
 
 import psycopg
 
 import surefoot
+from tests.support.sealing import Keys, use
 from tests.support.waiting import until
 from tests.values import cases
-from tests.values.cases import CASES, GIVE, SHOW, Patch, Refund, portrait
+from tests.values.cases import CASES, GIVE, MORNING, SHOW, Patch, Refund, portrait
 
 APP = {"app": "tests.values.cases:app"}
 SENT = {name: portrait(sent) for name, (_, sent) in CASES.items()}
@@ -47,6 +49,30 @@ def test_a_resolved_result_keeps_its_type(site):
         until(lambda handle=handle: handle.info().state == "uncertain")
         handle.resolve("succeeded", Refund(5))
     assert (job.result(60), step.result(60)) == (Refund(5), portrait(Refund(5)))
+
+
+def test_a_schedules_argument_arrives_as_it_was_sent(surefoot_queue):
+    app = surefoot.App()
+
+    @app.task("remind")
+    def remind(ctx, at: datetime) -> str:
+        return portrait(at)
+
+    app.cron("hourly", "0 * * * *", remind.job(MORNING))
+    queue = surefoot_queue(app)
+    queue.drain()
+    queue.advance(3600)
+    assert {run.job.result for run in queue.drain()} == {portrait(MORNING)}
+
+
+def test_sealed_values_keep_their_types_and_show_as_plain_json(site, monkeypatch):
+    use(monkeypatch, Keys().worker)
+    call = cases.echo.using(key="k", encrypted=True)
+    handle = call.enqueue(MORNING)
+    assert cases.app.enqueue("echo", {"at": MORNING.isoformat()}, key="k", encrypted=True) == handle
+    site.burst(**APP)
+    assert portrait(handle.result(0)) == portrait(MORNING)
+    assert (handle.info().payload, handle.info().result) == ({"at": MORNING.isoformat()}, MORNING.isoformat())
 
 
 def test_sql_sees_plain_json_and_shares_keys_with_python(site):

@@ -77,6 +77,7 @@ def test_a_result_is_checked_like_other_content(deployment, tenant):
 
     assert fields(resolve({"scan": "tenants/acme/stored/scan.pdf"})) == ["result.scan"]
     assert fields(resolve({"$sealed": {}})) == ["result.$sealed"]
+    assert fields(resolve({"$notes": {}, "$value": 1})) == ["result.$notes"]
     problem(resolve("x" * LARGEST), 413, "too_large")
     assert deployment.state(job_id) == "uncertain"
 

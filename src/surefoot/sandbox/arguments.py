@@ -14,6 +14,7 @@ from pydantic import PydanticUserError, TypeAdapter, ValidationError
 from surefoot.errors import InvalidInput
 from surefoot.files import File
 from surefoot.sandbox.fidelity import Fidelity
+from surefoot.serialization.mending import for_sender
 
 
 class Signature:
@@ -54,10 +55,13 @@ class Signature:
 signature_of = functools.cache(Signature)
 
 
-def _adapter(parameter: inspect.Parameter, hint: Any) -> TypeAdapter[Any]:
+def _adapter(parameter: inspect.Parameter, hint: Any) -> Any:
     if parameter.kind is parameter.VAR_POSITIONAL:
-        return TypeAdapter(tuple[hint, ...])
-    return TypeAdapter(dict[str, hint] if parameter.kind is parameter.VAR_KEYWORD else hint)
+        hint = tuple[hint, ...]
+    elif parameter.kind is parameter.VAR_KEYWORD:
+        hint = dict[str, hint]
+    adapter = TypeAdapter(hint)
+    return for_sender(adapter.core_schema, adapter)
 
 
 def faults(error: ValidationError, whole: str) -> str:

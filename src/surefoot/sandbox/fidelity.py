@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from surefoot.serialization import notes, schemas, screening
+from surefoot.serialization import mending, notes, schemas, screening
 from surefoot.serialization.annotated import Note
 from surefoot.serialization.classes import Classes, UnknownClass
 from surefoot.serialization.faults import Unfit, path_of
@@ -67,7 +67,7 @@ class Fidelity:
         ):
             return {}
         try:
-            sent = validate(self._adapter, value)
+            sent = validate(mending.for_sender(self._schema, self._adapter), value)
             if screening.screen_for(self._schema)(sent):
                 return {}
             read = validate(self._adapter, carried())

@@ -7,10 +7,9 @@ from typing import Any
 
 from surefoot.serialization import notes, schemas, screening
 from surefoot.serialization.annotated import Note, split
-from surefoot.serialization.classes import AllClasses, Classes
+from surefoot.serialization.classes import Classes
 from surefoot.serialization.faults import Unfit, path_of
 
-_ALL_CLASSES = AllClasses()
 _NO_ANNOTATION = schemas.Place()
 _NATIVE = notes.JSON_SCALARS | {list, dict}
 
@@ -51,7 +50,7 @@ def _changed(note: Note) -> Unfit:
 
 def untyped_note(sent: Any, text: str) -> Note:
     """What makes `sent` of its plain JSON."""
-    return {} if _is_json(sent) else notes.Writer(_ALL_CLASSES).note(sent, json.loads(split(text)[1]), _NO_ANNOTATION)
+    return {} if _is_json(sent) else notes.UntypedWriter().note(sent, json.loads(split(text)[1]), _NO_ANNOTATION)
 
 
 def _is_json(value: Any) -> bool:

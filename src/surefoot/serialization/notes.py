@@ -26,7 +26,7 @@ from pydantic import BaseModel, PydanticUserError
 from pydantic_core import to_json, to_jsonable_python
 
 from surefoot.serialization.annotated import Note
-from surefoot.serialization.classes import Classes, UnknownClass
+from surefoot.serialization.classes import AllClasses, Classes, UnknownClass
 from surefoot.serialization.faults import Unfit, check_lossless
 from surefoot.serialization.parts import Parts, field_names, is_record, parts_of
 from surefoot.serialization.schemas import Place, class_adapter
@@ -161,8 +161,22 @@ class Writer:
         try:
             plain = class_adapter(kind).dump_python(sent, mode="json", round_trip=True, warnings=False)
         except (PydanticUserError, ValueError):
-            raise Unfit(f"a {kind.__name__} cannot be stored as JSON: use plain data") from None
+            return self._unwritable(kind, read)
         return {"type": name} if type(read) is type(plain) and read == plain else {"type": name, "value": plain}
+
+    def _unwritable(self, kind: type, read: Any) -> Note:
+        raise Unfit(f"a {kind.__name__} cannot be stored as JSON: use plain data") from None
+
+
+class UntypedWriter(Writer):
+    """For a sender that does not know the reader's annotation."""
+
+    def __init__(self) -> None:
+        super().__init__(AllClasses())
+
+    def _unwritable(self, kind: type, read: Any) -> Note:
+        """No reader has a class of this name, so it validates the plain JSON of whatever holds this."""
+        return {"type": "?", "value": None} if read is _ABSENT else {"type": "?"}
 
 
 def apply(note: Note, read: Any, classes: Classes, *, lenient: bool = False) -> Any:

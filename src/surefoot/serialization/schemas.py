@@ -8,7 +8,6 @@ from typing import Any
 
 import pydantic
 import typing_extensions
-from pydantic_core import SchemaSerializer, SchemaValidator
 
 Node = dict[str, Any]
 
@@ -22,7 +21,7 @@ _STRUCTURE = {"any", "list", "tuple", "nullable", "typed-dict", "definitions", "
 _COLLECTIONS = {"list", "set", "frozenset", "deque", "generator"}
 _MAPPINGS = {"dict", "ordered-dict", "counter", "frozendict"}
 _BRANCHES = ("schema", "lax_schema", "json_schema", "choices", "steps")
-_CHILDREN = (
+CHILDREN = (
     *_BRANCHES,
     *("definitions", "fields", "items_schema", "keys_schema", "values_schema", "extras_schema", "arguments_schema"),
 )
@@ -51,48 +50,12 @@ def _children(node: Node, keys: Iterable[str]) -> Iterator[Node]:
 
 def walk(node: Node) -> Iterator[Node]:
     yield node
-    for child in _children(node, _CHILDREN):
+    for child in _children(node, CHILDREN):
         yield from walk(child)
 
 
 def definitions(schema: Node) -> dict[str, Node]:
     return {node["ref"]: node for node in walk(schema) if "ref" in node}
-
-
-def _mended(node: Any, forbids_extra: bool = False) -> Any:
-    """The schema, mended where pydantic would lose data or refuse its own JSON.
-
-    An iterable becomes a list, which lasts. A TypedDict keeps unknown keys. A field that is never read is not written.
-    """
-    if isinstance(node, list | tuple):
-        return type(node)(_mended(child, forbids_extra) for child in node)
-    if not isinstance(node, dict) or node.get("type") == "model":  # a model's own validator is reused as it is
-        return node
-    if not isinstance(node.get("type"), str):
-        return {name: _mended(child, forbids_extra) for name, child in node.items()}
-    if "config" in node:
-        forbids_extra = node["config"].get("extra_fields_behavior") == "forbid"
-    node = node | {key: _mended(node[key], forbids_extra) for key in _CHILDREN if key in node}
-    if node["type"] == "dataclass-args" and forbids_extra:
-        node["fields"] = [_excluded(field) if field.get("init") is False else field for field in node["fields"]]
-    if node["type"] == "generator":
-        return node | {"type": "list"}
-    if node["type"] == "typed-dict" and not node.get("config", {}).get("extra_fields_behavior"):
-        return node if node.get("extra_behavior") == "forbid" else node | {"extra_behavior": "allow"}
-    return node
-
-
-def _excluded(field: Node) -> Node:
-    return field | {"serialization_exclude": True}
-
-
-def compiled(adapter: pydantic.TypeAdapter[Any]) -> tuple[Node, Any, Any]:
-    """The schema that values are stored by, with its validator and serializer."""
-    schema = _mended(adapter.core_schema)
-    if schema == adapter.core_schema:
-        return schema, adapter.validator, adapter.serializer
-    config: Any = CONFIG
-    return schema, SchemaValidator(schema, config), SchemaSerializer(schema, config)
 
 
 def has_validators(schema: Node) -> bool:
@@ -114,7 +77,7 @@ def is_plain(schema: Node) -> bool:
     """Whether every value that it validates is sure to be read back from its JSON as it was."""
     if schema.get("type") == "json-or-python":
         return bool(schema["json_schema"]["type"] == "any")  # JsonValue
-    return _is_plain(schema) and all(map(is_plain, _children(schema, _CHILDREN)))
+    return _is_plain(schema) and all(map(is_plain, _children(schema, CHILDREN)))
 
 
 def is_written_plainly(node: Node) -> bool:
@@ -246,7 +209,7 @@ def _parts(nodes: list[Node], key: object) -> Iterator[Node]:
             yield node.get("values_schema", ANY)
         elif "variadic_item_index" in node:
             yield members[node["variadic_item_index"]]
-        elif kind in ("typed-dict", "model-fields"):
+        elif kind == "typed-dict" or "extras_schema" in node:
             yield node.get("extras_schema", ANY)
 
 
