@@ -99,7 +99,9 @@ class Codec:
                 self._faults.check_lossless(value, thorough=True)
         text: str = data.decode()
         if self._may_lose and ("null" in text or "NaN" in text or "Infinity" in text or "*****" in text):
-            self._faults.check_lossless(self._serializer.to_python(value, warnings=False))
+            with contextlib.suppress(TypeError):  # a set of dataclasses cannot become one of dicts
+                value = self._serializer.to_python(value, warnings=False)
+            self._faults.check_lossless(value)
         return text
 
     def _with_note(self, given: Any, sent: Any, text: str) -> tuple[Note, str]:
