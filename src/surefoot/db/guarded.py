@@ -147,7 +147,7 @@ class GuardedLink(Link):
         """
         # A pooler may keep statements of other clients prepared.
         forget = _FORGET if self.pooled else f"{_FORGET}; deallocate all"
-        script = f"begin; {forget}; commit; begin; {marking}; show transaction_read_only"
+        script = self._with_role(f"begin; {forget}; commit; begin; {marking}") + "; show transaction_read_only"
         results = await self._drive(_script(self.conn.pgconn, script))
         if results[-1].get_value(0, 0) == b"on":
             raise psycopg.errors.ReadOnlySqlTransaction("the database is read-only")
