@@ -1,5 +1,6 @@
 """One run of a job, as the code inside it sees it."""
 
+import asyncio
 import json
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
@@ -29,7 +30,20 @@ class Keyless(BaseException):
     """Unwinds a run that needs content which this worker cannot open. Another worker may, or this one later."""
 
 
-class Run:
+class Flow:
+    """Code whose durable calls have one order: a task's function, or the function of one of its steps."""
+
+    trunk: Any = None  # the asyncio task that calls the function, or the id of the thread
+    branches: set[Any] | None = None  # the unfinished asyncio tasks that it has started
+
+    def add_branch(self, task: asyncio.Task[Any]) -> None:
+        if self.branches is None:
+            self.branches = set()
+        self.branches.add(task)
+        task.add_done_callback(self.branches.discard)
+
+
+class Run(Flow):
     # Most runs never touch these, so they cost nothing until they are set.
     conn: Any = None
     conn_pid = 0  # the process that may use it

@@ -24,7 +24,8 @@ _ENDINGS = ["error", "killer", "failed", "uncertain", "snoozed", "unstarted", "h
 _JOBS = """
     select v.id::text, v.kind, v.payload, v.state, v.attempts, v.result, j.restored, coalesce(places.ready, false),
            exists (select from surefoot.holder where job_id = j.id),
-           (select coalesce(json_object_agg(call, state), '{}') from surefoot.step where job_id = j.id), places.count
+           (select coalesce(json_object_agg(call, state), '{}') from surefoot.step
+            where job_id = j.id and call <> 'step'), places.count
     from surefoot.jobs v join surefoot.job j using (id) left join (
       select id, count(*), bool_or(ready) as ready from (
         select unnest(id || others), true from surefoot.ready
@@ -35,6 +36,7 @@ _JOBS = """
     order by v.id"""
 
 kinds = st.sampled_from(["usual", *KINDS])
+PLACE = steps.Place(position=1)
 choices = st.integers(0, 11)  # of a job or a run, counted from the newest
 has_jobs = precondition(lambda self: self.model.jobs)
 has_runs = precondition(lambda self: self.runs)
@@ -268,7 +270,7 @@ class Queue(RuleBasedStateMachine):
     @rule(choice=choices, done=st.booleans())
     def leave_once(self, choice, done):
         run = self.run(choice, [run for run in self.runs if run.job.steps.get("once") == "open"])
-        current = self.call(steps.close, run.job.id, run.token, "once", "1" if done else None, 0)
+        current = self.call(steps.close, run.job.id, run.token, "once", "1" if done else None, 0, PLACE)
         assert current == self.model.leave_once(run.job, run, done)
 
     @has_durable_runs
@@ -283,9 +285,10 @@ class Queue(RuleBasedStateMachine):
         job, payloads = run.job, self.payloads(2)
         if call == "gather":
             children = Batches.of([NewJob({"kind": kind}, json.dumps(payload)) for payload in payloads])
-            step = self.call(steps.gather, job.id, run.token, call, children)
+            step = self.call(steps.gather, job.id, run.token, call, children, PLACE)
         else:
-            step = self.call(steps.wait, job.id, run.token, call, 0, call, A_WHILE * DAY if call == "sleep" else None)
+            seconds = A_WHILE * DAY if call == "sleep" else None
+            step = self.call(steps.wait, job.id, run.token, (call, 0), call, seconds, PLACE)
         assert step.state == self.model.wait(job, run, call, [(kind, payload) for payload in payloads])
         if step.state == "open":
             if signal_between:

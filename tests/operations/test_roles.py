@@ -26,7 +26,8 @@ MAY_CALL = {
     "producer": PRODUCER,
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs survey claim has_work advance
         succeed succeed_bundles save_progress complete settle fire list_schedules holds load_steps set_marker close_step
-        await_step gather child_results retain forget_old_starts may_act fleet""",
+        blame_steps restore_attempts await_step due_waits drop_waits
+        gather child_results retain forget_old_starts may_act fleet""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps stats list_workers
         list_schedules quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session

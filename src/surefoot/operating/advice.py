@@ -18,6 +18,8 @@ CAUSES = {
     "memory": "it used too much memory",
     "bad_payload": "its payload does not fit the task's arguments",
     "bad_result": "its result could not be stored",
+    "child_failed": "one of its children did not succeed",
+    "wait_timeout": "a signal did not come in time",
     "expired": "it was not started before it expired",
     "restored": "it may have run before the database was restored",
 }

@@ -99,7 +99,7 @@ def _step(story: Story, step: Step) -> Span:
     job, now = story.job, story.around.now
     state, note = State.SUCCEEDED, ""
     if step.state == "failed":
-        state, note = State.FAILED, "timed out"
+        state, note = State.FAILED, "timed out" if step.call == "wait_for" else "did not return"
     elif step.state == "open" and step.call == "once" and job.state != State.RUNNING:
         state, note = State.UNCERTAIN, "outcome unknown"
     elif step.state == "open" and job.state.ended:

@@ -4,8 +4,10 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
+from surefoot.db.steps import Key, Place, Step
 from surefoot.errors import WrongState
-from surefoot.journal import Journal
+from surefoot.journal import DatabaseStorage, Journal
+from surefoot.options import Job
 from surefoot.run import Run
 
 
@@ -35,7 +37,7 @@ class Fuse:
         self._run = run
         self._plans = plans
         if any(plan.kind == run.task.kind and (plan.during or plan.after) for plan in plans):
-            run.journal = _FusedJournal(run, self)
+            run.journal = Journal(run, _FusedStorage(run, self))
 
     def passing(self, *, during: str | None = None, after: str | None = None) -> None:
         if not self.blown and (here := Plan(self._run.task.kind, during, after)) in self._plans:
@@ -45,19 +47,33 @@ class Fuse:
     def blow(self) -> NoReturn:
         self.blown = self._run.stopped = True
         self._run.token = -1  # so whatever the task's handlers go on to do, the database takes none of it
+        if self._run.task.is_async:  # its other branches die with it
+            for task in {self._run.trunk, *(self._run.branches or ())} - {None}:
+                task.get_loop().call_soon_threadsafe(task.cancel)
         raise Crash
 
 
-class _FusedJournal(Journal):
+class _FusedStorage(DatabaseStorage):
     def __init__(self, run: Run, fuse: Fuse) -> None:
         super().__init__(run)
         self._fuse = fuse
 
-    async def _close(self, name: str, text: str | None, started: float) -> None:
+    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
         self._fuse.passing(during=name)
-        await super()._close(name, text, started)
-        if text is not None:
+        await super().close(name, value, seconds, place)
+        if value is not None:
             self._fuse.passing(after=name)
+
+    async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
+        return self._after(key[0], await super().wait(key, call, seconds, place))
+
+    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
+        return self._after(name, await super().gather(name, children, place))
+
+    def _after(self, name: str, wait: Step) -> Step:
+        if wait.state != "open":
+            self._fuse.passing(after=name)
+        return wait
 
 
 current_fuse: ContextVar[Fuse] = ContextVar("current_fuse")

@@ -1,9 +1,11 @@
 """Contexts for calling a task's function with no database. The rules of durable calls are the real ones."""
 
+import asyncio
 import shutil
 import tempfile
+import threading
 import weakref
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
 from uuid import UUID, uuid4
@@ -12,10 +14,9 @@ from surefoot import checks
 from surefoot.app import App
 from surefoot.content import untyped
 from surefoot.context import AsyncContext, Context
-from surefoot.db import steps as calls
 from surefoot.db.jobs import load_json
 from surefoot.db.pool import AsyncPool, BlockingPool, Pool
-from surefoot.db.steps import Step
+from surefoot.db.steps import NOWHERE, History, Key, Place, Step
 from surefoot.files import Files
 from surefoot.journal import Journal
 from surefoot.options import Job
@@ -71,7 +72,9 @@ class _Record:
             task, str(id or uuid4()), 0, checks.integer("attempt", attempt, 1), tenant, noting(self.progress_reports)
         )
         run.conn, run.store = conn, files
-        run.journal = _Journal(run, self)
+        run.journal = Journal(run, _Storage(self))
+        run.trunk = None if task.is_async else threading.get_ident()
+        run.bystanders = {each for each in _tasks_on_this_loop() if each is not asyncio.current_task()}
 
     @property
     def _conn(self) -> Any:
@@ -96,6 +99,11 @@ async def _async_task(ctx: AsyncContext) -> None: ...
 
 class _Run(Run):
     store: Files | None
+    bystanders: set[asyncio.Task[Any]]  # the test's own
+
+    @property
+    def branches(self) -> set[Any]:  # type: ignore[override]
+        return _tasks_on_this_loop() - self.bystanders
 
     @property
     def pool(self) -> Pool:
@@ -110,49 +118,92 @@ class _Run(Run):
         return self.store.for_tenant(self.tenant)
 
 
-class _Journal(Journal):
-    def __init__(self, run: Run, record: _Record) -> None:
-        super().__init__(run)
-        self._record = record
+class _Storage:
+    """No time passes here: signals come in the order given, and after them sleeps and timeouts, the shortest first."""
 
-    async def gather(self, name: str, jobs: Iterable[Job[Any]]) -> list[Any]:
-        with self._call("gather", name), self._failing("error", name):
-            children = self._record.children[name] = list(self._adopt(jobs))
-        results = self._record.steps.get(name, None if children else [])
-        if isinstance(results, BaseException):
-            raise results
-        if not isinstance(results, list) or len(results) != len(children):
+    def __init__(self, record: _Record) -> None:
+        self._record = record
+        self._places: dict[str, Place] = {}
+        self._timeouts: dict[Key, float | None] = {}
+
+    async def load(self) -> History:
+        self._places = {name: Place(position) for position, name in enumerate(self._record.steps, 1)}
+        steps = {(name, 0): Step("step", "done", None, place) for name, place in self._places.items()}
+        return History(steps, has_spent=False)
+
+    def recall(self, key: Key, call: str) -> Step | None:
+        if call in ("step", "once") and key[0] in self._record.steps:
+            return Step(call, "done", None, self._places.get(key[0], NOWHERE))
+        return None
+
+    async def read(self, name: str, step: Step) -> str:
+        if step.value is not None:
+            return step.value
+        self._given(name)
+        return self._record.steps.text_of(name)
+
+    async def set_marker(self, name: str) -> None:
+        pass
+
+    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
+        if value is not None:
+            self._record.steps.store(name, value)
+
+    async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
+        self._timeouts[key] = seconds
+        if call == "sleep":
+            self._record.sleeps[key[0]] = seconds or 0.0
+        if place is NOWHERE:
+            return Step(call, "open", None)
+        if call == "sleep":
+            return Step(call, "done", None)
+        if (index := self._next_signal(key[0])) is not None:
+            return Step(call, "done", _as_json(self._record.signals.pop(index)[1]))
+        return Step(call, "open" if seconds is None else "failed", None)
+
+    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
+        self._record.children.setdefault(name, children)
+        self._timeouts[name, 0] = 0.0
+        return Step("gather", "open" if place is NOWHERE else "done", None)
+
+    async def results(self, name: str) -> list[Any]:
+        count = len(self._record.children[name])
+        results = self._given(name) if name in self._record.steps else []
+        if not isinstance(results, list) or len(results) != count:
             raise AssertionError(
-                f"a stand-in runs no children: give it their {len(children)} result(s), as steps={{{name!r}: [...]}}"
+                f"a stand-in runs no children: give it their {count} result(s), as steps={{{name!r}: [...]}}"
             )
         return results
 
-    async def _recall(self, key: tuple[str, int]) -> Step | None:
-        name, call = key[0], self._calls[key[0]]
-        if call not in ("step", "once") or name not in self._record.steps:
-            return None
+    async def due(self, waits: list[Key]) -> dict[Key, float]:
+        sent = {key: index for key in waits if (index := self._next_signal(key[0])) is not None}
+        timed = {key: seconds for key in waits if (seconds := self._timeouts[key]) is not None}
+        first = sent or timed
+        return {min(first, key=first.__getitem__): 0.0} if first else {}
+
+    async def suspend(self, waits: list[Key]) -> None:
+        raise AssertionError(f"the task would wait for ever: give the stand-in signals={{{waits[0][0]!r}: ...}}")
+
+    async def blame(self, names: set[str]) -> None:
+        pass
+
+    async def restore_attempts(self) -> None:
+        pass
+
+    def _given(self, name: str) -> Any:
         if isinstance(value := self._record.steps[name], BaseException):
             raise value
-        return Step(call, "done", self._record.steps.text_of(name))
+        return value
 
-    async def _ask(self, call: Callable[..., Awaitable[Any]], *arguments: Any) -> Any:
-        if call is calls.wait:
-            return self._answer(*arguments)
-        if call is calls.close and arguments[1] is not None:
-            self._record.steps.store(arguments[0], arguments[1])
-        return True
+    def _next_signal(self, name: str) -> int | None:
+        return next((index for index, (sent, _) in enumerate(self._record.signals) if sent == name), None)
 
-    def _answer(self, name: str, turn: int, call: str, seconds: float | None) -> Step:
-        if call == "sleep":
-            self._record.sleeps[name] = seconds or 0.0
-            return Step(call, "done", None)
-        for position, (sent, value) in enumerate(self._record.signals):
-            if sent == name:
-                del self._record.signals[position]
-                return Step(call, "done", _as_json(value))
-        if seconds is None:
-            raise AssertionError(f"the task would wait for ever: give the stand-in signals={{{name!r}: ...}}")
-        return Step(call, "failed", None)
+
+def _tasks_on_this_loop() -> set[asyncio.Task[Any]]:
+    try:
+        return asyncio.all_tasks()
+    except RuntimeError:  # there is none
+        return set()
 
 
 def _as_json(value: object) -> str:

@@ -24,6 +24,7 @@ from surefoot.run import Stop, Suspend
 from surefoot.testing.crashes import Crash, Fuse, Plan, current_fuse
 from surefoot.testing.portal import Portal
 from surefoot.testing.progress import Report, noting
+from surefoot.worker.embedded.watching import watching
 from surefoot.worker.protocol import SUCCEEDED
 from surefoot.worker.runner.assignment import Assignment, current_run
 from surefoot.worker.runner.execution import Ending, Executor
@@ -120,12 +121,13 @@ class Worker:
         current_run.set(run)
         current_fuse.set(fuse)
         self._raised, started = None, time.monotonic()
-        ending = portal.call(executor.execute(run)) if task.is_async else blocking(executor.execute(run))
+        ending = portal.call(_execute_watched(executor, run)) if task.is_async else blocking(executor.execute(run))
         if fuse.blown:
             ending = "error" if lane.isolated else "bystander", {"code": "crashed", "error": "its process crashed"}
         blocking(self._settle(claim, ending, run.latest_progress(), time.monotonic() - started))
 
-        raised = None if fuse.blown else self._raised
+        is_unwinding = ending[0] == "suspended" and isinstance(self._raised, asyncio.CancelledError)
+        raised = None if fuse.blown or is_unwinding else self._raised
         if raised is not None and _ends_the_test(raised):
             raise raised
         return JobRun(self._app.get(claim.id).info(), raised, fuse.blown, progress)
@@ -151,6 +153,15 @@ class Worker:
             settler.add(claim, *ending, seconds)
         if progress or settler:
             await settler.settle()
+
+
+async def _execute_watched(executor: Executor, run: Assignment) -> Ending:
+    with watching(asyncio.get_running_loop()):  # a job suspends by what its asyncio tasks do
+        ending = await executor.execute(run)
+    if run.stopped:
+        with contextlib.suppress(asyncio.CancelledError):  # a TaskGroup leaves the cancel of a crash pending
+            await asyncio.sleep(0)
+    return ending
 
 
 def _ends_the_test(error: BaseException) -> bool:

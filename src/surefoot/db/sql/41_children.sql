@@ -24,9 +24,10 @@ begin
 end $$;
 
 -- Enqueue the children unless an earlier run has, and say where they stand: 'open', 'done', or 'failed' with the
--- first that did not succeed. Null if the run must stop.
+-- first that did not succeed. Null if the run must stop. Given no position at which to end, it only begins.
 create or replace function gather(
-  parent uuid, run_token bigint, step_name text, options json, payloads text, out state text, out value text)
+  parent uuid, run_token bigint, step_name text, options json, payloads text, its_place step_place,
+  out state text, out value text)
 language plpgsql as $$
 declare
   s step;
@@ -42,7 +43,7 @@ begin
   end if;
 
   select * into s from step where job_id = parent and name = step_name and turn = 0;
-  if s.state = 'open' and children_have_ended(parent, step_name) then
+  if s.state = 'open' and its_place.position is not null and children_have_ended(parent, step_name) then
     -- Look again, in one snapshot: a failed child may have been retried just now.
     select case when bool_or(ended is null or ended = 'uncertain') then 'open'
                 when bool_or(ended <> 'succeeded') then 'failed' else 'done' end,
@@ -52,7 +53,8 @@ begin
     into s.state, s.value
     from (select id, position, (select o.state from outcome o where o.id = child.id) as ended
           from child where parent_id = parent and step = step_name offset 0) c;
-    update step set state = s.state, value = s.value, finished_at = clock_timestamp()
+    update step set state = s.state, value = s.value, finished_at = clock_timestamp(),
+                    position = its_place.position, depth = its_place.depth, elapsed = its_place.elapsed
     where job_id = parent and name = step_name and turn = 0 and s.state <> 'open';
   end if;
   state := s.state;

@@ -6,6 +6,7 @@ import contextvars
 import inspect
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, NoReturn
@@ -58,6 +59,7 @@ class Executor:
             return "failed", {"code": "bad_payload", "error": run.sealed(_storable(text, _LONGEST_ERROR))}
         commits = run.task.guarantee == "transactional"
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
+        culprits = None
         try:
             if self.traced:
                 with tracing.running(run):
@@ -66,7 +68,9 @@ class Executor:
                 ending = success, await perform(run, arguments)
         except BaseException as error:
             ending = _judge(run, error)
-        return ending if run.journal is None else await _conclude(run, run.journal, ending)
+            if run.journal:
+                culprits = run.journal.culprits(error)
+        return ending if run.journal is None else await _conclude(run, run.journal, ending, culprits or set())
 
     async def _transact(self, run: Assignment, arguments: dict[str, Any]) -> None:
         await self.transactions.run(run, lambda: self._call(run, arguments))
@@ -75,6 +79,7 @@ class Executor:
         """Gives the result as it is to be stored."""
         task = run.task
         context = AsyncContext(run) if task.is_async else Context(run)
+        run.trunk = asyncio.current_task(self.loop) if task.is_async else threading.get_ident()
         try:
             if self._middlewares:
                 value = await self._call_wrapped(run, context, arguments)
@@ -102,6 +107,7 @@ class Executor:
                     await stack.enter_async_context(manager)
                 else:
                     self._enter_on_loop(stack, manager)
+            run.branches = None  # what a middleware keeps going must not keep the job from suspending
             try:
                 value = run.task.fn(context, **arguments)
                 return await value if run.task.is_async else value
@@ -136,17 +142,25 @@ def _exit_fork() -> NoReturn:
     os._exit(code if isinstance(code, int) else code is not None)
 
 
-async def _conclude(run: Assignment, journal: Journal, ending: Ending) -> Ending:
+async def _conclude(run: Assignment, journal: Journal, ending: Ending, culprits: set[str]) -> Ending:
     while True:
         with contextlib.suppress(asyncio.CancelledError):
             await journal.close()
-            return ending if journal.verdict is None else _judge(run, journal.verdict)
+            break
+    if journal.verdict is not None:
+        ending = _judge(run, journal.verdict)
+    if ending[0] in ("error", "interrupted"):
+        with contextlib.suppress(asyncio.CancelledError):
+            await journal.blame(culprits)
+    return ending
 
 
 def _judge(run: Assignment, error: BaseException) -> Ending:
     if isinstance(error, BaseExceptionGroup):
         error = _verdict_in(error)
     match error:
+        case _ if code := _recurring(run, error):
+            return "failed", _describe(run, error, code)
         case Suspend() if run.journal:
             return "suspended", {"steps": run.journal.waits}
         case Keyless():
@@ -167,6 +181,13 @@ def _judge(run: Assignment, error: BaseException) -> Ending:
         case _ if run.stopped or isinstance(error, Stop):
             return "interrupted", {"code": "interrupted"}
     return "error", _describe(run, error, "memory" if isinstance(error, MemoryError) else "error")
+
+
+def _recurring(run: Assignment, error: BaseException) -> str | None:
+    """The code for an error that every replay would raise again, so that a retry could only put off the end."""
+    if run.journal is None or run.stopped:
+        return None
+    return next(filter(None, map(run.journal.code_if_recorded, _leaves(error))), None)
 
 
 def _verdict_in(group: BaseExceptionGroup[BaseException]) -> BaseException:

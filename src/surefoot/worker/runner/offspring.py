@@ -7,6 +7,7 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from surefoot.journal import current_flow
 from surefoot.worker.processes import started_since
 from surefoot.worker.runner.assignment import Assignment, current_run
 
@@ -40,6 +41,8 @@ def noted(future: Any) -> Any:
             run.offspring = set()
         run.offspring.add(future)
         future.add_done_callback(run.offspring.discard)
+        if isinstance(future, asyncio.Task):
+            current_flow(run).add_branch(future)
     return future
 
 

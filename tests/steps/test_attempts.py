@@ -1,0 +1,107 @@
+"""Getting past a failure restores a job's attempts and its backoff."""
+
+import asyncio
+
+import pytest
+
+import surefoot
+
+AT_ONCE = surefoot.Retry(attempts=3, delay=0)
+
+
+@pytest.mark.parametrize("where", ["step", "once", "nested", "wrapped", "between"])
+def test_a_long_job_outlives_many_failures_that_each_pass(app, queue, where):
+    failed = set()
+
+    def flaky(number):
+        if number % 5 == 0 and number not in failed:
+            failed.add(number)
+            raise surefoot.Retryable("busy")
+
+    def pages(ctx):
+        for number in range(30):
+            if where == "between":
+                flaky(number)
+            try:
+                (ctx.once if where == "once" else ctx.step)(f"page-{number}", flaky, number)
+            except surefoot.Retryable as error:
+                raise ValueError from error if where == "wrapped" else None
+
+    retry = surefoot.Retry(attempts=2, delay=60, factor=100)
+    task = app.task("long", retry=retry)(lambda ctx: ctx.step("all", pages, ctx) if where == "nested" else pages(ctx))
+    handle = task.enqueue()
+    for _ in range(7):
+        assert len(queue.drain()) == 1
+        queue.advance(60)
+    assert handle.info().state == "succeeded"
+
+
+def broken():
+    raise ConnectionError
+
+
+def new_name_before(ctx):
+    ctx.step(f"log-{ctx.attempt}", str)
+    ctx.step("broken", broken)
+
+
+def more_steps_before(ctx):
+    for number in range(ctx.attempt):
+        ctx.step(f"log-{number}", str)
+    ctx.step("broken", broken)
+
+
+def step_in_handler(ctx):
+    try:
+        ctx.step("broken", broken)
+    finally:
+        ctx.step(f"report-{ctx.attempt}", str)
+
+
+def new_name_each_time(ctx):
+    ctx.step("first", str)
+    ctx.step(f"broken-{ctx.attempt}", broken)
+
+
+def outside_any_step(ctx):
+    ctx.step(f"log-{ctx.attempt}", str)
+    broken()
+
+
+async def beside_a_branch_that_gets_on(ctx):
+    async def others():
+        for number in range(3 * ctx.attempt):
+            await ctx.step(f"page-{number}", str)
+
+    for result in await asyncio.gather(others(), ctx.step("broken", broken), return_exceptions=True):
+        if result:
+            raise result
+
+
+def test_a_job_that_never_gets_past_its_failure_ends(app, queue):
+    functions = [
+        new_name_before,
+        more_steps_before,
+        step_in_handler,
+        new_name_each_time,
+        outside_any_step,
+        beside_a_branch_that_gets_on,
+    ]
+    for function in functions:
+        app.task(function.__name__, retry=AT_ONCE)(function).enqueue()
+    queue.drain(limit=50)
+    assert {job.kind: (job.state, job.attempts) for job in queue.jobs()} == dict.fromkeys(app.tasks, ("failed", 3))
+
+
+def test_getting_past_the_place_of_a_crash_restores_them_too(app, queue):
+    @app.task("mortal", retry=surefoot.Retry(attempts=2, delay=0), isolated=True)
+    def mortal(ctx):
+        for number in range(5):
+            ctx.step(f"page-{number}", str)
+
+    handle = mortal.enqueue()
+    for number in range(5):
+        queue.crash(mortal, during=f"page-{number}")
+    while queue.drain():
+        pass
+    assert (handle.info().state, handle.info().attempts) == ("succeeded", 6)
