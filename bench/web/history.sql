@@ -27,8 +27,9 @@ from plan;
 insert into job_name select name_digest(kind, tenant, key, null), id from plan where key is not null;
 insert into scheduled (id, run_at, kind, queue)
 select id, at + interval '1 year', kind, 'queue-' || n % 4 from plan where place = 'scheduled';
-insert into ready (lane, due, id, size)
-select lane(kind, 'queue-' || n % 4, null, tenant, 0), epoch(at), id, 20 from plan where place = 'ready';
+insert into ready (route, tenant, due, id, size)
+select route(kind, 'queue-' || n % 4, null, 0), tenant_mark(tenant), epoch(at), id, 20
+from plan where place = 'ready';
 
 delete from plan where place in ('scheduled', 'ready');
 insert into outcome (id, started_at, finished_at, attempts, state)

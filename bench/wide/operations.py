@@ -78,7 +78,7 @@ def listing(site, time):
 
 def backlog(site, time):
     took, answers = time(range(MOST_CALLS))
-    ready = site.value("select sum(cardinality(id || others)) from surefoot.ready")
+    ready = site.value("select count(*) from surefoot.ready")
     check("the backlog covers the ready jobs", min(answers) >= ready, True)
     return took
 

@@ -17,7 +17,7 @@ for each statement execute function chaos.note_endings();
 
 create function chaos.note_claim() returns trigger language plpgsql as $$
 begin
-  insert into chaos.rated_claim select unnest(new.id || new.others), new.token, new.started_at;
+  insert into chaos.rated_claim select unnest(new.ids), new.token, new.started_at;
   return null;
 end $$;
 create trigger audit after insert on surefoot.running

@@ -31,13 +31,12 @@ def cycle_cost(claimant, *, survey=True):
     return claimant.pages_read(cycle)
 
 
-def enqueue_unbundled(count):
-    """One row each, as if they had come one by one."""
+def enqueue_two_kinds(count):
     app.enqueue_many([echo.job(), app.job("add")] * (count // 2))
 
 
 def churn(claimant, count):
-    enqueue_unbundled(count)
+    enqueue_two_kinds(count)
     claimant.survey()
     while claimed := claimant.claim(5000):
         claimant.succeed(claimed)
@@ -69,7 +68,7 @@ def test_misleading_statistics_change_neither_the_count_nor_the_cost(site, claim
     site.sql("analyze")
     claimant.survey()
     claimant.succeed(claimant.claim(1))
-    enqueue_unbundled(20_000)
+    enqueue_two_kinds(20_000)
     claimant.survey()
     first = claimant.claim(1)
     assert site.states() == {"succeeded": 1, "running": 1, "queued": 19_999}
@@ -83,6 +82,15 @@ def test_dead_rows_under_an_old_snapshot_slow_no_claim(site, claimant):
         old.execute("set transaction isolation level repeatable read; select 1")
         churn(claimant, CROWD)
         assert cycle_cost(claimant, survey=False) < 2.2 * usual < cycle_cost(claimant) / 1.2
+
+
+def test_a_claim_reads_as_much_among_many_tenants_as_among_few(claimant):
+    def cost_among(tenants):
+        app.enqueue_many([echo.using(tenant=str(tenant)).job() for tenant in range(tenants)])
+        return claimant.pages_read(lambda: (claimant.survey(), claimant.claim(10)))
+
+    few = cost_among(100)
+    assert cost_among(20_000) < 2.2 * few
 
 
 def test_a_claim_stops_at_its_budget_of_bytes(claimant):

@@ -170,7 +170,7 @@ def test_an_at_most_once_job_is_never_claimed_ahead(site, task):
     site.sql(
         "create table peak (running bigint);"
         "create function note_peak() returns trigger language plpgsql as $$ begin"
-        "  insert into public.peak select count(*) from surefoot.running; return null; end $$;"
+        "  insert into public.peak select sum(cardinality(ids)) from surefoot.running; return null; end $$;"
         "create trigger note_peak after insert on surefoot.running execute function note_peak()"
     )
     tasks.app.enqueue_many([task.job() for _ in range(200)])

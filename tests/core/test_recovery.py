@@ -153,12 +153,12 @@ def abandon(site, count):
 @pytest.mark.parametrize("meanwhile", ["completed", "claimed afresh"])
 def test_a_sweep_never_acts_on_an_outdated_read(site, meanwhile):
     [handle] = abandon(site, 1)
-    [(job_id, token)] = site.sql("select id, token from surefoot.running")
+    [(job_id, token)] = site.sql("select ids[1], token from surefoot.running")
     with pause_sweeps(site):
         sweeper = site.worker("--queue", "other")
         paused_sweeper(site)
         if meanwhile == "completed":
-            site.sql("select surefoot.succeed(%s, %s::bigint[], '{7}')", [job_id], [token])
+            site.sql("select surefoot.succeed(%s::bigint[], %s, '{7}')", [token], [f"{{{job_id}}}"])
         else:
             site.sql(
                 "select surefoot.end_runs(array[row(%s, %s, 'snoozed', null, null, 0, null)::surefoot.report])",

@@ -144,8 +144,12 @@ def test_a_blocked_loop_keeps_its_lease_and_hands_back_what_it_cannot_start(app,
         since = site.value("select clock_timestamp()")
         stranded = quick.enqueue()
         plain.enqueue().result(30)
-        [(token,)] = until(lambda: site.sql("select token from surefoot.running where id = %s", stranded.id))
-        until(lambda: not site.sql("select 1 from surefoot.running where id = %s and token = %s", stranded.id, token))
+        [(token,)] = until(lambda: site.sql("select token from surefoot.running where %s = any(ids)", stranded.id))
+        until(
+            lambda: (
+                not site.sql("select 1 from surefoot.running where %s = any(ids) and token = %s", stranded.id, token)
+            )
+        )
         until(lambda: site.value("select renewed_at > %s + lease from surefoot.worker", since))
         return str(stranded.id)
 

@@ -1,5 +1,9 @@
 """Tenants and queues take turns; queues can be capped and paused."""
 
+from collections import Counter
+
+import pytest
+
 from tests.flow.tasks import app, free, free_sync
 from tests.support import effects
 from tests.support.claiming import Claimant
@@ -58,6 +62,25 @@ def test_more_tenants_than_slots_all_get_a_turn_before_any_gets_two(site):
             claimant.survey()
             claimed += len(claimant.claim(min(4, 100 - claimed)))
     assert site.value("select count(distinct tenant) from surefoot.jobs where state = 'running'") == 100
+
+
+@pytest.mark.parametrize("per_claim", [7, 300])
+def test_the_turns_go_round_when_tenants_have_jobs_of_different_kinds(site, per_claim):
+    kinds = [[free], [free, free_sync], [free, free, free_sync]]
+    jobs = [kinds[t % 3][i % (t % 3 + 1)].using(tenant=str(t)).job() for t in range(120) for i in range(30)]
+    app.enqueue_many([*jobs, free.using(priority=-1, tenant="last").job()])
+    tenants = dict(site.sql("select id::text, tenant from surefoot.jobs"))
+    with site.connect(autocommit=True) as conn:
+        order = [tenants[job_id] for job_id in Claimant(conn, app).drain(per_claim)]
+    half = Counter(order[:1800])
+    assert (len(order), order[-1], len(half)) == (3601, "last", 120)
+    assert max(half.values()) - min(half.values()) <= max(2, per_claim // 25)
+
+
+def test_the_jobs_of_several_kinds_start_in_the_order_in_which_they_fell_due(site):
+    handles = [(free, free_sync)[i % 5 == 0].enqueue() for i in range(60)]
+    with site.connect(autocommit=True) as conn:
+        assert Claimant(conn, app).drain(25) == [str(handle.id) for handle in handles]
 
 
 def test_no_queue_starves_whatever_its_priorities(site):

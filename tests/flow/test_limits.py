@@ -7,6 +7,10 @@ import pytest
 
 import surefoot
 from surefoot import Limit
+from surefoot.db import runs
+from surefoot.db.link import BlockingLink
+from surefoot.db.session import blocking
+from surefoot.testing.clock import Clock
 from tests.flow import tasks
 from tests.flow.tasks import app, free, most_at_once, one, spans
 from tests.support import effects
@@ -115,9 +119,68 @@ def test_a_rate_per_tenant_throttles_each_alone(site):
     site.worker(**APP)
     site.await_states(succeeded=3, queued=6)
     assert {start.tenant for start in effects.recorded("start")} == {None, "a", "b"}
-    site.sql("update surefoot.start_count set at = at - interval '1 minute'")
+    with site.connect(autocommit=True) as conn:
+        blocking(Clock().advance(BlockingLink(conn), 60))
     site.await_states(succeeded=6, queued=3)
     until(lambda: site.value("select count(*) from surefoot.start_count") == 3)
+
+
+def throttle_tenants(claimant, tenants, jobs_each=3):
+    call = tasks.one_a_minute_each.using
+    handles = app.enqueue_many([call(tenant=str(tenant)).job() for tenant in tenants for _ in range(jobs_each)])
+    claimant.drain()
+    return handles
+
+
+def test_tenants_that_a_rate_holds_back_cost_a_survey_nothing(site):
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        costs = []
+        for tenants in range(5), range(5, 400):
+            throttle_tenants(claimant, tenants, 2)
+            app.enqueue_many([tasks.one_a_minute_each.using(tenant=str(tenant)).job() for tenant in tenants])
+            claimant.drain()
+            site.sql("vacuum surefoot.ready")
+            costs.append(claimant.pages_read(claimant.survey))
+    assert site.states() == {"succeeded": 400, "queued": 800}
+    assert costs[1] < 2 * costs[0]
+
+
+def test_parked_jobs_keep_their_order_and_can_be_cancelled(site):
+    with site.connect(autocommit=True) as conn:
+        claimant, session = Claimant(conn, app), BlockingLink(conn)
+        _, cancelled, *rest = throttle_tenants(claimant, ["a"], 4)
+        assert site.value("select count(*) from surefoot.ready where parked") == 3
+        assert (rest[0].info().reason, site.value("select surefoot.backlog()"), cancelled.cancel()) == (
+            "limit",
+            0,
+            True,
+        )
+        for handle in [*rest, tasks.one_a_minute_each.using(tenant="a").enqueue()]:
+            assert claimant.drain() == []
+            blocking(Clock().advance(session, 60))
+            blocking(runs.advance(session))
+            assert claimant.drain() == [str(handle.id)]
+
+
+def test_raising_a_rate_frees_the_jobs_that_it_had_parked(site):
+    with site.connect(autocommit=True) as conn:
+        throttle_tenants(Claimant(conn, app), ["a", "b"])
+        raised = surefoot.App()
+        limit = Limit(tasks.one_a_minute_each.limits[0].name, rate="2/min", per_tenant=True)
+        raised.task("one_a_minute_each", limits=[limit])(lambda ctx: None)
+        claimant = Claimant(conn, raised, 2)
+        blocking(runs.advance(BlockingLink(conn)))
+        claimant.drain()
+    assert site.states() == {"succeeded": 4, "queued": 2}
+
+
+def test_more_tenants_than_a_survey_shows_take_turns_at_a_shared_limit(site):
+    app.enqueue_many([one.using(tenant=str(tenant)).job() for tenant in range(50) for _ in range(2)])
+    tenants = dict(site.sql("select id::text, tenant from surefoot.jobs"))
+    with site.connect(autocommit=True) as conn:
+        order = [tenants[job_id] for job_id in Claimant(conn, app).drain()]
+    assert len(set(order[:50])) == len(set(order[50:])) == 50
 
 
 def test_tenants_take_turns_at_a_shared_limit(site):
@@ -146,10 +209,10 @@ def test_a_permit_that_comes_free_during_a_survey_goes_to_nobody_out_of_turn(sit
         claimant.survey()
         assert len(claimant.claim(1)) == 1
         settling.execute("lock surefoot.start_count; delete from surefoot.permit")
-        survey = background.submit(conn.execute, "select jobs from surefoot.survey(1, 0)")
+        survey = background.submit(conn.execute, "select tenants from surefoot.survey(1, '{}', 16, 0)")
         until(lambda: site.value("select count(*) from pg_locks where pid = %s and not granted", conn.info.backend_pid))
         settling.commit()
-        assert survey.result().fetchall() == [(0,), (0,)]
+        assert survey.result().fetchall() == [(None,)]
 
 
 @pytest.mark.parametrize(
@@ -188,10 +251,10 @@ def test_a_limit_needs_a_bound_and_one_definition():
 def test_room_that_comes_free_during_a_claim_goes_to_nobody_out_of_turn(site):
     site.sql(
         "create sequence looks; create or replace function surefoot.room(of_kind text, mark text, moment timestamptz)"
-        " returns table (name text, bucket uuid, jobs bigint, opens_in float8) language sql"
-        " as $$ select 'one', md5('one')::uuid, nextval('public.looks') - 1, null::float8 $$"
+        " returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8) language sql"
+        " as $$ select false, surefoot.digest('one', null), nextval('public.looks') - 1, null::float8 $$"
     )
     site.command("migrate", APP["app"])
-    picks = json.dumps([{"lane": f"one\x1f\x1f\x1f{mark}\x1f", "share": 1, "limited": True} for mark in "ab"])
+    picks = json.dumps([{"route": "one\x1f\x1f\x1f", "tenant": mark, "depth": 1, "limited": True} for mark in "ab"])
     asked = "array(select p from json_populate_recordset(null::surefoot.pick, %s) p)"
-    assert site.sql(f"select share from unnest(surefoot.within_limits({asked}))", picks) == [(0,), (0,)]
+    assert site.sql(f"select depth from unnest(surefoot.within_limits({asked}))", picks) == [(0,), (0,)]

@@ -19,7 +19,8 @@ JOBS, KILLS = 600, 10
 WORST = """
     select coalesce(max(n) filter (where what = 'lock'), 0), coalesce(max(n) filter (where what = 'one'), 0),
            coalesce(max(n) filter (where what = 'each'), 0), coalesce(max(n) filter (where what = 'all'), 0)
-    from (select what, count(*) as n from surefoot.running join surefoot.job using (id, kind),
+    from (select what, count(*) as n
+          from (select unnest(ids) as id from surefoot.running) r join surefoot.job using (id),
           lateral (values ('lock', coalesce(tenant, '') || lock), ('one', nullif(kind = 'one', false)::text),
                           ('each', case when kind = 'two_each' then tenant end),
                           ('all', nullif(kind = 'two_each', false)::text)) v (what, bucket)

@@ -28,8 +28,8 @@ _JOBS = """
             where job_id = j.id and call <> 'step'), places.count
     from surefoot.jobs v join surefoot.job j using (id) left join (
       select id, count(*), bool_or(ready) as ready from (
-        select unnest(id || others), true from surefoot.ready
-        union all select unnest(id || others), false from surefoot.running
+        select id, true from surefoot.ready
+        union all select unnest(ids), false from surefoot.running
         union all select id, false from surefoot.blocked union all select id, false from surefoot.scheduled
         union all select id, false from surefoot.waiting union all select id, false from surefoot.outcome
       ) p (id, ready) group by id) places using (id)
@@ -48,7 +48,7 @@ class Run:
     job: model.Job
     token: int
     worker: int
-    bundle: list  # the runs that were claimed as one row with it
+    group: list  # the runs that share its token
 
 
 def _task(kind):
@@ -205,28 +205,20 @@ class Queue(RuleBasedStateMachine):
         kind = _pick(self.model.jobs, choice, lambda job: job.ready).kind
         claimable, most = self.model.claimable(kind)
         by_id, wanted = {job.id: job for job in claimable}, min(share, most)
-        while share:
-            common = {"depth": share, "share": share, "tier": 0, "merge": 0, "limited": kind == "limited"}
-            picks = [
-                {**common, "lane": lane, "queue": queue, "due": due, "id": head, "singly": singly or kind == "booking"}
-                for lane, of_kind, queue, _, _, _, due, head, *_ in self.call(runs.survey, self.worker, 0)
-                if of_kind == kind
-            ]
-            rows = []
-            for pick in picks:  # one by one, since a pick is promised all the room that its limit has
-                rows, more = self.call(runs.claim, self.worker, [pick], 2**30)
-                if rows or more:
-                    break
-            if not (picks and (rows or more)):
-                break
-            for row in rows:
-                bundle = []
+        for route in self.call(runs.survey, self.worker, {}, 16, 0):
+            if route.kind != kind or not route.tenants or not share:
+                continue
+            pick = {"route": route.route, "tenant": "", "due": route.dues[0], "id": route.ids[0], "queue": route.queue}
+            pick |= {"depth": share, "share": share, "merge": 0, "leader": 1, "limited": route.limited}
+            pick["per_row"] = 1 if singly or kind == "booking" else 256
+            for row in self.call(runs.claim, self.worker, [pick], 2**30)[0]:
+                group = []
                 for job_id, payload in zip(row.ids, row.payloads.split("\x1e"), strict=True):
                     job = by_id.pop(job_id)
                     assert (json.loads(payload), row.attempt) == (job.payload, job.attempts + 1)
-                    assert row.restored or not job.restored
-                    self.runs.append(run := Run(job, row.token, self.worker, bundle if row.bundled else []))
-                    bundle.append(run)
+                    assert row.restored == job.restored
+                    self.runs.append(run := Run(job, row.token, self.worker, group))
+                    group.append(run)
                     self.model.claim(job, run)
                     share -= 1
         assert len(claimable) - len(by_id) == wanted
@@ -236,17 +228,15 @@ class Queue(RuleBasedStateMachine):
     def succeed(self, choice, whole):
         run = self.run(choice)
         job, result = run.job, next(self.numbers)
-        ending = sorted(run.bundle, key=lambda run: run.job.id) if whole and run.bundle else [run]
+        ending = sorted(run.group, key=lambda run: run.job.id) if whole else [run]
         if job.kind == "booking":
             self.conn.execute(f"savepoint run; set local surefoot.job = '{job.id}'")
             may_commit = job.is_held_by(run) and not job.cancelled
             assert self.call(steps.complete, job.id, run.token, run.worker, str(result), None) == may_commit
             self.conn.pgconn.exec_(b"reset surefoot.job; release run" if may_commit else b"rollback to run")
             ending = ending if may_commit else []
-        elif len(ending) == 1 or self.call(
-            runs.succeed_bundles, [(ending[0].job.id, run.token, "\x1e".join([str(result)] * len(ending)))]
-        ):
-            self.call(runs.succeed, [(each.job.id, each.token, str(result)) for each in ending])
+        else:
+            self.call(runs.succeed, [(run.token, [each.job.id for each in ending], [str(result)] * len(ending))])
         for each in ending:
             self.model.succeed(each.job, each, result)
 

@@ -19,13 +19,13 @@ _numbers = itertools.count()
 
 EVERYONE = "access_levels may_read_content schema_version enqueue enqueue_many try_enqueue_many"
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
-    insert_into_jobs reason_for wait_of progress_of bundle_floor is_sealed
+    insert_into_jobs reason_for wait_of progress_of id_rank is_sealed
     routes authenticate needed_files enqueue_together cancel_as search_jobs"""
 MAY_CALL = {
     "task": f"{EVERYONE} complete",
     "producer": PRODUCER,
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs survey claim has_work advance
-        succeed succeed_bundles save_progress complete settle fire list_schedules holds load_steps set_marker close_step
+        succeed save_progress complete settle fire list_schedules holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits
         gather child_results retain forget_old_starts may_act fleet""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps stats list_workers
@@ -121,7 +121,7 @@ def test_every_function_that_a_role_may_call_runs_as_the_owner_with_its_names_fi
         "select distinct proname from pg_proc join surefoot.access on routine = proname"
         " where pronamespace = 'surefoot'::regnamespace and not (prosecdef and ("
         "  prosqlbody is not null or 'search_path=surefoot, pg_temp' = any(proconfig))) order by 1"
-    ) == [("bundle_floor",), ("is_sealed",)]  # which read nothing
+    ) == [("id_rank",), ("is_sealed",)]  # which read nothing
 
 
 def test_a_producer_sees_state_and_results_but_no_payload_or_error_text(roles):
@@ -185,7 +185,7 @@ def test_a_task_role_works_under_row_level_security_and_completes_only_its_own_r
         own, foreign = task.using(conn=conn).enqueue("gate", "own"), task.using(conn=conn).enqueue("ok", "foreign")
     site.worker(app=app, url=roles.url("worker"))
     effects.await_recorded("start", label="own")
-    [(token,)] = site.sql("select token from surefoot.running where id = %s", own.id)
+    [(token,)] = site.sql("select token from surefoot.running where %s = any(ids)", own.id)
     with roles.connect("task") as conn:
         [(shown,)] = conn.execute("select max(application_name) from pg_stat_activity where query like '%ledger%'")
         conn.execute(f"set surefoot.job = '{own.id}'")

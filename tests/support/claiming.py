@@ -6,7 +6,9 @@ from surefoot.db import runs
 from surefoot.db.link import BlockingLink
 from surefoot.db.session import blocking
 from surefoot.manifest import task_specs
-from surefoot.worker.supervisor.lanes import Lanes, Room
+from surefoot.worker.supervisor.claims import in_turn
+from surefoot.worker.supervisor.lanes import Lanes
+from surefoot.worker.supervisor.planner import Room, plan_claim
 
 
 class Claimant:
@@ -20,22 +22,35 @@ class Claimant:
             blocking(runs.publish(self._session, "app", specs, []))
             blocking(runs.register(self._session, worker_id, 600, "host", 1, list(queues), specs))
 
-    def survey(self):
-        self._lanes.update(blocking(runs.survey(self._session, self._worker_id, 0)))
+    def survey(self, page=32):
+        turns = self._lanes.turns
+        self._lanes.update(blocking(runs.survey(self._session, self._worker_id, turns, page, 0)), turns)
 
     def claim(self, count, budget=2**30):
         """The ids and tokens of the jobs claimed, from the lanes as last surveyed."""
         if not self._lanes:
             self._lanes.assume_refilled()
-        plan = self._lanes.plan(Room(count, count, math.inf, {}))
-        rows, with_more = blocking(runs.claim(self._session, self._worker_id, plan.picks, budget))
-        self._lanes.advance(plan, rows, with_more)
-        if with_more and not rows:
-            return self.claim(count, budget)
-        return [(job_id, row.token) for row in rows for job_id in row.ids]
+        plan = plan_claim(self._lanes, Room(count, count, math.inf, {}))
+        rows, yields = blocking(runs.claim(self._session, self._worker_id, plan.picks, budget))
+        self._lanes.advance(plan.lanes, yields)
+        return [(job_id, row.token) for row in in_turn(plan.lanes, rows) for job_id in row.ids]
 
     def succeed(self, claimed):
-        return blocking(runs.succeed(self._session, [(*run, "null") for run in claimed]))
+        by_token = {}
+        for job_id, token in sorted(claimed):
+            by_token.setdefault(token, []).append(job_id)
+        return blocking(runs.succeed(self._session, [(t, ids, ["null"] * len(ids)) for t, ids in by_token.items()]))
+
+    def drain(self, count=16):
+        """Claim and finish jobs until none can start, and give their ids."""
+        done = []
+        while True:
+            self.survey()
+            claimed = self.claim(count)
+            self.succeed(claimed)
+            done += [job_id for job_id, _ in claimed]
+            if not (claimed or self._lanes.needs_next_page or self._lanes.opens_in == 0):
+                return done
 
     def pages_read(self, action):
         counted = (

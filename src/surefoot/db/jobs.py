@@ -19,7 +19,6 @@ Opener = Callable[[str], Awaitable[str | None]]  # gives the text in an envelope
 Differs = Callable[[int, str], Awaitable[bool]]  # whether the new job at this index has other arguments than these
 _JSON_COLUMNS = ("payload", "result", "progress")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
-_LARGEST_IN_BUNDLE = 4096  # a bundle is claimed whole, so its size must be bounded
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _ARGUMENTS = {  # of the SQL function `enqueue`, for options that are not text
     "priority": "priority => {}::integer",
@@ -48,14 +47,13 @@ class Batches(NamedTuple):
         shared, keyed = None, False
         for position, job in enumerate(jobs, 1):
             options, payload = job.options, job.payload
-            large = len(payload) > _LARGEST_IN_BUNDLE
-            if large or (options is not shared and options != shared):
+            if options is not shared and options != shared:
                 payloads: list[str] = []
                 batches.append(
                     (options | {"tenantless": True} if _is_tenantless(options) else options, position, payloads)
                 )
                 keyed = keyed or "key" in options
-                shared = None if large or "key" in options or "coalesce_on" in options else options
+                shared = None if "key" in options or "coalesce_on" in options else options
             payloads.append(payload)
         return cls(
             _to_json(

@@ -7,30 +7,54 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 from surefoot.db.jobs import Batches
-from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Row, Session, array
+from surefoot.db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
 
 Fields = Mapping[str, Any]
+Turns = dict[str, dict[int, str]]  # by queue and priority: where in the ring of tenants the turn is
 RunValue = tuple[str, int, str]  # a job's id, its run's token, and JSON text
 
 
-class Claimed(NamedTuple):
-    """Jobs from one lane that are alike."""
+class Surveyed(NamedTuple):
+    """A route, and a page of its lanes. `lanes_for` describes the fields."""
 
-    pick: int  # counted from 0
-    ids: list[str]
+    route: str
+    kind: str
+    queue: str
+    priority: int
+    suspicion: int
+    has_concurrency_limit: bool
+    has_rate: bool
+    tenants: list[str] | None
+    dues: list[float] | None
+    ids: list[str] | None
+    jobs: list[int | None] | None
+    horizon: str | None
+    opens_in: float | None
+
+
+class Yield(NamedTuple):
+    """What a claim took from one lane."""
+
+    taken: int
+    last_due: float
+    last_id: str
+    has_more: bool
+
+
+class Claimed(NamedTuple):
+    """Jobs of one route that share a token."""
+
+    pick: int  # one of that route, counted from 0
     token: int
     attempt: int
-    due: float
-    waited: float
-    tenant: str | None
-    payloads: str  # joined by RECORD_SEPARATOR
-    trace: str | None
     restored: bool
-    plain: bool  # no lock, permit or parent waits for their end
-    bundled: bool  # they share a row of `running`
-    rows: int  # of `ready`
-    last_row: str  # with `due`, how far the lane has been read
-    exclusive: bool  # they hold a lock or a share of a concurrency limit
+    plain: bool  # no lock or parent waits for their end
+    locked: bool
+    ids: list[str]
+    payloads: str  # joined by RECORD_SEPARATOR
+    waits: list[float]
+    tenants: list[str | None]
+    traces: list[str | None]
 
 
 class Rescued(NamedTuple):
@@ -112,42 +136,37 @@ async def has_work(session: Session, worker_id: int) -> bool:
     return bool(busy)
 
 
-async def survey(session: Session, worker_id: int, idle_for: float) -> list[Row]:
-    return await session.fetch("select * from surefoot.survey($1::bigint, $2::float8)", worker_id, idle_for)
+async def survey(session: Session, worker_id: int, turns: Turns, page: int, idle_for: float) -> list[Surveyed]:
+    sql = "select * from surefoot.survey($1::bigint, $2::jsonb, $3::integer, $4::float8)"
+    return [Surveyed(*row) for row in await session.fetch(sql, worker_id, json.dumps(turns), page, idle_for)]
 
 
 async def claim(
     session: Session, worker_id: int, picks: Sequence[Fields], budget: int
-) -> tuple[list[Claimed], set[int]]:
-    """What was claimed, and the picks whose next row did not fit."""
+) -> tuple[list[Claimed], dict[int, Yield]]:
+    """What was claimed, and what each pick yielded."""
     sql = "select * from surefoot.claim($1::bigint, $2::json, $3::bigint)"
     rows = await session.fetch(sql, worker_id, json.dumps(picks), budget)
-    claimed = [Claimed._make((row[0] - 1, row[1].split(","), *row[2:])) for row in rows if row[1]]
-    return claimed, {row[0] - 1 for row in rows[len(claimed) :]}
+    yields = {row[0] - 1: Yield._make(row[1:5]) for row in rows if row[1] is not None}
+    return [Claimed._make((r[0] - 1, *r[5:10], r[10].split(","), *r[11:])) for r in rows[len(yields) :]], yields
 
 
-def _columns(runs: Sequence[RunValue], separator: str = RECORD_SEPARATOR) -> tuple[str, str, str]:
-    ids, tokens, values = zip(*runs, strict=True)
-    return array(ids), array(map(str, tokens)), separator.join(values)
-
-
-async def succeed(session: Session, results: Sequence[RunValue]) -> list[str]:
-    """Gives the ids of the runs that were stale."""
-    sql = "select surefoot.succeed($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
-    [(refused,)] = await session.fetch(sql, *_columns(results))
-    return refused  # type: ignore[no-any-return]
-
-
-async def succeed_bundles(session: Session, results: Sequence[RunValue]) -> list[str]:
-    """Takes each bundle's first id, token and joined results. Gives the first ids of those no longer whole."""
-    sql = "select surefoot.succeed_bundles($1::uuid[], $2::bigint[], string_to_array($3::text, chr(29)))"
-    [(missed,)] = await session.fetch(sql, *_columns(results, GROUP_SEPARATOR))
-    return missed  # type: ignore[no-any-return]
+async def succeed(session: Session, results: Sequence[tuple[int, Sequence[str], Sequence[str]]]) -> list[str]:
+    """Takes each token with its jobs' ids, best in order, and their results. Gives the ids of the stale runs."""
+    sql = (
+        "select surefoot.succeed($1::bigint[], string_to_array($2::text, chr(29)), string_to_array($3::text, chr(29)))"
+    )
+    tokens = array([str(token) for token, _, _ in results])
+    ids = GROUP_SEPARATOR.join([array(ids) for _, ids, _ in results])
+    values = GROUP_SEPARATOR.join([RECORD_SEPARATOR.join(values) for _, _, values in results])
+    [(stale,)] = await session.fetch(sql, tokens, ids, values)
+    return stale  # type: ignore[no-any-return]
 
 
 async def save_progress(session: Session, progress: Sequence[RunValue]) -> None:
     sql = "select 1 from surefoot.save_progress($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
-    await session.fetch(sql, *_columns(progress))
+    ids, tokens, values = zip(*progress, strict=True)
+    await session.fetch(sql, array(ids), array(map(str, tokens)), RECORD_SEPARATOR.join(values))
 
 
 async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:

@@ -31,11 +31,13 @@ from surefoot.worker.runner.execution import Ending, Executor
 from surefoot.worker.runner.lifespans import async_lifespans, sync_lifespans
 from surefoot.worker.runner.slots import current_files
 from surefoot.worker.supervisor.claims import Claim, claims_of
-from surefoot.worker.supervisor.lanes import Lane, Lanes, Room
+from surefoot.worker.supervisor.lanes import Lane, Lanes
 from surefoot.worker.supervisor.pace import BYTES_AHEAD
+from surefoot.worker.supervisor.planner import Room, plan_claim
 from surefoot.worker.supervisor.settler import Settler
 
 _LEASE = 86400.0  # nothing renews it, and a breakpoint may last
+_PAGE = 16
 _UNWINDINGS = (Suspend, Stop, Crash)  # not the task's own
 
 
@@ -102,20 +104,21 @@ class Worker:
 
     async def _claim(self) -> tuple[Lane, Claimed] | None:
         await self.catch_up()
-        self._lanes.update(await runs.survey(self.pool, self._id, 0))
-        while (plan := self._lanes.plan(Room(jobs=1, slots=1, isolated=1, queues={}))).picks:
-            rows, with_more = await runs.claim(self.pool, self._id, plan.picks, BYTES_AHEAD)
-            self._lanes.advance(plan, rows, with_more)
+        turns = self._lanes.turns
+        self._lanes.update(await runs.survey(self.pool, self._id, turns, _PAGE, 0), turns)
+        while (plan := plan_claim(self._lanes, Room(jobs=1, slots=1, isolated=1, queues={}))).picks:
+            rows, yields = await runs.claim(self.pool, self._id, plan.picks, BYTES_AHEAD)
+            self._lanes.advance(plan.lanes, yields)
             if rows:
                 return plan.lanes[rows[0].pick], rows[0]._replace(pick=0)
-        return None
+        return await self._claim() if self._lanes.needs_next_page or self._lanes.opens_in == 0 else None
 
     def _run(self, executor: Executor, portal: Portal, lane: Lane, row: Claimed) -> JobRun:
         [claim] = claims_of([lane], [row], math.inf)
         progress: list[Report] = []
-        task = self._app.tasks[lane.task["kind"]]
-        run = Assignment(task, claim.id, row.token, row.attempt, row.tenant, noting(progress))
-        run.payload, run.worker_id, run.trace, run.restored = row.payloads, self._id, row.trace, row.restored
+        task = self._app.tasks[lane.route.task["kind"]]
+        run = Assignment(task, claim.id, row.token, row.attempt, row.tenants[0], noting(progress))
+        run.payload, run.worker_id, run.trace, run.restored = row.payloads, self._id, row.traces[0], row.restored
         executor.traced = tracing.is_on()
         fuse = Fuse(run, self.crashes)
         current_run.set(run)
@@ -123,7 +126,10 @@ class Worker:
         self._raised, started = None, time.monotonic()
         ending = portal.call(_execute_watched(executor, run)) if task.is_async else blocking(executor.execute(run))
         if fuse.blown:
-            ending = "error" if lane.isolated else "bystander", {"code": "crashed", "error": "its process crashed"}
+            ending = (
+                "error" if lane.route.isolated else "bystander",
+                {"code": "crashed", "error": "its process crashed"},
+            )
         blocking(self._settle(claim, ending, run.latest_progress(), time.monotonic() - started))
 
         is_unwinding = ending[0] == "suspended" and isinstance(self._raised, asyncio.CancelledError)
@@ -148,7 +154,7 @@ class Worker:
         if progress:
             settler.add_progress(claim, progress)
         if ending[0] == SUCCEEDED:
-            settler.add_successes({claim.bundle: [(claim.id, ending[1], seconds)]})
+            settler.add_successes([(claim.token, claim.id, ending[1], seconds, claim)])
         else:
             settler.add(claim, *ending, seconds)
         if progress or settler:

@@ -2,7 +2,7 @@
 
 A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
 
-To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, bundles)
+To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, groups)
                   (STOP, seat)  (RECALL,)  (EXIT,)
 From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
 """

@@ -13,16 +13,19 @@ create or replace function name_digest(kind text, tenant text, key text, coalesc
 language sql stable
 return case when key is not null or coalesce_on is not null then digest(kind, tenant, key, coalesce_on) end;
 
--- Ready jobs wait in lanes: all that decides who may run a job, and when, is the same within one.
--- A worker steps over a lane that it cannot serve in one index lookup, however long that lane is.
-create or replace function lane(kind text, queue text, priority integer, tenant text, crashes integer) returns text
+-- A route is all that decides which workers may run a job, and how soon. A lane is one tenant's ready jobs on one route.
+create or replace function route(kind text, queue text, priority integer, crashes integer) returns text
 language sql stable
 return kind || chr(31) || coalesce(queue, '') || chr(31) || coalesce(priority::text, '') || chr(31)
-  || tenant_mark(tenant) || chr(31) || case when crashes >= 3 then 'prime' when crashes = 2 then 'alone' else '' end;
+  || case when crashes >= 3 then 'prime' when crashes = 2 then 'alone' else '' end;
 
-create or replace function lane_mark(lane text) returns text
+create or replace function kind_of(route text) returns text
+language sql immutable
+return split_part(route collate "default", chr(31), 1);
+
+create or replace function lane_mark(route text, tenant text) returns text
 language sql stable
-return encode(substr(sha256(convert_to(lane, 'UTF8')), 1, 8), 'hex');
+return encode(substr(sha256(convert_to(route || tenant, 'UTF8')), 1, 8), 'hex');
 
 create or replace function epoch(moment timestamptz) returns float8
 language sql stable
@@ -46,8 +49,7 @@ create or replace function id_at(tick bigint, noise bytea) returns uuid
 language sql immutable
 return encode(int8send((tick >> 12 << 16) | 28672 | (tick & 4095)) || '\x80'::bytea || noise, 'hex')::uuid;
 
--- Ids that rise with their position, which is what breaks ties between jobs due at one instant. Each 256 of them in a
--- row share their first seven bytes.
+-- Ids that rise with their position, which is what breaks ties between jobs due at one instant.
 create or replace function new_ids(count integer) returns uuid[]
 language plpgsql as $$
 declare
@@ -55,9 +57,6 @@ declare
   noise bytea;  -- seven random bytes for each of nine ids: the generator is slow to call
   ids uuid[] := '{}';
 begin
-  if count > 1 then
-    tick := (tick | 255) + 1;
-  end if;
   for n in 0..count - 1 loop
     if n % 9 = 0 then
       noise := sha512(uuid_send(gen_random_uuid()));
@@ -67,7 +66,7 @@ begin
   return ids;
 end $$;
 
--- The ids of a bundle share their first seven bytes, so its row lies between this and any one of them.
-create or replace function bundle_floor(id uuid) returns uuid
+-- The first half of an id, which sorts as the id does.
+create or replace function id_rank(id uuid) returns bigint
 language sql immutable
-return encode(overlay(uuid_send(id) placing '\x000000000000000000'::bytea from 8), 'hex')::uuid;
+return ('x' || encode(substr(uuid_send(id), 1, 8), 'hex'))::bit(64)::bigint;

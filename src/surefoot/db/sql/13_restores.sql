@@ -36,8 +36,8 @@ return exists (select from pg_class where relnamespace = 'surefoot'::regnamespac
 create or replace function runnable() returns table (id uuid, is_due boolean)
 language sql
 begin atomic
-  select unnest(id || others), true from running
-  union all select unnest(id || others), true from ready
+  select unnest(ids), true from running
+  union all select id, true from ready
   union all select id, run_at <= clock_timestamp() from blocked
   union all select id, run_at <= clock_timestamp() from scheduled
   union all select id, (select bool_and(call = 'sleep' and wake_at > clock_timestamp())

@@ -30,7 +30,7 @@ declare
   is_starting boolean := clock_timestamp() < pg_postmaster_start_time() + interval '3 seconds';
   live bigint[] := array(select id from worker w where holds_lease(w) or is_starting and not lost);
 begin
-  return (select coalesce(sum(cardinality(id || others)), 0) from running where worker_id = any(live));
+  return (select coalesce(sum(cardinality(ids)), 0) from running where worker_id = any(live));
 end $$;
 
 select allow('{worker}', 'may_act'), allow('{admin}', 'raise_barrier', 'count_running');

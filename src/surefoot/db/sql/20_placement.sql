@@ -19,21 +19,13 @@ begin atomic
   select at, purpose, subjects[first:first + 99] from generate_series(1, cardinality(subjects), 100) first;
 end;
 
--- A job is never bundled if it is large, or if a producer may hold it while coalescing.
 create or replace function make_ready(ids uuid[]) returns void
 language plpgsql as $$
 begin
-  insert into ready (lane, due, id, others, expires_at, size)
-  select lane(kind, queue, priority, tenant, crashes), epoch(run_at), members[first],
-         nullif(members[first + 1:first + 255], '{}'), expires_at,
-         size * least(cardinality(members) - first + 1, 256) / cardinality(members)
-  from (
-    select kind, queue, priority, tenant, crashes, run_at, expires_at,
-           array_agg(id order by id) as members, sum(size) as size
-    from job, lateral (select octet_length(payload::text) as size) s where id = any(ids)
-    group by case when size > 4096 or coalesce_on is not null then uuid_send(id) else substr(uuid_send(id), 1, 7) end,
-             run_at, expires_at, attempts, crashes, priority, kind, queue, tenant) alike,
-    generate_series(1, cardinality(members), 256) first;  -- concurrent producers' ids can share seven bytes too
+  insert into ready (route, tenant, due, id, expires_at, size)
+  select route(kind, queue, priority, crashes), tenant_mark(tenant), epoch(run_at), id, expires_at,
+         octet_length(payload::text)
+  from job where id = any(ids);
   if found then
     perform wake('ready');
   end if;
@@ -92,13 +84,14 @@ begin
   select taken || array(select id from gone) into taken;
   with gone as (delete from waiting where id = any(ids) returning id)
   select taken || array(select id from gone) into taken;
-  perform unbundle_ready(array(select id from job where id = any(ids) and coalesce_on is null));
   with places as materialized (
-    select lane(kind, queue, priority, tenant, crashes) collate "C" as lane, epoch(run_at) as due, id
+    select route(kind, queue, priority, crashes) collate "C" as route, tenant_mark(tenant) collate "C" as tenant,
+           epoch(run_at) as due, id
     from job where id = any(ids)
   ), gone as (
     delete from ready r using places p
-    where r.lane = any(array[p.lane]) and r.due = any(array[p.due]) and r.id = any(array[p.id])
+    where r.route = any(array[p.route]) and r.parked = any('{f,t}') and r.tenant = any(array[p.tenant])
+      and r.due = any(array[p.due]) and r.id = any(array[p.id])
     returning r.id
   )
   select taken || array(select id from gone) into taken;

@@ -24,20 +24,17 @@ begin
            case when octet_length(p.payload) > 1000 then checked_json('the payload', p.payload) else p.payload::json end
     from unnest(batches) b, string_to_table(b.payloads, chr(30)) with ordinality p (payload, n)
   )
-  insert into ready (lane, due, id, others, expires_at, size)
-  select lane(b.kind, b.queue, b.priority, b.tenant, 0), epoch(coalesce(b.run_at, moment)), ids[bundle.first],
-         case when bundle.last > bundle.first  -- a slice would copy all of `ids` each time
-              then array(select ids[i] from generate_series(bundle.first + 1, bundle.last) i) end,
-         coalesce(b.run_at, moment) + b.expires,
-         octet_length(b.payloads) / b.count * (bundle.last - bundle.first + 1)
-  from unnest(batches) b, generate_series((b.first - 1) / 256, (b.first + b.count - 2) / 256) n,
-       lateral (select greatest(b.first, n * 256 + 1), least(b.first + b.count - 1, n * 256 + 256)) bundle (first, last)
-  where is_claimable(b, moment);
+  insert into ready (route, tenant, due, id, expires_at, size)
+  select route, tenant, due, ids[first + p.n - 1], expires_at, octet_length(p.payload)
+  from (select route(kind, queue, priority, 0), tenant_mark(tenant) as tenant, epoch(coalesce(run_at, moment)) as due,
+               coalesce(run_at, moment) + expires as expires_at, first, payloads
+        from unnest(batches) b where is_claimable(b, moment) offset 0) b,
+       string_to_table(b.payloads, chr(30)) with ordinality p (payload, n);
 
   -- A worker that knows the one lane in question need not survey them all.
   if found and someone_listens() then
     perform pg_notify('surefoot', 'ready' || case when cardinality(batches) = 1 then
-      ' ' || lane_mark(lane(b.kind, b.queue, b.priority, b.tenant, 0)) else '' end)
+      ' ' || lane_mark(route(b.kind, b.queue, b.priority, 0), tenant_mark(b.tenant)) else '' end)
     from unnest(batches[1:1]) b;
   end if;
   if not simple then
@@ -239,10 +236,10 @@ begin
     perform place(array[added]);
     return added;
   end if;
-  insert into ready (lane, due, id, size)
-  values (lane(kind, queue, priority, tenant, 0), epoch(moment), added, octet_length(content));
+  insert into ready (route, tenant, due, id, size)
+  values (route(kind, queue, priority, 0), tenant_mark(tenant), epoch(moment), added, octet_length(content));
   if someone_listens() then
-    perform pg_notify('surefoot', 'ready ' || lane_mark(lane(kind, queue, priority, tenant, 0)));
+    perform pg_notify('surefoot', 'ready ' || lane_mark(route(kind, queue, priority, 0), tenant_mark(tenant)));
   end if;
   return added;
 end $$;

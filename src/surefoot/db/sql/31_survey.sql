@@ -1,69 +1,111 @@
 -- What a worker could claim. It surveys the lanes, and decides for itself whose turn it is.
 
--- The lanes that a worker may serve, with the first job of each. `jobs` is how many it can yield, and null
--- if many; `per_row` is how many its first rows hold on average.
-create or replace function lanes_for(claimer bigint)
-returns table (lane text, kind text, queue text, priority integer, tenant text, suspicion integer, due float8,
-               id text, jobs bigint, per_row float8, limited boolean, opens_in float8)
+-- Every route that has ready jobs, with one lookup for each.
+create or replace function ready_routes() returns table (route text)
+language sql stable
+begin atomic
+  with recursive routes (route) as (
+    (select route from ready order by route limit 1)
+    union all
+    select (select route from ready where route > r.route order by route limit 1) from routes r where route is not null
+  )
+  select route from routes where route is not null;
+end;
+
+-- The first job of each lane of a route, for the tenants from `lowest` up to, but without, `beyond`.
+create or replace function lane_heads(of_route text, lowest text, beyond text)
+returns table (tenant text, due float8, id uuid)
+language sql stable
+begin atomic
+  with recursive heads as (
+    (select tenant, due, id from ready
+     where route = of_route collate "C" and not parked and tenant >= lowest collate "C" and tenant < beyond collate "C"
+     order by tenant, due, id limit 1)
+    union all
+    select next.* from heads h, lateral (
+      select tenant, due, id from ready
+      where route = of_route collate "C" and not parked and tenant > h.tenant and tenant < beyond collate "C"
+      order by tenant, due, id limit 1) next
+  )
+  select * from heads;
+end;
+
+-- The routes that a worker may serve, each with a page of its lanes. Tenants form a ring in the order of their digests,
+-- and the page starts where `turns` says for that queue and priority. `jobs` is how many a lane can yield, and null if
+-- many. `horizon` is the last tenant of a page that is full.
+create or replace function lanes_for(claimer bigint, turns jsonb, page integer)
+returns table (route text, kind text, queue text, priority integer, suspicion integer,
+               has_concurrency_limit boolean, has_rate boolean,
+               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8, to_park text[])
 language plpgsql stable as $$
+#variable_conflict use_variable
 declare
-  passed text := '';
-  route text;
-  parts text[];
-  served boolean;
-  task_priority integer;
+  moment timestamptz := statement_timestamp();
+  turn text;
+  per_tenant boolean;
+  shared_room bigint;
 begin
+  for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate, per_tenant in
+    select r.route, t.kind, q.name, coalesce(nullif(parts[3], '')::integer, t.priority),
+           case parts[4] when 'prime' then 2 when 'alone' then 1 else 0 end, l.*
+    from ready_routes() r, string_to_array(r.route collate "default", chr(31)) parts
+    join task t on t.kind = any(array[parts[1]]),
+    lateral (select coalesce(nullif(parts[2], ''), t.queue) as name) q,
+    lateral (select count(x.concurrency) > 0, count(x.rate) > 0, bool_or(x.per_tenant)
+             from task_limit x where x.kind = t.kind) l
+    where (select w.keyless_until < moment from worker_task w where w.worker_id = claimer and w.kind = t.kind)
+      and (select coalesce(q.name = any(w.queues), true) from worker w where w.id = claimer)
+      and (select true from pause p where p.queue = q.name) is null
   loop
-    select r.lane, r.due, r.id into lane, due, id from ready r
-    where r.lane > passed collate "C" order by r.lane, r.due, r.id limit 1;
-    exit when not found;
-    parts := string_to_array(lane, chr(31));
-
-    if route is distinct from parts[1] || chr(31) || parts[2] then
-      route := parts[1] || chr(31) || parts[2];
-      kind := parts[1];
-      select q.name, t.priority, exists (select from task_limit l where l.kind = t.kind),
-             exists (select from worker_task w where w.worker_id = claimer and w.kind = t.kind
-                     and w.keyless_until < statement_timestamp())
-             and (select coalesce(q.name = any(w.queues), true) from worker w where w.id = claimer)
-             and not exists (select from pause p where p.queue = any(array[q.name]))
-      into queue, task_priority, limited, served
-      from task t, lateral (select coalesce(nullif(parts[2], ''), t.queue) as name) q where t.kind = parts[1];
-    end if;
-    if served is not true then
-      passed := route || chr(32);
-      continue;
-    end if;
-
-    priority := coalesce(nullif(parts[3], '')::integer, task_priority);
-    tenant := parts[4];
-    suspicion := case parts[5] when 'prime' then 2 when 'alone' then 1 else 0 end;
+    turn := coalesce(turns -> queue ->> priority::text, '');
+    shared_room := null;
     opens_in := null;
-    select case when count(*) < 8 then sum(held) end, avg(held::float8) into jobs, per_row from (
-      select cardinality(r.id || r.others) as held from ready r
-      where r.lane = lanes_for.lane collate "C" and (r.due, r.id) >= (lanes_for.due, lanes_for.id::uuid)
-      order by r.due, r.id limit 8) head;
-    if limited then
-      select least(lanes_for.jobs, min(r.jobs)), max(r.opens_in) into jobs, opens_in
-      from room(kind, tenant, statement_timestamp()) r;
+    if has_concurrency_limit or has_rate then
+      select min(r.jobs), max(r.opens_in) into shared_room, opens_in from room(kind, '', moment) r where not r.per_tenant;
     end if;
+    with lanes as (
+      select h.*, own.opens_in as pause, least(shared_room, own.jobs, nullif(
+        (select count(*) from (select from ready r where r.route = route collate "C" and not r.parked
+           and r.tenant = h.tenant and (r.due, r.id) >= (h.due, h.id) order by r.due, r.id limit 8) first), 8)) as free
+      from (select * from lane_heads(route, turn, '~') union all select * from lane_heads(route, '', turn)) h
+      left join lateral (
+        select min(r.jobs) as jobs, max(r.opens_in) as opens_in from room(kind, h.tenant, moment) r
+        where per_tenant and r.per_tenant) own on true
+      where shared_room is distinct from 0
+    ), counted as (
+      -- Lanes that stay throttled where they are take no place on the page.
+      select * from lanes where free is distinct from 0 or is_worth_parking(pause) limit page
+    )
+    select array_agg(c.tenant) filter (where is_open), array_agg(c.due) filter (where is_open),
+           array_agg(c.id::text) filter (where is_open), array_agg(free) filter (where is_open),
+           case when count(*) = page and bool_or(is_open) then (array_agg(c.tenant))[page] end,
+           array_agg(c.tenant) filter (where not is_open),
+           case when count(*) < page and per_tenant then coalesce(opens_in, (select min(pause) from lanes)) else opens_in end
+    into tenants, dues, ids, jobs, horizon, to_park, opens_in
+    from counted c, lateral (select free is distinct from 0 as is_open) o;
     return next;
-    passed := lane;
   end loop;
 end $$;
 
 -- If there is nothing to claim, producers are asked to notify for the next `idle_for` seconds.
-create or replace function survey(claimer bigint, idle_for float8)
-returns table (lane text, kind text, queue text, priority integer, tenant text, suspicion integer, due float8,
-               id text, jobs bigint, per_row float8, limited boolean, opens_in float8)
+create or replace function survey(claimer bigint, turns jsonb, page integer, idle_for float8)
+returns table (route text, kind text, queue text, priority integer, suspicion integer,
+               has_concurrency_limit boolean, has_rate boolean,
+               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8)
 language plpgsql as $$
 declare
   idle boolean := true;
+  to_park text[];
 begin
-  for lane, kind, queue, priority, tenant, suspicion, due, id, jobs, per_row, limited, opens_in in
-    select * from lanes_for(claimer)
+  for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate,
+      tenants, dues, ids, jobs, horizon, opens_in, to_park in
+    select * from lanes_for(claimer, turns, page)
   loop
-    idle := idle and jobs is not distinct from 0;
+    if to_park is not null and may_act() then
+      perform park(route, tenant) from unnest(to_park[:32]) tenant;
+      opens_in := 0;  -- there may be others behind them
+    end if;
+    idle := idle and tenants is null;
     return next;
   end loop;
   if idle and idle_for > 0 then
@@ -76,16 +118,19 @@ end $$;
 -- for more than ten seconds does not count.
 create or replace function has_work(claimer bigint) returns boolean
 language plpgsql stable as $$
+declare
+  soon timestamptz := statement_timestamp() + interval '10 seconds';
 begin
-  return exists (select from lanes_for(claimer) where (opens_in > 10) is not true)
+  return exists (
+      select from lanes_for(claimer, '{}', 1) l
+      where (l.opens_in > 10) is not true and (
+        exists (select from ready r where r.route = l.route collate "C" and not r.parked)
+        or exists (select from throttled t where t.until <= soon and t.route || '' = l.route collate "C")))
     or exists (select from scheduled where run_at <= statement_timestamp())
     or exists (select from alarm where at <= statement_timestamp())
     or exists (
-      select from running r
-      join job j on j.id = any(array[r.id])
-      join task t on t.kind = any(array[j.kind])
-      join worker_task mine on mine.worker_id = claimer and mine.kind = any(array[j.kind])
-      where (select coalesce(coalesce(j.queue, t.queue) = any(queues), true) from worker where id = claimer));
+      select from running r join worker_task mine on mine.worker_id = claimer and mine.kind = any(array[r.kind])
+      where (select coalesce(r.queue = any(queues), true) from worker where id = claimer));
 end $$;
 
 select allow('{worker}', 'survey', 'has_work');

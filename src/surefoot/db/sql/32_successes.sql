@@ -1,97 +1,53 @@
 -- Runs that succeed. Each function acts only on the `running` row that has the run's token.
 
--- Pass on what these successful runs held or owed.
-create or replace function after_success(ids uuid[]) returns void
+-- Store the results of runs with one token, joined by chr(30). Gives the ids of those that had lost their job.
+create or replace function store_results(run_token bigint, ids uuid[], results text, out missed uuid[], out awaited uuid[])
 language plpgsql as $$
+declare
+  r running := release_runs(run_token, ids);
+  moment timestamptz := clock_timestamp();
 begin
-  delete from permit where job_id = any(ids);
-  if found then
-    perform wake('ready');
+  missed := case when r.ids = ids then '{}' else array(select unnest(ids) except select unnest(r.ids)) end;
+  if r.ids <> '{}' then
+    with stored as (
+      insert into outcome (id, token, started_at, finished_at, attempts, state, result)
+      select id, run_token, r.started_at, moment, r.attempt, 'succeeded', result::json
+      from (select unnest(ids) as id, string_to_table(results, chr(30), 'null') as result) given where id <> all(missed)
+    )
+    insert into ended (at, state, kind, ids) values (moment, 'succeeded', r.kind, r.ids);
+    awaited := case when not r.plain then r.ids end;
   end if;
-  perform let_go(ids);
 end $$;
 
--- Store the results of whole bundles, each joined in the order of its ids. Gives the bundles that were no longer whole.
-create or replace function succeed_bundles(ids uuid[], tokens bigint[], results text[]) returns text[]
+-- `store_results` for each token. A result that comes late still counts if it clears up a doubt. Gives the ids of the
+-- runs that were stale.
+create or replace function succeed(tokens bigint[], ids text[], results text[]) returns text[]
 language plpgsql as $$
 declare
-  moment timestamptz := clock_timestamp();
-  bundle running;
-  missed text[] := '{}';
-begin
-  for n in 1..cardinality(ids) loop
-    delete from running where id = ids[n] and token = tokens[n] and others is not null returning * into bundle;
-    if not found then
-      missed := missed || ids[n]::text;
-      continue;
-    end if;
-    insert into outcome (id, token, started_at, finished_at, attempts, state, result)
-    select unnest(bundle.id || bundle.others), bundle.token, bundle.started_at, moment, bundle.attempt, 'succeeded',
-           string_to_table(results[n], chr(30), 'null')::json;
-    insert into ended (at, state, kind, ids) values (moment, 'succeeded', bundle.kind, bundle.id || bundle.others);
-    if not bundle.plain then
-      perform after_success(bundle.id || bundle.others);
-    end if;
-  end loop;
-  return missed;
-end $$;
-
--- Store results for jobs that have a row of their own, and give the ids of the others.
-create or replace function store_results(ids uuid[], tokens bigint[], results text[]) returns uuid[]
-language plpgsql as $$
-declare
-  moment timestamptz := clock_timestamp();
-  stored uuid[];
+  stored record;
   awaited uuid[];
+  late record;
+  stale text[] := '{}';
 begin
-  with over as (
-    delete from running r using unnest(ids, tokens, results) u (id, token, result)
-    where r.id = any(array[u.id]) and r.token = u.token and r.others is null
-    returning r.id, r.token, r.started_at, r.attempt, r.plain, r.kind, u.result
-  ), recorded as (
-    insert into outcome (id, token, started_at, finished_at, attempts, state, result)
-    select id, token, started_at, moment, attempt, 'succeeded', nullif(result, 'null')::json from over
-  ), listed as (
-    insert into ended (at, state, kind, ids) select moment, 'succeeded', kind, array_agg(id) from over group by kind
-  )
-  select array_agg(id), array_agg(id) filter (where not plain) into stored, awaited from over;
-
-  if awaited is not null then
-    perform after_success(awaited);
-  end if;
-  if cardinality(stored) = cardinality(ids) then
-    return '{}';
-  end if;
-  return array(select unnest(ids) except all select unnest(stored));
-end $$;
-
--- Gives the ids of the runs that were stale.
-create or replace function succeed(ids uuid[], tokens bigint[], results text[]) returns text[]
-language plpgsql as $$
-declare
-  missed uuid[] := store_results(ids, tokens, results);
-  refused text[] := '{}';
-  run record;
-begin
-  if missed = '{}' then
-    return refused;
-  end if;
-  perform unbundle_running(missed);
-  -- `is true` makes `in` a hash lookup, where a join would be a nested loop.
-  select array_agg(id), array_agg(token), array_agg(result) into ids, tokens, results
-  from unnest(ids, tokens, results) u (id, token, result) where id in (select unnest(missed)) is true;
-  missed := store_results(ids, tokens, results);
-  for run in
-    select * from unnest(ids, tokens, results) u (id, token, result)
-    where id in (select unnest(missed)) is true order by id
-  loop
-    if reopen(run.id, run.token) then
-      perform finish_with(run.id, run.result::json);
-    elsif not exists (select from outcome where id = run.id and token = run.token and state = 'succeeded') then
-      refused := refused || run.id::text;
-    end if;
+  for n in 1..cardinality(tokens) loop
+    stored := store_results(tokens[n], ids[n]::uuid[], results[n]);
+    awaited := awaited || stored.awaited;
+    continue when stored.missed = '{}';
+    for late in
+      select * from unnest(ids[n]::uuid[], string_to_array(results[n], chr(30))) u (id, result)
+      where id = any(stored.missed) order by id
+    loop
+      if reopen(late.id, tokens[n]) then
+        perform finish_with(late.id, late.result::json);
+      elsif not exists (select from outcome where id = late.id and token = tokens[n] and state = 'succeeded') then
+        stale := stale || late.id::text;
+      end if;
+    end loop;
   end loop;
-  return refused;
+  if awaited is not null then
+    perform let_go(awaited);
+  end if;
+  return stale;
 end $$;
 
 -- The last statement of a transactional run. Its commit is sent along, so a refusal must be an error.
@@ -99,17 +55,23 @@ end $$;
 create or replace function complete(of_job uuid, run_token bigint, claimer bigint, result text, progress text)
 returns void
 language plpgsql as $$
+declare
+  stored record;
 begin
   if enclosing_job() is distinct from of_job then
     perform refuse('the task ended the transaction of ctx.conn itself: use ctx.conn.transaction() for a savepoint');
   end if;
   perform check_acted_for(of_job);
-  if exists (select from running where id = of_job and worker_id = claimer)
+  if exists (select from running where token = run_token and worker_id = claimer)
      and not exists (select from cancellation where id = of_job) then
     if progress is not null then
       perform save_progress(array[of_job], array[run_token], array[progress]);
     end if;
-    if store_results(array[of_job], array[run_token], array[result]) = '{}' then
+    stored := store_results(run_token, array[of_job], result);
+    if stored.awaited is not null then
+      perform let_go(stored.awaited);
+    end if;
+    if stored.missed = '{}' then
       return;
     end if;
   end if;
@@ -122,7 +84,7 @@ begin
   insert into event (job_id, at, attempt, progress)
   select u.id, clock_timestamp(), r.attempt, u.value::json::text
   from unnest(ids, tokens, progress) u (id, token, value)
-  cross join lateral (select attempt from run_of(u.id) where token = u.token offset 0) r;
+  join running r on r.token = any(array[u.token]) and u.id = any(r.ids);
 end $$;
 
-select allow('{worker}', 'succeed_bundles', 'succeed', 'save_progress'), allow('{worker,task}', 'complete');
+select allow('{worker}', 'succeed', 'save_progress'), allow('{worker,task}', 'complete');

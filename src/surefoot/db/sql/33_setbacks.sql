@@ -23,8 +23,8 @@ begin
     return false;
   end if;
   return not exists (
-    select from running r join job other on other.id = any(array[r.id])
-    where r.worker_id = of_worker and r.id <> j.id and other.crashes > j.crashes - 4);
+    select from running r join job other on other.id = any(r.ids)
+    where r.worker_id = of_worker and other.id <> j.id and other.crashes > j.crashes - 4);
 end $$;
 
 -- The guarantees: where a job goes after a run that did not succeed.
@@ -53,12 +53,15 @@ declare
   suspended uuid[] := '{}';
   over uuid[] := '{}';
 begin
-  perform lock_jobs(ids), unbundle_running(ids);
+  perform from job where id = any(ids) order by id for update;  -- which waits for a durable call that `holds` one
   moment := clock_timestamp();
   for run in
     with gone as (
-      delete from running r using unnest(reports) u where r.id = any(array[u.id]) and r.token = u.token
-      returning u.*, r.worker_id, r.started_at, r.attempt
+      select u.*, r.worker_id, r.started_at, r.attempt
+      from (select token, array_agg(id order by id) as ids, array_agg(given) as all_given from unnest(reports) given
+            group by token) g,
+           release_runs(g.token, g.ids) r, unnest(g.all_given) u
+      where cardinality(r.ids) = cardinality(g.ids) or u.id = any(r.ids)
     ), judged as materialized (
       select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
              array(select token from losses_of(j, true)) as cleared,
@@ -107,8 +110,6 @@ begin
       insert into outcome (id, token, started_at, finished_at, attempts, state)
       select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
       from explained where state not in ('queued', 'waiting')
-    ), freed as (
-      delete from permit p using gone g where p.job_id = any(array[g.id])
     )
     select id, kind, attempt, state, final_code from explained
   loop

@@ -5,6 +5,8 @@ create or replace function publish(app_path text, tasks json, schedules json) re
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
+  former task_limit[];
+  changed text[];
 begin
   perform pg_advisory_xact_lock(hashtextextended('surefoot.publish', 0));
   -- Jobs that failed long ago have left `ended`, and a new `keep_content` applies to them too.
@@ -23,12 +25,17 @@ begin
     = (excluded.queue, excluded.priority, excluded.guarantee, excluded.on_failure, excluded.keep, excluded.keep_content,
        excluded.encrypted, excluded.arguments, moment);
 
-  delete from task_limit where kind = any(array(select t ->> 'kind' from json_array_elements(tasks) t));
+  with gone as (
+    delete from task_limit where kind = any(array(select t ->> 'kind' from json_array_elements(tasks) t)) returning *
+  )
+  select array_agg(row(gone.*)::task_limit) into former from gone where rate is not null and per_tenant;
   insert into task_limit (kind, name, concurrency, rate, period, per_tenant)
   select t.kind, l.name, l.concurrency, l.rate, make_interval(secs => l.period), l.per_tenant
   from json_to_recordset(tasks) as t (kind text, limits json),
        json_to_recordset(t.limits)
          as l (name text, concurrency integer, rate integer, period float8, per_tenant boolean);
+  changed := array(select kind from (select * from unnest(former) except select * from task_limit) l);
+  update throttled set until = moment where changed <> '{}' and kind_of(route) = any(changed);
 
   perform declare_schedules(app_path, schedules);
 end $$;
@@ -110,8 +117,8 @@ end $$;
 create or replace function abort_runs(ids uuid[], tokens bigint[]) returns void
 language plpgsql as $$
 begin
-  perform end_sessions(r.worker_id, r.id) from unnest(ids, tokens) u (id, token)
-  join running r on r.id = any(array[u.id]) and r.token = u.token;
+  perform end_sessions(r.worker_id, u.id) from unnest(ids, tokens) u (id, token)
+  join running r on r.token = any(array[u.token]) and u.id = any(r.ids);
 end $$;
 
 -- End all runs of a worker, passing over those that someone else is busy with.
@@ -120,13 +127,9 @@ returns table (id text, kind text, attempt integer, state text, code text)
 language plpgsql as $$
 #variable_conflict use_column
 begin
-  perform unbundle_running(array(
-    select id from running where others is not null and worker_id = of_worker for update skip locked));
   return query select id::text, kind, attempt, state::text, code from end_runs(array(
-    select row(r.id, r.token, how, why, message, null, null)::report
-    from running r join job j on j.id = any(array[r.id])
-    where r.worker_id = of_worker and r.others is null
-    for no key update of j skip locked for update of r skip locked));
+    select row(j.id, r.token, how, why, message, null, null)::report
+    from running r join job j on j.id = any(r.ids) where r.worker_id = of_worker for update skip locked));
 end $$;
 
 create or replace function forget_worker(gone bigint) returns void
@@ -144,7 +147,7 @@ language plpgsql as $$
 begin
   if is_recognized() then
     return query
-    select unnest(r.id || r.others)::text, r.token, (r.started_at <= (select restored_at from identity)) is true
+    select unnest(r.ids)::text, r.token, (r.started_at <= (select restored_at from identity)) is true
     from running r where r.worker_id = of_worker;
   end if;
 end $$;
@@ -170,7 +173,7 @@ declare
   dead bigint;
 begin
   delete from cancellation where id = any(array(
-    select id from cancellation c where (select true from running where id = c.id) is null for update skip locked));
+    select id from cancellation c where (select true from run_of(c.id)) is null for update skip locked));
   if watched_since is null or not is_recognized() then
     return;
   end if;

@@ -49,12 +49,18 @@ begin
                  'failed', 'expired', 'it was not started in time');
 end $$;
 
+create or replace function next_due() returns timestamptz
+language plpgsql as $$
+begin
+  return least((select min(run_at) from scheduled), (select min(at) from alarm), (select min(until) from throttled));
+end $$;
+
 -- Gives whether anything was due, and the seconds until the next thing is.
 create or replace function advance(out acted boolean, out next_in float8)
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
-  next_at timestamptz := least((select min(run_at) from scheduled), (select min(at) from alarm));
+  next_at timestamptz := next_due();
   due uuid[];
   locks uuid[];
   expired uuid[];
@@ -104,8 +110,8 @@ begin
   if locks is not null then
     perform admit(locks);
   end if;
-  acted := coalesce(due, locks, expired, woken) is not null;
-  next_in := epoch(least((select min(run_at) from scheduled), (select min(at) from alarm))) - epoch(clock_timestamp());
+  acted := unpark(moment) or coalesce(due, locks, expired, woken) is not null;
+  next_in := epoch(next_due()) - epoch(clock_timestamp());
 end $$;
 
 select allow('{worker}', 'advance');

@@ -4,12 +4,8 @@
 create or replace function holds(of_job uuid, run_token bigint) returns boolean
 language plpgsql as $$
 begin
-  perform commit_durably() from running where id = of_job and token = run_token and others is null for key share;
-  if not found and exists (select from run_of(of_job) where token = run_token) then
-    perform unbundle_running(array[of_job]);
-    return holds(of_job, run_token);
-  end if;
-  return found;
+  perform commit_durably() from job where id = of_job for key share;
+  return exists (select from running where token = run_token and of_job = any(ids));
 end $$;
 
 create or replace function may_go_on(of_job uuid, run_token bigint) returns boolean

@@ -14,8 +14,7 @@ begin
       where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
     perform lock_jobs(ids);
     idle := withdraw(ids);
-    perform unbundle_running(ids);
-    active := array(select id from running where id = any(ids));
+    active := array(select distinct id from unnest(ids) id where (select true from run_of(id)));
     if accepted is null then
       accepted := idle || active;
       ids := accepted;

@@ -46,9 +46,9 @@ select
   j.lock,
   j.parent_id,
   coalesce(o.state::text,
-           case when r.id is not null then 'running' when w.id is not null then 'waiting' else 'queued' end) as state,
+           case when r.attempt is not null then 'running' when w.id is not null then 'waiting' else 'queued' end) as state,
   case when w.id is not null then wait_of(j.id, w.steps)
-       when o.id is null and r.id is null then reason_for(j.id, coalesce(j.queue, t.queue, 'default')) end as reason,
+       when o.id is null and r.attempt is null then reason_for(j.id, coalesce(j.queue, t.queue, 'default')) end as reason,
   coalesce(o.attempts, r.attempt, j.attempts) as attempts,
   case when (select may_read_content()) then without_notes(j.payload) end as payload,
   without_notes(o.result) as result,
@@ -64,10 +64,7 @@ select
 from job j
 left join outcome o on o.id = j.id
 left join lateral (  -- not `run_of`, since a function here would need its caller's rights to the table
-  select id, attempt, started_at from running where o.id is null and id = j.id
-  union all
-  select id, attempt, started_at from running
-  where o.id is null and others is not null and id >= bundle_floor(j.id) and id < j.id and j.id = any(others)
+  select attempt, started_at from running where o.id is null and span @> id_rank(j.id) and j.id = any(ids)
   limit 1) r on true
 left join waiting w on w.id = j.id
 left join task t on t.kind = j.kind;
@@ -89,5 +86,5 @@ end $$;
 
 create or replace trigger enqueue instead of insert on jobs for each row execute function insert_into_jobs();
 
-select allow('{producer}', 'insert_into_jobs', 'reason_for', 'wait_of', 'progress_of', 'bundle_floor', 'is_sealed',
+select allow('{producer}', 'insert_into_jobs', 'reason_for', 'wait_of', 'progress_of', 'id_rank', 'is_sealed',
              'without_notes', 'noted_value');

@@ -8,9 +8,9 @@ return coalesce(own_queue, (select t.queue from task t where t.kind = of_kind), 
 create or replace function due_jobs() returns table (kind text, queue text, mark text, jobs bigint, due float8)
 language sql stable
 begin atomic
-  select parts[1], queue_for(parts[1], nullif(parts[2], '')), parts[4], jobs, due
-  from (select string_to_array(lane collate "default", chr(31)) as parts, sum(cardinality(id || others)) as jobs,
-               min(due) as due from ready group by lane) lanes
+  select parts[1], queue_for(parts[1], nullif(parts[2], '')), tenant collate "default", jobs, due
+  from (select string_to_array(route collate "default", chr(31)) as parts, tenant, count(*) as jobs, min(due) as due
+        from ready group by route, tenant) lanes
   union all
   select kind, queue_for(kind, queue), '', count(*), epoch(min(run_at))
   from scheduled where run_at <= statement_timestamp() group by kind, queue
@@ -34,7 +34,7 @@ return (
                     as bucket_mark from due_jobs() d) due
     where not exists (select from pause p where p.queue = due.queue) group by kind, queue, bucket_mark
     union all
-    select queue, cardinality(id || others) from running) work
+    select queue, cardinality(ids) from running) work
   where backlog.queue is null or work.queue = backlog.queue);
 
 create or replace function backlog_by_queue()
@@ -52,7 +52,7 @@ begin atomic
   ), counts (queue, place, jobs, due) as (
     select queue, 'ready', jobs, due from due_jobs()
     union all
-    select queue, 'running', sum(cardinality(id || others)), null from running group by 1
+    select queue, 'running', sum(cardinality(ids)), null from running group by 1
     union all
     select queue_for(kind, queue), place, count(*), null from others group by kind, queue, place
     union all select queue, 'paused', 0, null from pause

@@ -105,7 +105,7 @@ begin atomic
            count(*) as jobs, min(j.run_at) as first_due
     from job j
     left join outcome o using (id)
-    left join (select unnest(id || others) as id from running) r using (id)
+    left join (select unnest(ids) as id from running) r using (id)
     left join waiting w using (id)
     group by 1, 2, 3, 4, 5
   ), counted as (

@@ -16,15 +16,8 @@ language plpgsql stable as $$
 #variable_conflict use_column
 begin
   return query
-  with recursive lanes (parts) as (
-    select string_to_array((select min(lane) from ready), chr(31))
-    union all
-    select string_to_array(
-      (select min(lane) from ready where lane > (parts[1] || chr(31) || parts[2] || chr(32)) collate "C"), chr(31))
-    from lanes where parts is not null
-  ), named (kind, queue, has_due) as (
-    (select parts[1] collate "default", nullif(parts[2], '') collate "default", true
-     from lanes where parts is not null limit 1000)
+  with named (kind, queue, has_due) as (
+    (select kind_of(route), nullif(split_part(route collate "default", chr(31), 2), ''), true from ready_routes() limit 1000)
     union all
     select kind, null, false from task
   ), routed as (

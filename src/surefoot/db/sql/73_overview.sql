@@ -37,7 +37,7 @@ begin
   return query
   select l.name, array_agg(l.kind order by l.kind), max(l.concurrency), max(l.rate),
          date_part('epoch', max(l.period)), bool_or(l.per_tenant),
-         (select count(*) from running r where r.kind = any(array_agg(l.kind)))
+         (select coalesce(sum(cardinality(r.ids)), 0) from running r where r.kind = any(array_agg(l.kind)))
   from task_limit l group by l.name order by l.name;
 end $$;
 
@@ -47,7 +47,7 @@ language plpgsql stable as $$
 begin
   return query
   select lpad(to_hex(w.id), 16, '0'),
-         (select coalesce(sum(cardinality(r.id || r.others)), 0) from running r where r.worker_id = w.id),
+         (select coalesce(sum(cardinality(r.ids)), 0) from running r where r.worker_id = w.id),
          not holds_lease(w)
   from worker w;
 end $$;

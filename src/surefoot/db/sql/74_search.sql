@@ -40,28 +40,22 @@ language sql stable
 return case when value is not null then
   ids_by_index(format('job where %I is not null', field), format('hashtext(%I)', field), hashtext(value)::text) end;
 
+create or replace function ready_ids(kind text) returns text
+language sql stable
+return 'select id from ready'
+  || case when kind is null then '' else format(' where route > %L and route < %L', kind || chr(31), kind || chr(32)) end;
+
 -- Queries that between them give the ids of all jobs in these states. Of `kind`, if that spares reading others.
 create or replace function ids_by_state(states text[], kind text) returns setof text
 language plpgsql stable as $$
 declare
-  lanes text := case when kind is null then 'true'
-                     else format('lane > %L and lane < %L', kind || chr(31), kind || chr(32)) end;
   state text;
 begin
   for state in select distinct unnest(states) loop
     case state
       when 'queued' then
-        return query values ('select id from blocked'), ('select id from scheduled'),
-          ('select id from ready where others is null and ' || lanes),
-          -- No more bundles are taken apart than the budget can use.
-          (format($q$
-            select unnest(id || others) from ready where others is not null and id < $2 and %1$s and id >= coalesce(
-              (select bundle_floor(id) from (
-                 select unnest(id || others) from (
-                   select id, others from ready where others is not null and id < $2 and %1$s order by id desc) r
-               ) b (id) where id < $2 offset $3 limit 1),
-              '00000000-0000-0000-0000-000000000000')$q$, lanes));
-      when 'running' then return next 'select unnest(id || others) from running';
+        return query values ('select id from blocked'), ('select id from scheduled'), (ready_ids(kind));
+      when 'running' then return next 'select unnest(ids) from running';
       when 'waiting' then return next 'select id from waiting';
       when 'succeeded' then return next $q$select id from outcome where state = 'succeeded'$q$;
       else return next ids_by_index($q$outcome where state <> 'succeeded'$q$, 'state', quote_literal(state));
@@ -93,9 +87,7 @@ declare
     ids_by_hash('tenant', filter ->> 'tenant')], null);
   -- `ready` has no index by id, so it is sorted whole, unless it has more bytes than `sortable`.
   can_sort_ready boolean := (pg_relation_size('ready') <= sortable) is not false
-    or kind is not null and is_short(
-      format('select id from ready where lane > %L and lane < %L', kind || chr(31), kind || chr(32)),
-      filter, last_id, 5 * few);
+    or kind is not null and is_short(ready_ids(kind), filter, last_id, 5 * few);
   source text;
 begin
   exact := false;

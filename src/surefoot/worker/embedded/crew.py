@@ -100,7 +100,7 @@ class LocalCrew(Crew):
                 self.on_stubborn()
             if self.executor.loop.is_closed():
                 for runner in busy:
-                    if all(claim.lane.task["is_async"] for claim in runner.seated.values()):
+                    if all(claim.route.task["is_async"] for claim in runner.seated.values()):
                         self.bury(runner)  # these can never go on
             await asyncio.sleep(0.01 if monotonic() < deadline else 0.1)
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from surefoot.manifest import TaskSpec
-from surefoot.worker.supervisor.claims import Bundle
+from surefoot.worker.supervisor.claims import Claim
 
 BOUNDS = 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, float("inf")
 OTHER_QUEUES = "(other)"
@@ -37,10 +37,6 @@ class Histogram:
         self.counts = [0] * len(BOUNDS)  # not cumulative
         self.sum = 0.0
 
-    def add_alike(self, value: float, count: int) -> None:
-        self.counts[bisect_left(BOUNDS, value)] += count
-        self.sum += value * count
-
     def add_all(self, values: list[float]) -> None:
         """One step for each bucket that they fall in, and not for each of them."""
         values.sort()
@@ -68,9 +64,9 @@ class Tally:
             self.runs.update({(kind, queue, outcome): 0 for outcome in _OUTCOMES})
             self.waits[queue], self.durations[kind] = Histogram(), Histogram()
 
-    def add(self, bundle: Bundle, outcome: str, seconds: list[float]) -> None:
+    def add(self, claims: list[Claim], outcome: str, seconds: list[float]) -> None:
         """Runs that were claimed together and ended alike, by how long each took."""
-        kind, queue = bundle.lane.task["kind"], self.queues.label(bundle.lane.queue)
+        kind, queue = claims[0].route.task["kind"], self.queues.label(claims[0].route.queue)
         self.runs[kind, queue, outcome] += len(seconds)
-        self.waits[queue].add_alike(max(bundle.waited, 0), len(seconds))
+        self.waits[queue].add_all([max(claim.waited, 0) for claim in claims])
         self.durations[kind].add_all(seconds)

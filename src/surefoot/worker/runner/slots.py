@@ -73,12 +73,13 @@ class Slots:
         """Let the threads end."""
         self._for_threads.put(None)
 
-    def _accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], bundles: list[Row]) -> None:
+    def _accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], groups: list[Row]) -> None:
         runs: list[Assignment] = []
         self._executor.traced = tracing.is_on()
-        for kind, ids, token, attempt, waited, tenant, payloads, trace, restored in bundles:
+        for kind, token, attempt, restored, ids, payloads, waits, tenants, traces in groups:
             task = self._tasks[kind]
-            for job_id, payload in zip(ids, payloads.split(RECORD_SEPARATOR), strict=True):
+            jobs = zip(ids, payloads.split(RECORD_SEPARATOR), waits, tenants, traces, strict=True)
+            for job_id, payload, waited, tenant, trace in jobs:
                 run = Assignment(task, job_id, token, attempt, tenant, self._report)
                 run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
                 run.worker_id, run.start_by, run.board = worker_id, start_by, self._board

@@ -7,10 +7,11 @@ from surefoot.db import runs
 from surefoot.db.session import Session
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.dispatcher import Dispatcher
-from surefoot.worker.supervisor.lanes import Lanes, Plan, Room
+from surefoot.worker.supervisor.lanes import Lanes
 from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.loops import Bell, Poll
 from surefoot.worker.supervisor.pace import BYTES_AHEAD
+from surefoot.worker.supervisor.planner import Plan, Room, plan_claim
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.surveyor import Surveyor
 
@@ -77,7 +78,7 @@ class Claimer:
             await self._surveyor.refresh(urgent=urgent, quick=self._dispatcher.pace.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
         room = self._dispatcher.room()
-        plan = self._lanes.plan(room)
+        plan = plan_claim(self._lanes, room)
         self._staffing.want_isolated(plan.runners_wanted)
         if plan.picks and not self._stopped and await self._claim(plan, room):
             self.poll.reset()
@@ -90,15 +91,15 @@ class Claimer:
         worker_id, started = self._lease.worker_id, monotonic()
         self.claiming = True
         try:
-            rows, with_more = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
+            rows, yields = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
         except Exception:
             self._doubt_until, self._next_stray_check = monotonic() + _DOUBT_LASTS, 0.0
             raise
         finally:
             self.claiming = False
-        self._lanes.advance(plan, rows, with_more)
+        self._lanes.advance(plan.lanes, yields)
         if not rows:
-            return bool(with_more)
+            return self._lanes.needs_next_page
         if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
             self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
         else:

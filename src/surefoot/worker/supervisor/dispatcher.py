@@ -1,20 +1,20 @@
 """Handing claimed jobs to runners, and taking their reports."""
 
 import heapq
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterator
 from time import monotonic
 
 from surefoot.db.runs import Claimed
-from surefoot.db.session import RECORD_SEPARATOR
 from surefoot.worker import protocol
 from surefoot.worker.protocol import COMMITTED, PROGRESS, SUCCEEDED, Report
 from surefoot.worker.settings import Settings
-from surefoot.worker.supervisor.claims import Bundle, Claim, claims_of
+from surefoot.worker.supervisor.claims import Claim, claims_of, in_turn, one_by_one
 from surefoot.worker.supervisor.crew import Runner
 from surefoot.worker.supervisor.enforcer import ending_after_stop
-from surefoot.worker.supervisor.lanes import Lane, Room
+from surefoot.worker.supervisor.lanes import Lane
 from surefoot.worker.supervisor.pace import QUICK, Pace
+from surefoot.worker.supervisor.planner import Room
 from surefoot.worker.supervisor.settler import Settler, Success
 from surefoot.worker.supervisor.staffing import Staffing
 
@@ -49,7 +49,7 @@ class Dispatcher:
         jobs = slots + ahead if shared else 0
         if slots <= 0 and jobs < ahead // 4:
             jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
-        used = Counter(claim.lane.queue for claim in self.claims()) if self._caps else Counter[str]()
+        used = Counter(claim.route.queue for claim in self.claims()) if self._caps else Counter[str]()
         caps = {queue: cap - used[queue] for queue, cap in self._caps.items()}
         idle = len(self._staffing.idle_isolated())
         return Room(jobs, min(slots, jobs), idle, caps, self._staffing.expects_isolated(), self._room_for_suspects())
@@ -57,9 +57,10 @@ class Dispatcher:
     def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
         self._expect_reports_until = 0 if ahead else monotonic() + _TOGETHER
-        if any(lane.isolated for lane in lanes):
-            alone = _one_by_one([row for row in rows if lanes[row.pick].isolated])
-            rows = [row for row in rows if not lanes[row.pick].isolated]
+        rows = in_turn(lanes, rows)
+        if any(lanes[row.pick].route.isolated for row in rows):
+            alone = one_by_one([row for row in rows if lanes[row.pick].route.isolated])
+            rows = [row for row in rows if not lanes[row.pick].route.isolated]
             idle = self._staffing.idle_isolated()
             for runner, row in zip(idle, alone, strict=False):
                 self._send(runner, worker_id, start_by, 1, lanes, [row])
@@ -71,7 +72,7 @@ class Dispatcher:
             return
         each, spare = divmod(self._shared_slots(shared), len(shared))
         slots = [each + (index < spare) for index in range(len(shared))]
-        parts = [rows] if len(shared) == 1 else _level(rows if ahead else _one_by_one(rows), shared, slots)
+        parts = [rows] if len(shared) == 1 else _level(rows if ahead else one_by_one(rows), shared, slots)
         for runner, limit, part in zip(shared, slots, parts, strict=True):
             if part:
                 self._send(runner, worker_id, start_by, limit, lanes, part)
@@ -86,7 +87,7 @@ class Dispatcher:
 
     def take_reports(self, runner: Runner, reports: list[Report]) -> None:
         seated, marks, free_seats = runner.seated, runner.marks, runner.free_seats
-        successes: defaultdict[Bundle, list[Success]] = defaultdict(list)
+        successes: list[Success] = []
         quick = 0
         for seat, ending, detail, seconds in reports:
             if ending == PROGRESS:
@@ -101,7 +102,7 @@ class Dispatcher:
             if claim.stop is not None and ending != COMMITTED:
                 ending, detail = ending_after_stop(claim, ending, detail)
             if ending == SUCCEEDED:
-                successes[claim.bundle].append((claim.id, detail, seconds))
+                successes.append((claim.group.token, claim.id, detail, seconds, claim))
             else:
                 self._settler.add(claim, ending, detail, seconds)
             if 0.0 < seconds < QUICK:
@@ -116,8 +117,8 @@ class Dispatcher:
         room = dict(_MOST_SUSPECTS)
         for runner in self._staffing.runners:
             for claim in runner.seated.values() if runner.isolated else ():
-                if claim.lane.suspicion:
-                    room[claim.lane.suspicion] -= 1
+                if claim.route.suspicion:
+                    room[claim.route.suspicion] -= 1
         return room
 
     def _shared_slots(self, shared: list[Runner]) -> int:
@@ -133,20 +134,9 @@ class Dispatcher:
         del runner.free_seats[-len(claims) :]
         runner.seated.update(zip(seats, claims, strict=True))
         for seat, claim in zip(seats, claims, strict=True):
-            runner.board.guards[seat] = claim.guarded
-        bundles = [
-            (lanes[r.pick].task["kind"], r.ids, r.token, r.attempt, r.waited, r.tenant, r.payloads, r.trace, r.restored)
-            for r in rows
-        ]
-        runner.send(protocol.JOBS, worker_id, start_by, slots, seats, bundles)
-
-
-def _one_by_one(rows: list[Claimed]) -> list[Claimed]:
-    return [
-        row._replace(ids=[job_id], payloads=payload, bundled=False)
-        for row in rows
-        for job_id, payload in zip(row.ids, row.payloads.split(RECORD_SEPARATOR), strict=True)
-    ]
+            runner.board.guards[seat] = claim.group.guarded
+        groups = [(lanes[r.pick].route.task["kind"], r.token, r.attempt, r.restored, *r[6:]) for r in rows]
+        runner.send(protocol.JOBS, worker_id, start_by, slots, seats, groups)
 
 
 def _level(rows: list[Claimed], runners: list[Runner], slots: list[int]) -> list[list[Claimed]]:

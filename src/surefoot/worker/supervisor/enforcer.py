@@ -74,15 +74,15 @@ class Enforcer:
         for seat, claim in runner.seated.items():
             started = marks[seat]
             if claim.returned:
-                stuck = stuck or now > claim.bundle.start_by + _STUCK_AFTER
+                stuck = stuck or now > claim.group.start_by + _STUCK_AFTER
             elif started == 0:
-                if now > claim.bundle.start_by + _MARK_LATENCY:
+                if now > claim.group.start_by + _MARK_LATENCY:
                     claim.returned = missed = True
                     self._settler.add(claim, "unstarted", {})
             elif started == FINISHED:
                 others += 1
             else:
-                timeout = claim.bundle.lane.task["timeout"]
+                timeout = claim.route.task["timeout"]
                 if timeout is not None and now > started + timeout:
                     self._stop(runner, seat, claim, "timeout")
                 if lease_in_doubt and runner.board.guards[seat] and not claim.stop:
@@ -110,7 +110,7 @@ class Enforcer:
     def _stop(self, runner: Runner, seat: int, claim: Claim, why: str) -> None:
         if claim.stop is None:
             claim.stop = why
-            can_unwind = claim.lane.task["is_async"] or why == "lost" or not runner.can_be_killed
+            can_unwind = claim.route.task["is_async"] or why == "lost" or not runner.can_be_killed
             claim.kill_at = monotonic() + (_TIME_TO_UNWIND if can_unwind else 0)
             runner.send(protocol.STOP, seat)
 
@@ -118,7 +118,7 @@ class Enforcer:
 def _say_lease_in_doubt(claim: Claim) -> None:
     log.warning(
         "job %(job_id)s must not outlive this worker's lease, which is running out: stopping it kind=%(kind)s",
-        {"job_id": claim.id, "kind": claim.lane.task["kind"]},
+        {"job_id": claim.id, "kind": claim.route.task["kind"]},
     )
 
 
@@ -126,13 +126,13 @@ def _put_up_with(claim: Claim) -> None:
     claim.kill_at = math.inf
     log.warning(
         "job %(job_id)s does not stop, and keeps its slot until it ends kind=%(kind)s cause=%(cause)s",
-        {"job_id": claim.id, "kind": claim.lane.task["kind"], "cause": claim.stop},
+        {"job_id": claim.id, "kind": claim.route.task["kind"], "cause": claim.stop},
     )
 
 
 def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]:
     """What a report means, given that its run was told to stop."""
-    too_late = ending == SUCCEEDED and claim.lane.task["guarantee"] != "at_most_once"
+    too_late = ending == SUCCEEDED and claim.route.task["guarantee"] != "at_most_once"
     if claim.stop == "timeout" and (too_late or ending == "interrupted"):
         return "error", _timed_out(claim)
     if claim.stop == "lost" and ending == "interrupted":
@@ -158,4 +158,4 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
 
 
 def _timed_out(claim: Claim) -> dict[str, str]:
-    return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.lane.task['timeout']:g} s"}
+    return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.route.task['timeout']:g} s"}

@@ -44,7 +44,7 @@ async def narrow(
     await narrow(batch[len(batch) // 2 :], store, on_refused)
 
 
-async def refusal_of(call: Awaitable[None]) -> Exception | None:
+async def refusal_of(call: Awaitable[object]) -> Exception | None:
     try:
         await call
     except Exception as error:

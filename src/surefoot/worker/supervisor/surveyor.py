@@ -5,7 +5,8 @@ from collections.abc import Callable
 from time import monotonic
 
 from surefoot.db import runs
-from surefoot.db.session import Row, Session
+from surefoot.db.runs import Surveyed, Turns
+from surefoot.db.session import Session
 from surefoot.worker.supervisor.lanes import Lanes
 from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.loops import Bell
@@ -14,6 +15,8 @@ from surefoot.worker.supervisor.loops import Bell
 _PATIENCE = {False: 0.25, True: 0.02}
 _SHARE = {False: 0.15, True: 0.04}
 _LONGEST_REST = 0.5
+_LANES_PER_SURVEY = {False: 512, True: 4096}  # if every route has that many
+_SMALLEST_PAGE, _LARGEST_PAGE = 16, 256
 
 
 class Surveyor:
@@ -25,7 +28,7 @@ class Surveyor:
         self._lease = lease
         self._lanes = lanes
         self._on_late_answer = on_late_answer
-        self._running: asyncio.Task[list[Row]] | None = None
+        self._running: asyncio.Task[tuple[list[Surveyed], Turns]] | None = None
         self._cost = 0.0
         self._ended = 0.0
 
@@ -34,8 +37,9 @@ class Surveyor:
         fresh = self._take_answer()
         rested = monotonic() >= self._ended + min(self._cost / _SHARE[quick], max(_LONGEST_REST, self._cost))
         is_cheap = self._cost < _PATIENCE[True]
-        if self._running is None and (rested or (urgent and is_cheap and not fresh)):
-            self._running = asyncio.create_task(self._survey(idle_for))
+        if self._running is None and (rested or (urgent and is_cheap and not fresh) or self._lanes.needs_next_page):
+            page = _LANES_PER_SURVEY[quick] // max(self._lanes.route_count, 1)
+            self._running = asyncio.create_task(self._survey(min(max(page, _SMALLEST_PAGE), _LARGEST_PAGE), idle_for))
             done = Bell()
             self._running.add_done_callback(lambda _: done.ring())
             if not await done.wait(_PATIENCE[quick] if self._cost < _PATIENCE[quick] else 0):
@@ -52,12 +56,12 @@ class Surveyor:
         if self._running is None or not self._running.done():
             return False
         survey, self._running = self._running, None
-        self._lanes.update(survey.result())
+        self._lanes.update(*survey.result())
         return True
 
-    async def _survey(self, idle_for: float) -> list[Row]:
-        started = monotonic()
-        rows = await runs.survey(self._session, self._lease.worker_id, idle_for)
+    async def _survey(self, page: int, idle_for: float) -> tuple[list[Surveyed], Turns]:
+        started, turns = monotonic(), self._lanes.turns
+        rows = await runs.survey(self._session, self._lease.worker_id, turns, page, idle_for)
         self._ended = monotonic()
         self._cost = self._ended - started
-        return rows
+        return rows, turns
