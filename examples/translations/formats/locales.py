@@ -57,6 +57,14 @@ def named(label: str) -> str | None:
     return canonical_locale(f"{language}-{_PLACES.get(remark, remark)}") or named(f"{remark} {name}")
 
 
+def natively_named(label: str) -> str | None:
+    """The locale of `Polski` or `Deutsch`. This loads every language's data, so try `named` first."""
+    codes = (code for code in sorted(localedata.locale_identifiers()) if len(code) == 2)
+    return next(
+        (code for code in codes if str(Locale(code).language_name).casefold() == label.strip().casefold()), None
+    )
+
+
 def in_file_name(name: str) -> str | None:
     """The locale in `pl.json`, `app.pl.json`, `app_pt_BR.json`, `pl (1).json` or `pl/app.json`."""
     path = PurePosixPath(name.replace("\\", "/"))

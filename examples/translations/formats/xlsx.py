@@ -49,8 +49,10 @@ def _sheets(data: bytes, options: Options) -> dict[str, table.Sheet]:
     sheets = {}
     for number, (sheet, rows) in enumerate(contents, 1):
         if header := table.find_header(rows, options):
-            locale = locales.named(sheet.title) or options.locale
-            sheets[sheet._worksheet_path] = table.Sheet(header, rows, locale)
+            locale = locales.named(sheet.title)
+            if not locale and len(contents) > 1 and None in header.texts.values():
+                locale = locales.natively_named(sheet.title)
+            sheets[sheet._worksheet_path] = table.Sheet(header, rows, locale or options.locale)
         elif any(len(cells) - cells.count("") > 1 for _, cells in rows):  # a sheet of notes has one cell to a row
             raise table.no_header(f"Sheet {number}")
     if not sheets:

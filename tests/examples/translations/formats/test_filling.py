@@ -239,7 +239,7 @@ def test_a_table_without_a_header_gets_none():
 
 def test_a_workbook_with_a_sheet_for_each_locale():
     with xlsxwriter.Workbook(output := io.BytesIO()) as book:
-        for title, text in ("English", "Hi"), ("pl", "Hej"):
+        for title, text in ("English", "Hi"), ("Polski", "Hej"):
             sheet = book.add_worksheet(title)
             sheet.write_row("A1", ["key", "value"])
             sheet.write_row("A2", ["hi", text], book.add_format({"bold": True}))
@@ -249,7 +249,7 @@ def test_a_workbook_with_a_sheet_for_each_locale():
     assert filled("a.xlsx", data, {}) == data
 
     edited = filled("a.xlsx", data, {("hi", "pl"): "=1", ("bye", "pl"): "Pa"})
-    sheet = openpyxl.load_workbook(io.BytesIO(edited))["pl"]
+    sheet = openpyxl.load_workbook(io.BytesIO(edited))["Polski"]
     assert list(sheet.values) == [("key", "value"), ("hi", "=1"), ("bye", "Pa")]
     assert (sheet["B2"].data_type, sheet["B2"].font.bold) == ("s", True)
     old, new = (zipfile.ZipFile(io.BytesIO(each)) for each in (data, edited))
