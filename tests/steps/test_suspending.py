@@ -237,3 +237,26 @@ def test_an_uncaught_timeout_or_failed_child_fails_the_job_at_once(app, queue):
         ("queued", "error"),
     ]
     assert "no signal 'never'" in handles[0].info().error
+
+
+served = surefoot.App()
+
+
+@served.task("everything")
+async def everything(ctx, how: int):
+    async def other_work():
+        if ctx.attempt == 1:
+            await OUTSIDE[how % len(OUTSIDE)]()
+        await ctx.step("after", str)
+
+    await asyncio.gather(JOINS[how](ctx.wait_for("go")), other_work())
+
+
+def test_the_same_holds_in_a_worker(site):
+    handles = [everything.enqueue(how) for how in range(len(JOINS))]
+    site.worker(app=f"{__name__}:served")
+    site.await_states(waiting=len(handles))
+    assert site.value("select count(*) from surefoot.step where name = 'after'") == len(handles)
+    for handle in handles:
+        handle.signal("go")
+    site.await_states(succeeded=len(handles))

@@ -15,7 +15,8 @@ from surefoot.journal.branches import Branches, Future
 from surefoot.journal.storage import Storage
 from surefoot.run import Run, Stop, Suspend
 
-_PATIENCE = 5.0  # seconds, beside twice as many as an overdue call took to come when it was recorded
+# While a branch is busy, an overdue call is given twice the time that it once took to come, within these bounds.
+_PATIENCE, _MOST_PATIENCE = 5.0, 60.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 _SOONEST_POLL, _LATEST_POLL = 0.02, 0.5
 
@@ -96,7 +97,7 @@ class Order:
         self._positions = positions
         for position, _, _, elapsed in places:
             if position is not None:
-                self._expected.add(position, _PATIENCE + 2 * (elapsed or 0))
+                self._expected.add(position, max(_PATIENCE, min(2 * (elapsed or 0), _MOST_PATIENCE)))
                 self._end_of_record = max(self._end_of_record, position + 0.5)
 
     @contextmanager
@@ -174,13 +175,9 @@ class Order:
             self.withdraw(own)
             if self._error or self._is_closed:
                 return
-            if not self._parked:
-                if self._expected.patience_at(position) is None:
-                    if self.branches.may_hurry():
-                        return
-                elif self.branches.is_alone():
-                    self._expected.pass_over(position)
-                    return
+            is_next = self._expected.patience_at(position) is None
+            if not self._parked and (self.branches.may_hurry() if is_next else self.branches.is_alone()):
+                return
             future = self.branches.new_future()
             heapq.heappush(self._turns, _Turn(position, next(self._arrivals), future))
             self._park(future)
