@@ -121,7 +121,7 @@ def test_every_function_that_a_role_may_call_runs_as_the_owner_with_its_names_fi
         "select distinct proname from pg_proc join surefoot.access on routine = proname"
         " where pronamespace = 'surefoot'::regnamespace and not (prosecdef and ("
         "  prosqlbody is not null or 'search_path=surefoot, pg_temp' = any(proconfig))) order by 1"
-    ) == [("id_rank",), ("is_sealed",)]  # which read nothing
+    ) == [("id_rank",), ("is_sealed",), ("without_notes",)]  # which read nothing
 
 
 def test_a_producer_sees_state_and_results_but_no_payload_or_error_text(roles):
