@@ -1,11 +1,13 @@
 """What a job enqueues stays in its tenant, its transaction and its encryption."""
 
+import asyncio
 import json
 
 import psycopg
 import pytest
 
 import surefoot
+from surefoot.web.submissions import Submissions
 from tests.boundaries.tasks import ASYNC_WAYS, SYNC_WAYS, app, family, forking, impatient, leaf, one, spreaders, sql
 from tests.operations.test_retention import later, stored
 from tests.support.sealing import use
@@ -134,3 +136,14 @@ def test_only_a_real_envelope_may_be_larger_than_the_limit_or_pass_for_sealed(si
     job_id = site.value(enqueue, surefoot.seal("{}"))
     with pytest.raises(psycopg.errors.InvalidParameterValue, match="must be sealed"):
         site.sql("select surefoot.signal(%s, 'go', %s)", job_id, '{"$sealed":1,"text":"secret"}')
+
+
+def test_the_http_api_compares_sealed_arguments_too(site, keys, monkeypatch):
+    use(monkeypatch, keys.worker)
+
+    async def submit(text):
+        return await Submissions(app.client).enqueue(leaf.using(key="k", encrypted=True).job(text))
+
+    assert asyncio.run(submit("first")) == asyncio.run(submit("first"))
+    with pytest.raises(surefoot.Conflict):
+        asyncio.run(submit("second"))

@@ -77,7 +77,7 @@ class _JobConnection:
 
     pgconn: PGconn
 
-    def __del__(self) -> None:
+    def __del__(self, _: Any = None, /) -> None:
         """The link owns the socket."""
 
     def retire(self) -> None:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from concurrent import futures
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextvars import ContextVar
-from functools import cache, wraps
+from functools import cache
 from typing import Any
 
 from surefoot import boundaries
@@ -19,13 +19,11 @@ def pass_boundaries_to_threads() -> None:
     """Python has no hook for this. Outside a run, both wrappers only call what they wrap."""
     start, submit = threading.Thread.start, ThreadPoolExecutor.submit
 
-    @wraps(start)
     def start_for_run(thread: threading.Thread) -> None:
         if (run := boundaries.enclosing()) and not _submitting.get():  # an executor's thread serves many runs
             boundaries.threads_of_runs[thread] = run
         start(thread)
 
-    @wraps(submit)
     def submit_for_run(pool: ThreadPoolExecutor, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         if not (run := boundaries.enclosing()) or isinstance(pool, _PICKLING):
             return submit(pool, fn, *args, **kwargs)
