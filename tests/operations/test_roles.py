@@ -19,7 +19,7 @@ _numbers = itertools.count()
 
 EVERYONE = "access_levels may_read_content schema_version enqueue enqueue_many try_enqueue_many"
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
-    insert_into_jobs reason_for wait_of progress_of id_rank is_sealed
+    insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value
     routes authenticate needed_files enqueue_together cancel_as search_jobs"""
 MAY_CALL = {
     "task": f"{EVERYONE} complete",
