@@ -56,6 +56,7 @@ CORRECTED = {
     '=TEXT(DATE(2030,1,31),"d mmm yyyy")': "31 Jan 2030",
     '=TEXT(5,"0.0E+00")&TEXT(-0.0995,"0.0E+0")': "5.0E+00-1.0E-1",
     '=TEXT(-1,"yyyy")': VALUE,
+    '=HYPERLINK("#A1",B1)&HYPERLINK("#A1")&HYPERLINK("#A1",A2)*2': "ant#A14",
     "=FIXED(1.005,2)": "1.01",
     '=TEXTJOIN("-",TRUE,B1:B4,A1/10*3)': "ant-bee-7-0.3",
     "{=CONCAT(IF(A1:A4>2,A1:A4,0))}": "0034",

@@ -11,12 +11,13 @@ from surefoot.kinds.workbook import reader, request
 from surefoot.kinds.workbook.book import RICH, Area, Book, Cell, Error, Index, Value
 from surefoot.kinds.workbook.engine import Alarm, Alarms, own_fault
 from surefoot.kinds.workbook.model import Model
+from surefoot.kinds.workbook.noise import Noise
 from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.translation import Translation
 
 _TOLERANCE = 1e-9
 _SOLVER_TOLERANCE = 1e-6  # Excel stops IRR and the like early
-_NOISE = 1e-12
+_NEGLIGIBLE = 1e-12
 
 
 @sandboxed(timeout=120, memory="1GiB", max_result="16MiB")
@@ -81,11 +82,12 @@ def _self_check(book: Book, model: Model, outputs: list[Area]) -> None:
     remedy = "the saved value is stale, or the formula is not calculated here as in Excel"
     if book.manual:
         remedy = "calculation is set to manual, so press F9 in Excel and save again"
+    differing = _differing(book, model, _SOLVER_TOLERANCE if solves else _TOLERANCE)
     suspects = {}
     for formula in model.translations:
         for cell in formula.area.cells():
-            saved, found = book.values.get(cell), model.value(cell)
-            if not _agree(saved, found, _SOLVER_TOLERANCE if solves else _TOLERANCE):
+            if cell in differing:
+                saved, found = book.values.get(cell), model.value(cell)
                 reason = f"was saved as {_shown(saved)}, but the saved inputs give {_shown(found)}: {remedy}"
                 suspects[formula] = own_fault(cell, found) or Alarm(cell, "mismatch", reason)
                 break
@@ -108,9 +110,22 @@ def _check_calculated(book: Book, model: Model) -> None:
             )
 
 
-def _agree(saved: Value, found: Value, tolerance: float) -> bool:
-    if isinstance(saved, float) and isinstance(found, float):
-        return math.isclose(saved, found, rel_tol=tolerance, abs_tol=_NOISE)
+def _differing(book: Book, model: Model, tolerance: float) -> set[Cell]:
+    """The cells whose value is not the saved one, apart from rounding."""
+    differing: set[Cell] = set()
+    close: dict[Cell, float] = {}
+    apart: dict[Cell, float] = {}
+    for cell in (cell for formula in model.translations for cell in formula.area.cells()):
+        saved, found = book.values.get(cell), model.value(cell)
+        if isinstance(saved, float) and isinstance(found, float):
+            is_close = math.isclose(saved, found, rel_tol=tolerance, abs_tol=_NEGLIGIBLE)
+            (close if is_close else apart)[cell] = abs(saved - found)
+        elif not _same(saved, found):
+            differing.add(cell)
+    return differing | Noise(book, close).unexplained(apart) if apart else differing
+
+
+def _same(saved: Value, found: Value) -> bool:
     if saved == RICH:
         return found in (Error("#CALC!"), Error("#SPILL!"))
     return type(saved) is type(found) and saved == found

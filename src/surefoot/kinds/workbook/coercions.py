@@ -11,11 +11,15 @@ Doubt = Callable[[str, str], str]  # from a condition and the reason, which comp
 FIRST_SOUND_DAY = 61  # Excel takes 1900 for a leap year, and the engine does not
 LAST_DAY = 2_958_465
 EARLY_DATE = "calculates with a blank date, or one before March 1900"
-COLLATED = "orders text that has accents or punctuation, which depends on the language"
+COLLATED = "orders texts that differ in accents or punctuation, which depends on the language"
 MISUSED = "uses a function in a way that is not supported"
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MIGHT_BE_A_NUMBER = rf"(?i)^([^a-z]|({_MONTHS})[a-z]*|[ap]m?|e)*$"
+# Such as A-100, #1001, 3-456-1 and 1001-01: no number starts so, and no date has such a part, or four parts.
+_CODE = r"(?i)^([aep]-?\d.*|#\d.*|\d+([-/]\d+){3,}|(\d+[-/])+NO_DATE([-/]\d+)*|NO_DATE([-/]\d+)+)$".replace(
+    "NO_DATE", r"(\d{3}|0\d{3}|1[0-8]\d\d|\d{5,})"
+)
 _DECIMAL = r"-?\$?(\d+|[1-9]\d?\d?(,\d\d\d)+)?(\.\d*)?(e[-+]?\d+)?%?"
 _PLAINLY_A_NUMBER = rf"(?i)^ *({_DECIMAL}|\d\d\d\d-\d\d-\d\d|\d\d?(:\d\d)+( [ap]m)?) *$"
 
@@ -82,7 +86,8 @@ def criterion(doubt: Doubt, x: str) -> str:
     operand = f'REGEXREPLACE({x},"^[<>=]+","")'
     formatted = f'AND(REGEXTEST({operand},"[$%,:]"),ISNUMBER({operand}+0))'
     ordered_text = f'AND(REGEXTEST({x},"^(<=|>=|<[^>=]|>[^=])."),ISERROR({operand}+0))'
-    unclear = f"OR({is_unclear_number(operand)},{formatted},{ordered_text})"
+    regional = f'IF(REGEXTEST({operand},"{_CODE}"),FALSE,{is_unclear_number(operand)})'
+    unclear = f"OR({regional},{formatted},{ordered_text})"
     reason = "has a criterion that orders text, or holds a formatted number or date: compare with a plain number"
     return checked(x, doubt(f"IF(ISTEXT({x}),{unclear},FALSE)", reason))
 
@@ -92,6 +97,20 @@ def is_collated(x: str) -> str:
     return f'IF(ISTEXT({x}),REGEXTEST({x},"[^A-Za-z0-9 ]"),FALSE)'
 
 
+def is_unclear_order(a: str, b: str) -> str:
+    """Whether the language could order two texts otherwise than the engine does.
+
+    It cannot if they first differ in a plain character, and come in the same order without the hyphens and apostrophes
+    that Excel skips.
+    """
+    bare_a, bare_b = (f'REGEXREPLACE({x},"[\'-]","")' for x in (a, b))
+    same = "MAP(SEQUENCE(LEN(a_)+2),LAMBDA(n_,IF(MID(a_,n_,1)=MID(b_,n_,1),1,0)))"
+    odd = f"LET(first_,XMATCH(0,{same}),{is_collated('MID(a_,first_,1)&MID(b_,first_,1)')})"
+    unclear = f"LET(a_,{bare_a},b_,{bare_b},IF(a_=b_,TRUE,IF(IF({a}<{b},a_>b_,a_<b_),TRUE,IFERROR({odd},TRUE))))"
+    texts = f'AND(ISTEXT({a}),ISTEXT({b}),{a}<>{b},{a}<>"",{b}<>"")'
+    return f"IF(IFERROR({texts},FALSE),IF(OR({is_collated(a)},{is_collated(b)}),{unclear},FALSE),FALSE)"
+
+
 def compare(operator: str, a: str, b: str) -> str:
     """The engine takes all numbers below 1E-16 for equal."""
     tiny = f"IF(AND(ISNUMBER({a}),ISNUMBER({b})),ABS({a})+ABS({b})<1)"
@@ -99,8 +118,7 @@ def compare(operator: str, a: str, b: str) -> str:
 
 
 def order(doubt: Doubt, operator: str, a: str, b: str) -> str:
-    unclear = f'IF(AND(ISTEXT({a}),ISTEXT({b}),{a}<>{b},{a}<>"",{b}<>""),OR({is_collated(a)},{is_collated(b)}),FALSE)'
-    return checked(compare(operator, a, b), doubt(unclear, COLLATED))
+    return checked(compare(operator, a, b), doubt(is_unclear_order(a, b), COLLATED))
 
 
 def without_residue(result: str, operand: str) -> str:

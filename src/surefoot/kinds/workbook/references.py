@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from surefoot.kinds.workbook.book import COLUMNS, ROWS, Area, Book, Cell
+from surefoot.kinds.workbook.book import COLUMNS, ROWS, Area, Book, Cell, Formula
 from surefoot.kinds.workbook.syntax import Coordinate, Name, Node, Reference, TablePart, Unsupported, parse
 
 _ITEM = re.compile(r"\[((?:'.|[^]['])*)\]", re.DOTALL)
@@ -19,6 +19,11 @@ class Place(NamedTuple):
     cell: Cell
     down: int = 0
     across: int = 0
+
+    @classmethod
+    def of_formula(cls, formula: Formula) -> "Place":
+        cell = formula.area.first
+        return cls(cell, cell.row - formula.origin.row, cell.column - formula.origin.column)
 
     def of_names(self) -> "Place":
         """The relative references of a defined name are written as seen from A1."""

@@ -62,9 +62,8 @@ class Translation:
         self.text = self._translate()
 
     def _translate(self) -> str:
-        formula, cell = self._formula, self._cell
-        place = Place(cell, cell.row - formula.origin.row, cell.column - formula.origin.column)
-        context = Context(place, formula.array, {})
+        formula = self._formula
+        context = Context(Place.of_formula(formula), formula.array, {})
         try:
             code = self._whole(parse(formula.text), context)
         except RecursionError:
@@ -136,11 +135,15 @@ class Translation:
     # Values
 
     def _value(self, node: Node, context: Context) -> Code:
-        """Where one value is due. An ordinary formula takes a range's cell in its own row or column."""
+        """Where one value is due."""
         code = self._code(node, context._replace(wants_reference=False))
-        if code.shape is Shape.RANGE and not context.arrays:
-            return Code(resolved(f"@{tight(code)}"), may_be_text=code.may_be_text)
-        return code
+        return self._one_of(code, context) if code.shape is Shape.RANGE and not context.arrays else code
+
+    def _one_of(self, code: Code, context: Context) -> Code:
+        """A range's cell in the formula's own row or column. A range that is merged is a single cell already."""
+        if code.area and code.area in self._book.sheets[code.area.sheet].merged:
+            return self._area(code.area.first.area, context._replace(wants_reference=False))
+        return Code(resolved(f"@{tight(code)}"), may_be_text=code.may_be_text)
 
     def _number(self, node: Node, context: Context) -> Code:
         return self._compose.as_number(self._value(node, context))
@@ -199,7 +202,7 @@ class Translation:
             case "LET", [Name(None, variable), value, _, *_]:
                 return self._let(variable, value, arguments[2:], context)
             case "SINGLE", [inner]:
-                return Code(resolved(f"@{tight(self._code(inner, context))}"))
+                return self._one_of(self._code(inner, context)._replace(may_be_text=True), context)
             case "ANCHORARRAY", [anchor] if (code := self._value(anchor, context)).area:
                 return Code(f"CHOOSE(1,{code.text}#)", Shape.RANGE)
             case "ISREF", [Literal() | Reference() | Name() as inner]:

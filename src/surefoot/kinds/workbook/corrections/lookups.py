@@ -8,6 +8,7 @@ from surefoot.kinds.workbook.coercions import (
     checked,
     each,
     is_collated,
+    is_unclear_order,
 )
 from surefoot.kinds.workbook.corrections.registry import corrects
 
@@ -17,8 +18,8 @@ def _exact(doubt: Doubt, x: str, keys: str, found: str) -> str:
     return f"IF(ISBLANK({x}),{checked('#N/A', unclear)},IF(ISERROR({x}),{x},{found}))"
 
 
-def _any_collated(x: str, keys: str) -> str:
-    return f"OR({is_collated(x)},{each(keys, is_collated('k_'))})"
+def _has_unclear_place(x: str, keys: str) -> str:
+    return f"OR({each(keys, is_unclear_order(x, 'k_'))})"
 
 
 def _nearest(doubt: Doubt, x: str, keys: str, before: str = "<") -> str:
@@ -29,7 +30,7 @@ def _nearest(doubt: Doubt, x: str, keys: str, before: str = "<") -> str:
         "IF(last_=0,#N/A,last_)",
         doubt(unsorted, "looks up the nearest key among keys that are not sorted"),
         doubt(f"AND(ISBLANK({x}),last_>0)", "looks up the key nearest to a blank"),
-        doubt(f"IF(ISTEXT({x}),{_any_collated(x, keys)})", COLLATED),
+        doubt(f"IF(ISTEXT({x}),{_has_unclear_place(x, keys)})", COLLATED),
     )
     below, equal = (f"IFNA(XMATCH({side},sides_,0,-1),0)" for side in (1, 2))
     return f"IF(ISERROR({x}),{x},LET(sides_,{sides},below_,{below},last_,MAX(below_,{equal}),{body}))"
@@ -73,7 +74,8 @@ def _xmatch(name: str, doubt: Doubt, x: str, keys: str, match: str = "", search:
     key = f"INDEX({keys},at_)"
     inexact = f"AND(ABS({match})=1,{key}<>{x})"
     blank = doubt(f"AND(ABS({match})=1,ISBLANK({key})<>ISBLANK({x}))", "looks up the nearest key among blanks")
-    collated = doubt(f"IF(AND(ISTEXT({x}),{inexact}),{_any_collated(x, keys)})", COLLATED)
+    unclear = f'LET(key_,{key}&"",OR({_has_unclear_place(x, keys)},{_has_unclear_place("key_", keys)}))'
+    collated = doubt(f"IF(AND(ISTEXT({x}),{inexact}),{unclear})", COLLATED)
     return f"LET(at_,{found},{checked('at_', blank, collated)})"
 
 

@@ -52,8 +52,3 @@ def _textjoin(name: str, doubt: Doubt, separator: str, skip_empty: str, *texts: 
 def _address(name: str, doubt: Doubt, *arguments: str) -> str:
     sheets = [doubt(f'REGEXTEST({sheet},"[^A-Za-z0-9 ]")', "gives ADDRESS a path") for sheet in arguments[4:]]
     return checked(call(name, *arguments), *sheets)
-
-
-@corrects("HYPERLINK")
-def _hyperlink(name: str, doubt: Doubt, target: str, label: str = "") -> str:
-    return label or target
