@@ -1,6 +1,7 @@
 import io
 import struct
 import zlib
+from pathlib import Path
 
 import pytest
 from PIL import ExifTags, Image, ImageCms, ImageOps, PngImagePlugin
@@ -9,6 +10,7 @@ from surefoot import Fail, File, Files
 from surefoot.kinds import image
 
 RED, GREEN, BLUE, WHITE = (255, 0, 0), (0, 255, 0), (0, 0, 255), (255, 255, 255)
+PHOTOS = Path(__file__).with_name("photos")  # `quarters()`, saved by libheif with x265, which is no dependency of ours
 
 
 @pytest.fixture
@@ -195,3 +197,29 @@ def test_the_copy_can_go_to_another_store(files, tmp_path):
     copy = image.resize(files, source, 100, into=other)
     assert Image.open(other.open(copy)).size == (100, 50)
     assert [file.path for file in files.stored()] == [source.path]
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "colours"),
+    [
+        ("turned", (50, 100), [*BLUE, *RED, *WHITE, *GREEN]),  # by both the container and EXIF, as a phone does
+        ("profile", (100, 50), [*GREEN, *RED, *BLUE, *WHITE]),  # in tiles, with a profile that swaps red and green
+        ("ten-bits", (100, 50), [*RED, *GREEN, *BLUE, *WHITE]),
+    ],
+)
+def test_heic_becomes_an_upright_jpeg(resized, name, size, colours):
+    result = resized((PHOTOS / f"{name}.heic").read_bytes(), 100, 100)
+    assert (result.format, result.size, dict(result.getexif())) == ("JPEG", size, {})
+    assert corners(result) == pytest.approx(colours, abs=25)
+
+
+def test_a_transparent_heic_stays_transparent(resized):
+    result = resized((PHOTOS / "sticker.heic").read_bytes())
+    assert (result.format, result.getpixel((5, 5))) == ("PNG", pytest.approx((*RED, 100), abs=8))
+
+
+@pytest.mark.parametrize("end", [40, -40])
+def test_a_heic_that_is_cut_short_is_refused(resized, end):
+    with pytest.raises(Fail) as raised:
+        resized((PHOTOS / "turned.heic").read_bytes()[:end])
+    assert raised.value.code == "bad_image"

@@ -19,7 +19,7 @@ def resize(
     into: Files | None = None,
 ) -> File:
     """Store a copy that fits within `width` and `height`: upright, in sRGB and without metadata. It never enlarges."""
-    require("image", "PIL")
+    require("image", "PIL", "pi_heif")
     from surefoot.kinds.image.convert import convert
 
     with blaming("image"), files.local(image) as path:

@@ -4,6 +4,7 @@ import io
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
+import pi_heif  # type: ignore[import-untyped]
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from surefoot import Fail, sandboxed
@@ -22,13 +23,19 @@ class _Encoder(NamedTuple):
     options: dict[str, Any]
 
 
-_DECODERS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "TIFF", "BMP")
+_DECODERS = ("JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "TIFF", "BMP")
 _ENCODERS = {
     "jpeg": _Encoder("jpg", 65_500, {"quality": 85}),
     "png": _Encoder("png", MOST_PIXELS, {}),
     "webp": _Encoder("webp", 16_383, {"quality": 80}),
 }
-_DEFAULT_FORMATS: dict[str | None, Format] = {"JPEG": "jpeg", "MPO": "jpeg", "WEBP": "webp", "AVIF": "webp"}
+_DEFAULT_FORMATS: dict[str | None, Format] = {
+    "JPEG": "jpeg",
+    "MPO": "jpeg",
+    "HEIF": "jpeg",
+    "WEBP": "webp",
+    "AVIF": "webp",
+}
 
 # By EXIF orientation. The last four exchange width and height.
 _TURNS = {
@@ -42,6 +49,7 @@ _TURNS = {
 }
 
 Image.init()  # so that no call has to load the plugins
+pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 @sandboxed(timeout=60, memory="1.5GiB", max_result="256MiB")
@@ -50,7 +58,7 @@ def convert(image: Path, width: Side | None, height: Side | None, format: Format
         source = Image.open(image, formats=_DECODERS)
         if source.width * source.height > MOST_PIXELS:
             raise Image.DecompressionBombError
-        format = format or _DEFAULT_FORMATS.get(source.format, "png")
+        format = format or _default_format(source)
         result = _shrink_upright(source, width, height)
     except Image.DecompressionBombError:
         raise Fail("too_large", f"image: it has more than {MOST_PIXELS:,} pixels; give a smaller one") from None
@@ -59,6 +67,11 @@ def convert(image: Path, width: Side | None, height: Side | None, format: Format
     except (OSError, SyntaxError, ValueError, EOFError, RuntimeError) as error:  # each decoder has its own habits
         raise Fail("bad_image", f"image: it is damaged ({error})") from None
     return _encode(result, format)
+
+
+def _default_format(source: Image.Image) -> Format:
+    format = _DEFAULT_FORMATS.get(source.format, "png")
+    return "png" if format == "jpeg" and source.has_transparency_data else format
 
 
 def _shrink_upright(source: Image.Image, width: int | None, height: int | None) -> Image.Image:
