@@ -2,7 +2,6 @@
 
 import io
 
-import pymupdf_fonts
 import pytest
 from fontTools.fontBuilder import FontBuilder
 from fontTools.pens.t2CharStringPen import T2CharStringPen
@@ -29,11 +28,6 @@ def block_font(fs_type=0):
     builder.setupOS2(fsType=fs_type)
     builder.save(stream := io.BytesIO())
     return stream.getvalue()
-
-
-@pytest.fixture
-def arabic_font(files):
-    return files.put(pymupdf_fonts.myfont("figo"))
 
 
 def test_alignment_size_and_colour_are_the_forms(form, fill):
@@ -116,19 +110,19 @@ def test_a_font_that_cannot_be_used_is_refused(form, refusal, files):
     assert refusal(form, {}, font="missing.ttf").startswith("file_missing: font:")
 
 
-def test_right_to_left_text_is_ordered_and_its_numbers_are_not_reversed(form, fill, arabic_font):
+def test_right_to_left_text_is_ordered_and_its_numbers_are_not_reversed(form, fill):
     form.text("logical")
     form.text("visual")
     in_place = "\u200e".join("12 גבא")  # each letter is fenced off, so it stands where it is written
-    filled = fill(form, {"logical": "אבג 12", "visual": "\u200e" + in_place}, font=arabic_font)
+    filled = fill(form, {"logical": "אבג 12", "visual": "\u200e" + in_place})
 
     assert filled.ink("logical")
     assert filled.picture("logical") == filled.picture("visual")
 
 
-def test_arabic_letters_join(form, fill, arabic_font):
+def test_arabic_letters_join(form, fill):
     form.text("joined")
     form.text("apart")
-    filled = fill(form, {"joined": "بببب", "apart": "\u200c".join("بببب")}, font=arabic_font)
+    filled = fill(form, {"joined": "بببب", "apart": "\u200c".join("بببب")})
 
     assert filled.ink("joined")[2] < 0.7 * filled.ink("apart")[2]

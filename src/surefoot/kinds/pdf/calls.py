@@ -28,7 +28,7 @@ def fill(
 ) -> File:
     """Store a copy of the form with these values in it. A fault of the input raises `Fail`.
 
-    `font` is tried before the built-in font, for each character. The file is named like the template by default.
+    `font` is tried before the built-in fonts, for each character. The file is named like the template by default.
     """
     require("pdf", *_LIBRARIES)
     from surefoot.kinds.pdf.sandboxed import fill_form

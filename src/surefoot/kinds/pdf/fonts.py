@@ -65,7 +65,8 @@ class Typeface:
         return bool(moves)
 
 
-_BUILT_IN = Typeface(pymupdf_fonts.myfont("notos"))  # Noto Sans, under the SIL Open Font License 1.1
+# Noto Sans, and FiraGO for Arabic, Hebrew, Devanagari, Thai and Georgian. Both are under the SIL Open Font License 1.1.
+_BUILT_IN = [Typeface(pymupdf_fonts.myfont(name)) for name in ("notos", "figo")]
 
 
 class Glyph(NamedTuple):
@@ -93,7 +94,7 @@ class _Run(NamedTuple):
 
 class Fonts:
     def __init__(self, paths: list[Path]) -> None:
-        self._typefaces = [*map(_load, paths), _BUILT_IN]
+        self._typefaces = [*map(_load, paths), *_BUILT_IN]
 
     def shape(self, text: str, *, right_to_left: bool = False) -> Line:
         """One line of a paragraph that runs in the given direction."""
