@@ -73,6 +73,19 @@ def test_one_that_ends_stops_the_rest(pair):
     assert errors.endswith("first` has stopped: its output says why\n")
 
 
+def test_one_with_restart_comes_back_and_the_other_goes_on():
+    command = [sys.executable, "-c", PAIR.replace("env=", "restart=True, env=")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as script:
+        try:
+            assert {script.stdout.readline() for _ in range(2)} == {"first\n", "second\n"}
+            shells = [shell for keeper in psutil.Process(script.pid).children() for shell in keeper.children()]
+            next(shell for shell in shells if shell.cmdline()[-1] == "second").kill()
+            assert script.stdout.readline() == "second\n"
+        finally:
+            script.terminate()
+        assert script.communicate()[0] == "second stopped\nfirst stopped\n"
+
+
 def test_none_outlives_a_killed_script(pair):
     pair.kill()
     until(lambda: not any(is_alive(shell.pid) for shell in pair.shells.values()))

@@ -4,6 +4,7 @@ import contextlib
 import os
 import shlex
 import signal
+import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -15,31 +16,56 @@ from surefoot.errors import SurefootError
 
 @dataclass(frozen=True)
 class Command:
-    """A program with its arguments, and the variables that it gets besides those of this process."""
+    """A program with its arguments, and the variables that it gets besides those of this process.
+
+    With `restart`, it is started again whenever it ends, and the others go on.
+    """
 
     argv: Sequence[str]
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
+    restart: bool = False
 
 
 def run_together(*commands: Sequence[str] | Command) -> None:
     """Run the commands until SIGINT or SIGTERM, and then stop them, the last first. None outlives this process.
 
-    If one ends by itself, the others are stopped and `SurefootError` is raised.
+    If one without `restart` ends by itself, the others are stopped and `SurefootError` is raised.
     """
     interrupt_once()
     with contextlib.suppress(KeyboardInterrupt), contextlib.ExitStack() as stack:
-        started = []
+        processes = []
         for given in commands:
-            command = given if isinstance(given, Command) else Command(given)
-            with _environment(command.env):
-                keeper = Keeper(command.argv)
-            stack.callback(keeper.stop, signal.SIGTERM)
-            started.append((command, keeper))
+            process = _Process(given if isinstance(given, Command) else Command(given))
+            stack.callback(process.stop)
+            processes.append(process)
         while True:
-            for command, keeper in started:
-                if not keeper.running:
-                    raise SurefootError(f"`{shlex.join(map(str, command.argv))}` has stopped: its output says why")
+            for process in processes:
+                process.check()
             time.sleep(0.2)
+
+
+class _Process:
+    def __init__(self, command: Command) -> None:
+        self._command = command
+        self._start()
+
+    def _start(self) -> None:
+        with _environment(self._command.env):
+            self._keeper = Keeper(self._command.argv)
+
+    def stop(self) -> None:
+        self._keeper.stop(signal.SIGTERM)
+
+    def check(self) -> None:
+        if self._keeper.running:
+            return
+        stopped = f"`{shlex.join(map(str, self._command.argv))}` has stopped"
+        if not self._command.restart:
+            raise SurefootError(f"{stopped}: its output says why")
+        print(f"{stopped}: starting it again", file=sys.stderr, flush=True)
+        self.stop()
+        time.sleep(1)  # in case it fails at every start
+        self._start()
 
 
 @contextlib.contextmanager
