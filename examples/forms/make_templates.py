@@ -10,6 +10,7 @@ LABELS = {
     "customer": "Customer",
     "amount": "Amount borrowed",
     "months": "Months",
+    "rate": "Interest a year",
     "payment": "Monthly payment",
     "total": "Total to repay",
 }

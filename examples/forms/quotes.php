@@ -3,10 +3,16 @@
 
 declare(strict_types=1);
 
-function setting(string $name): string
+function setting(string $name, string $default = ''): string
 {
     $text = preg_replace('/^\s*#.*/m', '', file_get_contents(__DIR__ . '/.env'));
-    return parse_ini_string($text, false, INI_SCANNER_RAW)[$name];
+    $value = parse_ini_string($text, false, INI_SCANNER_RAW)[$name] ?? '';
+    return $value === '' ? $default : $value;
+}
+
+function storage(): string
+{
+    return setting('FILESYSTEM_ROOT', __DIR__ . '/.surefoot/storage');
 }
 
 function connect(): PDO
@@ -16,7 +22,7 @@ function connect(): PDO
 }
 
 /** Gives the quote's id. The quote and its job commit together, or neither does. */
-function order_quote(PDO $db, string $customer, int $amount, int $months): string
+function order_quote(PDO $db, string $customer, float $amount, int $months): string
 {
     $db->beginTransaction();
     try {
@@ -38,7 +44,7 @@ function find_quote(PDO $db, string $id): ?array
         return null;
     }
     $query = $db->prepare(
-        "select q.customer, j.state, j.error_code, j.result ->> 'path' as path
+        "select q.customer, q.amount, q.months, j.state, j.error_code, j.result ->> 'path' as path
          from quotes q join surefoot.jobs j on j.id = q.job_id where q.id = ?"
     );
     $query->execute([$id]);

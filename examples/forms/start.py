@@ -9,11 +9,12 @@ import sysconfig
 from pathlib import Path
 
 import psycopg
-from dotenv import dotenv_values
+from dotenv import dotenv_values, set_key
 from make_templates import make_missing
 
 from surefoot import SurefootError
 from surefoot.dev import Command, Postgres, run_together
+from surefoot.kinds import workbook
 
 HERE = Path(__file__).resolve().parent
 STATE = HERE / ".surefoot"
@@ -43,13 +44,16 @@ def prepare(url: str) -> None:
     if not env.exists():
         env.touch(0o600)
         env.write_text("".join(f'{name}="{value}"\n' for name, value in settings.items()))
-    elif not settings.items() <= dotenv_values(env).items():
+    elif not settings.items() <= ({"FILESYSTEM_ROOT": settings["FILESYSTEM_ROOT"]} | dotenv_values(env)).items():
         sys.exit(f"{env} is for another database or store: move it away to use the embedded ones")
-    for name in ("SUREFOOT_DATABASE_URL", "DATABASE_URL", *settings):
+    for name in ("SUREFOOT_DATABASE_URL", "DATABASE_URL", "INTEREST_PERCENT", *settings):
         os.environ.pop(name, None)  # these would win over .env
 
     (STATE / "storage").mkdir(0o700, exist_ok=True)
     make_missing(STATE / "storage/templates")
+    if "INTEREST_PERCENT" not in dotenv_values(env):
+        rate = workbook.run(STATE / "storage/templates/loan.xlsx", {}, ["Rate"])["Rate"]
+        set_key(env, "INTEREST_PERCENT", f"{rate * 100:g}", quote_mode="never")
     with psycopg.connect(url) as conn:
         conn.execute((HERE / "schema.sql").read_bytes())
     as_owner = os.environ | {"SUREFOOT_DATABASE_URL": url}

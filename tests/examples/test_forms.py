@@ -57,9 +57,9 @@ class Example:
             response.body = response.read()
             return response
 
-    def order(self):
+    def order(self, **changes):
         """The new quote's link."""
-        response = self.request("/", ORDER)
+        response = self.request("/", ORDER | changes)
         assert response.status == 303
         return "/" + response.headers["Location"]
 
@@ -137,11 +137,65 @@ def test_a_quote_goes_from_the_form_to_a_pdf(example):
 
     content = example.request(f"{link}&pdf").body
     text = subprocess.check_output(["pdftotext", "-", "-"], input=content).decode()
-    assert {ORDER["customer"], "20,000.00", "36", "608.44", "21,903.84"} <= set(text.splitlines())
+    assert {ORDER["customer"], "20,000.00", "36", "6%", "608.44", "21,903.84"} <= set(text.splitlines())
     until(lambda: f"job {job.id} ended" in example.log())  # supervisord copies the lines in its own time
     assert f"job {job.id} started" in example.log()
     assert f"job {job.id} rendered sha256={hashlib.sha256(content).hexdigest()}" in example.log()
     assert "Hardware" not in example.log()
+
+
+@pytest.mark.parametrize("name", ["王小明", "محمد علي", "김민준 ゆうこー", "प्रिया ก ნინო", "Nguyễn O\u2019Brien"])
+def test_a_name_in_another_script_is_printed(example, name):
+    link = example.order(customer=name)
+    assert example.ended(link).state == "succeeded"
+    text = subprocess.check_output(["pdftotext", "-", "-"], input=example.request(f"{link}&pdf").body).decode()
+    assert set(name) <= set(text)
+
+
+def test_a_name_that_no_font_has_comes_back_in_the_form(example):
+    link = example.order(customer="\U0002a6d6", amount="750.25")  # a rare Han character
+    assert example.ended(link).error_code == "undrawable"
+    page = example.request(link).body.decode()
+    assert "could not print this name" in page
+    assert 'value="750.25"' in page
+
+
+@pytest.mark.parametrize(("typed", "amount"), [("5000.00", "5000.00"), (" 5,000 ", "5000.00"), ("1,234.5", "1234.50")])
+def test_an_amount_may_have_cents_and_commas(example, typed, amount):
+    link = example.order(amount=typed)
+    job = example.ended(link)
+    assert (job.state, job.payload["amount"]) == ("succeeded", float(amount))
+    assert example.sql("select amount::text from quotes where id = %s", link[-36:]) == (amount,)
+
+
+def test_the_form_states_its_rate_and_comes_back_as_it_was_typed(example):
+    page = example.request("/").body.decode()
+    assert "6% a year" in page
+    assert '<meta name="viewport"' in page
+    refused = example.request("/", ORDER | {"amount": '5"000'}).body.decode()
+    assert 'value="Łódź &lt;Hardware&gt; &amp; Co"' in refused
+    assert 'value="5&quot;000"' in refused
+    assert ("Give an amount" in refused, "Give a name" in refused) == (True, False)
+
+
+def test_the_store_has_the_same_default_on_both_sides(example, tmp_path):
+    for name in ("tasks.py", "quotes.php"):
+        shutil.copy(example.folder / name, tmp_path)
+    (tmp_path / ".env").touch()
+    (tmp_path / ".surefoot/storage").mkdir(parents=True)
+    put = "import tasks; print(tasks.app.files.put(b'quote').path, end='')"
+    path = subprocess.check_output([sys.executable, "-c", put], cwd=tmp_path, text=True)
+    read = f"require 'quotes.php'; readfile(storage() . '/{path}');"
+    assert subprocess.check_output(["php", "-r", read], cwd=tmp_path) == b"quote"
+
+
+def test_quotes_stored_with_whole_amounts_are_kept(site):
+    site.sql("create table quotes (id uuid, customer text, amount integer, months integer, job_id uuid)")
+    site.sql("insert into quotes (amount) values (1000000)")
+    with site.connect() as conn, conn.transaction(force_rollback=True):  # the roles would outlast the database
+        conn.execute((ROOT / "examples/forms/schema.sql").read_bytes())
+        conn.execute("insert into quotes (amount) values (1.25)")
+        assert conn.execute("select sum(amount)::text from quotes").fetchone() == ("1000001.25",)
 
 
 def test_php_is_only_a_producer_and_the_worker_only_a_worker(example):
@@ -157,7 +211,9 @@ def test_php_is_only_a_producer_and_the_worker_only_a_worker(example):
 
 def test_bad_requests_make_no_job(example):
     before = example.sql("select count(*) from surefoot.jobs")
-    for wrong in ({"customer": " "}, {"customer": b"\xff"}, {"customer": "a\0b"}, {"amount": "1e3"}, {"months": 0}):
+    names = [{"customer": name} for name in (" ", b"\xff", "a\0b", "Shop 🙂", "முருகன்")]
+    amounts = [{"amount": amount} for amount in ("1e3", "5.000", "50,00", "0.5", "1000000.01")]
+    for wrong in (*names, *amounts, {"months": 0}, {"months": 1.5}):
         assert example.request("/", ORDER | wrong).status == 422
     for query in ("quote=1'", "quote[]=1", "quote=00000000-0000-0000-0000-000000000000&pdf"):
         assert example.request(f"/?{query}").status == 404
@@ -180,6 +236,7 @@ def test_a_bad_template_fails_once_and_waits_for_a_person(example):
     template.write_bytes(sound)
     assert (job.state, job.error_code) == ("failed", "bad_template")
     assert b"failed (bad_template)" in example.request(link).body
+    assert b"http-equiv=refresh" in example.request(link).body  # so that it shows the retry
     until(lambda: any(str(job.id) in line and "code=bad_template" in line for line in example.log().splitlines()))
 
     assert example.ended(example.order()).state == "succeeded"

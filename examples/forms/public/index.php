@@ -2,56 +2,91 @@
 
 declare(strict_types=1);
 
+require __DIR__ . '/../order.php';
 require __DIR__ . '/../quotes.php';
 
-function page(int $status, string $html): never
+const AGAIN = '<p><a href="?">Ask for a new quote</a>';
+
+function page(int $status, string $html, int $refresh = 0): never
 {
     http_response_code($status);
-    exit("<!doctype html><html lang=en><meta charset=utf-8><title>Loan quote</title><h1>Loan quote</h1>$html");
+    $meta = $refresh ? "<meta http-equiv=refresh content=$refresh>" : '';
+    exit(<<<HTML
+        <!doctype html><html lang=en><meta charset=utf-8>
+        <meta name="viewport" content="width=device-width, initial-scale=1">$meta
+        <title>Loan quote</title><link rel=stylesheet href=style.css>
+        <h1>Loan quote</h1>$html
+        HTML);
 }
 
-function whole_number(string $name, int $most): int|false|null
+/** The form with what was typed, and under each field that is wrong its problem. */
+function form(int $status, array $typed, array $problems = []): never
 {
-    return filter_input(INPUT_POST, $name, FILTER_VALIDATE_INT, ['options' => ['min_range' => 1, 'max_range' => $most]]);
-}
-
-if ($_SERVER['REQUEST_METHOD'] === 'POST') {
-    $customer = trim((string) filter_input(INPUT_POST, 'customer'));
-    $amount = whole_number('amount', 1_000_000);
-    $months = whole_number('months', 360);
-    if (!preg_match('/^\P{C}{1,50}$/uD', $customer) || !$amount || !$months) {
-        page(422, '<p>Give a name of up to 50 characters, an amount up to 1,000,000, and up to 360 months.');
-    }
-    header('Location: ?quote=' . order_quote(connect(), $customer, $amount, $months), true, 303);
-    exit;
-}
-
-if (!isset($_GET['quote'])) {
-    page(200, <<<HTML
-        <form method=post>
-          <p><label>Customer <input name=customer maxlength=50 required></label>
-          <p><label>Amount <input name=amount type=number min=1 max=1000000 value=10000 required></label>
-          <p><label>Months <input name=months type=number min=1 max=360 value=24 required></label>
+    $field = function (string $name, string $attributes) use ($typed, $problems): string {
+        $value = htmlspecialchars((string) $typed[$name]);
+        $end = isset($problems[$name]) ? " aria-invalid=true><small>$problems[$name]</small>" : '>';
+        return '<p><label>' . ucfirst($name) . " <input name=$name value=\"$value\" $attributes required$end</label>";
+    };
+    $percent = htmlspecialchars(setting('INTEREST_PERCENT'));
+    $rate = $percent === '' ? 'The quote states the interest rate.' : "Interest is $percent% a year, charged monthly.";
+    page($status, <<<HTML
+        <p>$rate
+        <form method=post action="?">
+          {$field('customer', 'maxlength=50 dir=auto autocomplete=name')}
+          {$field('amount', 'inputmode=decimal')}
+          {$field('months', 'type=number min=1 max=360')}
           <p><button>Make the quote</button>
         </form>
         HTML);
 }
 
+set_exception_handler(function (Throwable $error): never {
+    error_log((string) $error);
+    page(500, '<p>Something went wrong on our side. Please try again soon.' . AGAIN, isset($_GET['quote']) ? 5 : 0);
+});
+
+if ($_SERVER['REQUEST_METHOD'] === 'POST') {
+    $typed = [];
+    foreach (array_keys(RULES) as $name) {
+        $typed[$name] = (string) filter_input(INPUT_POST, $name);
+    }
+    $order = [
+        'customer' => read_customer($typed['customer']),
+        'amount' => read_amount($typed['amount']),
+        'months' => read_months($typed['months']),
+    ];
+    if ($problems = array_intersect_key(RULES, array_filter($order, is_null(...)))) {
+        form(422, $typed, $problems);
+    }
+    header('Location: ?quote=' . order_quote(connect(), ...$order), true, 303);
+    exit;
+}
+
+if (!isset($_GET['quote'])) {
+    form(200, ['customer' => '', 'amount' => 10000, 'months' => 24]);
+}
+
 $id = (string) filter_input(INPUT_GET, 'quote');
-$quote = find_quote(connect(), $id) ?? page(404, '<p>There is no such quote.');
+$quote = find_quote(connect(), $id) ?? page(404, '<p>There is no such quote.' . AGAIN);
 
 if ($quote['state'] === 'succeeded' && isset($_GET['pdf'])) {
-    $file = setting('FILESYSTEM_ROOT') . '/' . $quote['path'];
-    is_file($file) || page(404, '<p>The file is gone.');
+    $file = storage() . '/' . $quote['path'];
+    is_file($file) || page(404, '<p>The file is gone.' . AGAIN);
     header('Content-Type: application/pdf');
     header('Content-Disposition: attachment; filename="quote.pdf"');
     readfile($file);
     exit;
 }
 
+// A rare character of a known script, or a name too wide for its box. Only the customer can mend those.
+if ($quote['state'] === 'failed' && in_array($quote['error_code'], ['undrawable', 'text_too_long'])) {
+    form(200, $quote, ['customer' => 'We could not print this name. Please shorten it, or spell it another way.']);
+}
+
 $h = htmlspecialchars(...);
-page(200, "<p>For {$h($quote['customer'])}: " . match ($quote['state']) {
-    'succeeded' => "<a href=\"?quote={$h($id)}&amp;pdf\">download the PDF</a>.",
-    'queued', 'running' => 'in the works. <meta http-equiv=refresh content=1>',
-    default => "{$h($quote['state'])} ({$h($quote['error_code'] ?? 'by hand')}), and waiting for our staff.",
-});
+[$news, $refresh] = match ($quote['state']) {
+    'succeeded' => ["<a href=\"?quote={$h($id)}&amp;pdf\">download the PDF</a>.", 0],
+    'queued', 'running' => ['in the works.', 1],
+    default => ["{$h($quote['state'])} ({$h($quote['error_code'] ?? 'by hand')}), and waiting for our staff.", 3],
+};
+page(200, "<p>For {$h($quote['customer'])}: $news" . AGAIN, $refresh);
