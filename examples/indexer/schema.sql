@@ -26,8 +26,33 @@ create table if not exists chunk (
   source_id bigint references source on delete cascade,
   position integer,
   body text not null,
-  words tsvector generated always as (to_tsvector('english', body)) stored,
   primary key (source_id, position)
 );
 
-create index if not exists chunk_words on chunk using gin (words);
+-- Search ignores accents and case, whatever the database's locale.
+create extension if not exists unaccent;
+
+create or replace function folded(body text) returns text immutable parallel safe
+return lower(unaccent('unaccent', normalize(body, nfkc)) collate "und-x-icu");
+
+-- All punctuation becomes "_", which only parts words. PostgreSQL would take a/b for one word, and skip <b> as a tag.
+create or replace function unpunctuated(body text) returns text immutable parallel safe
+return regexp_replace(body, '[!#-,./:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u3001-\u3003\u3008-\u3011]', '_', 'g');
+
+create or replace function terms_of(body text) returns tsvector immutable parallel safe
+return to_tsvector('english', translate(unpunctuated(folded(body)), '"-', '__'));
+
+-- A query keeps its quotes, and a minus at the start of a word. So a/b and a-b are phrases.
+create or replace function query_of(words text) returns tsquery immutable parallel safe
+return websearch_to_tsquery('english', regexp_replace(unpunctuated(folded(words)), '(?<=\S)-|-(?![^\s-])', '_', 'g'));
+
+-- Version 0.1 had `words` in the place of `terms`, and took logs with colours for binary: the next sync reads those again.
+do $$ begin
+  if exists (select from pg_attribute where attrelid = 'chunk'::regclass and attname = 'words') then
+    alter table chunk drop column words;
+    update source set sha256 = null where outcome = 'binary';
+  end if;
+end $$;
+
+alter table chunk add column if not exists terms tsvector generated always as (terms_of(body)) stored;
+create index if not exists chunk_terms on chunk using gin (terms);

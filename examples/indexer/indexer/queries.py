@@ -1,12 +1,9 @@
 """What the page shows."""
 
-import unicodedata
 from typing import Any
 
 from psycopg import Connection
 from psycopg.rows import namedtuple_row
-
-MARK = "\x01"  # around each match in an excerpt
 
 # The job that speaks for the row `t`: the earlier one until that has ended, and then the latest.
 JOB = """
@@ -19,24 +16,32 @@ JOB = """
     ) job on true"""
 
 
-def search(conn: Connection, words: str) -> list[Any]:
-    """The best chunk of each of the twenty best sources."""
+def search(conn: Connection, words: str, offset: int, limit: int) -> list[Any]:
+    """The best chunk of each source, best first. Each row has the number of sources that match in all."""
     return _rows(
         conn,
-        """select adapter.name, source.path, ts_headline('english', body, query, %s) as excerpt
+        """select adapter.name, source.path, body, total
            from (
-             select * from (
-               select distinct on (source_id) source_id, position, query, ts_rank(words, query) as rank
-               from chunk, websearch_to_tsquery('english', %s) query where words @@ query
+             select *, count(*) over () as total from (
+               select distinct on (source_id) source_id, position, ts_rank(terms, query) as rank
+               from chunk, query_of(%s) query where terms @@ query
                order by source_id, rank desc, position
-             ) best order by rank desc, source_id limit 20
+             ) best order by rank desc, source_id offset %s limit %s
            ) hit
            join chunk using (source_id, position)
            join source on source.id = source_id join adapter on adapter.id = adapter_id
            order by rank desc, source_id""",
-        f"StartSel={MARK}, StopSel={MARK}",
-        unicodedata.normalize("NFC", words),
+        words,
+        offset,
+        limit,
     )
+
+
+def matching(conn: Connection, words: str, candidates: set[str]) -> set[str]:
+    """The candidates that search takes for one of these words."""
+    query = """select word from unnest(%s::text[]) word
+               where tsvector_to_array(terms_of(word)) && (select tsvector_to_array(terms_of(%s)))"""
+    return {row.word for row in _rows(conn, query, list(candidates), words)}
 
 
 def adapters(conn: Connection) -> list[Any]:
@@ -48,12 +53,12 @@ def adapters(conn: Connection) -> list[Any]:
 
 
 def sources(conn: Connection, offset: int, limit: int) -> list[Any]:
-    """Those in trouble first, and then those that run."""
+    """Those in trouble first. A sync does not move the others, so that a reader keeps their place."""
     return _rows(
         conn,
         f"""select t.id, adapter.name, t.path, t.outcome, job.id as job_id, state, attempts, error_code, error
             from source t join adapter on adapter.id = adapter_id {JOB}
-            order by error_code is null, state is distinct from 'running', adapter.name, t.path offset %s limit %s""",
+            order by error_code is null, adapter.name, t.path offset %s limit %s""",
         offset,
         limit,
     )

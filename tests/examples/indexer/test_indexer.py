@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import html
 import os
 import random
 import re
@@ -12,6 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect
 
 from tests.examples.indexer.rig import Indexer
 from tests.support.site import Site
@@ -114,6 +116,76 @@ def test_odd_files_do_not_fail_a_sync(indexer, docs):
     assert indexer.search("stray") == ["docs/nul.txt"]
     statuses = [indexer.status(f"docs/{name}") for name in ("noise.bin", "empty.txt", "huge.txt", "pipe")]
     assert statuses == ["binary", "indexed", "too large", None]
+
+
+def test_search_ignores_case_accents_and_punctuation(indexer, docs):
+    texts = {
+        "Un café à Łódź": ["cafe", "CAFÉ", "lodz", "cafe\u0301"],
+        "A plain resume": ["résumé"],
+        "Быстрая Лиса": ["лиса"],
+        "Compare apples/oranges": ["apples", "orange", "apples/oranges", '"apples oranges"'],
+        "See src/billing/invoice.py:12": ["invoice", "invoice.py", "src/billing/invoice.py", "invoice -paid"],
+        "A List<Widget> for <ann@example.com> &amp; <!-- later -->": ["widget", "ann@example.com", "<later>"],
+        "Use “--dry-run”—always, in load_config()": ["--dry-run", "dry-run", "always", "config", "load_config"],
+    }
+    for number, content in enumerate(texts):
+        (docs / f"{number}.txt").write_text(content)
+    indexer.sync("docs")
+    for number, queries in enumerate(texts.values()):
+        assert {q: indexer.search(q) for q in queries} == {q: [f"docs/{number}.txt"] for q in queries}
+    assert [indexer.search(q) for q in ("invoice -billing", "oranges/apples", "<>")] == [[], [], []]
+    assert "A List&lt;<mark>Widget</mark>&gt; for &lt;ann@example.com&gt;" in indexer.http.get("/?q=widgets").text
+    assert "Un <mark>café</mark> à" in indexer.http.get("/?q=cafe").text
+
+
+def test_search_counts_its_matches_and_pages_through_them(indexer, docs):
+    indexer.site.sql(
+        """with new as (insert into source (adapter_id, path)
+                        select id, n::text::bytea from adapter, generate_series(1, 45) n returning id)
+           insert into chunk select id, n, repeat('filler ', 99) || 'salt & pepper' from new, generate_series(1, 2) n"""
+    )
+    link, pages = ["/?q=salt+%26+pepper"], []
+    while link:
+        page = indexer.http.get(html.unescape(link[0])).text
+        assert "45 files match" in page
+        assert "filler <mark>salt</mark> &amp; <mark>pepper</mark></p>" in page
+        pages.append(re.findall("<h3>docs/(.*?)</h3>", page))
+        link = re.findall('href="([^"]*)" rel="next"', page)
+    assert list(map(len, pages)) == [20, 20, 5]
+    assert {int(name) for names in pages for name in names} == set(range(1, 46))
+
+
+def test_the_status_page_on_a_phone(indexer, docs, browser):
+    indexer.site.sql(
+        """insert into source (adapter_id, path)
+           select id, ('some/rather/long/folder/' || n || '.txt')::bytea from adapter, generate_series(100, 250) n"""
+    )
+    with browser.new_context(base_url=indexer.origin, viewport={"width": 390, "height": 700}) as context:
+        page = context.new_page()
+        page.goto("/?page=1")
+        tea = page.locator("tr", has_text="docs/tea.txt")
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        assert tea.locator("td").first.bounding_box()["width"] > 200
+
+        (docs / "tea.txt").write_text("Tea is green.")
+        with indexer.stalled():
+            with page.expect_navigation():
+                tea.get_by_role("button").click()
+            expect(tea).to_contain_text("running", timeout=30_000)
+            expect(tea).to_be_in_viewport()
+            page.get_by_role("searchbox").fill("half typed")
+        expect(tea).to_contain_text("indexed", timeout=30_000)
+        expect(page.get_by_role("searchbox")).to_have_value("half typed")
+
+
+def test_a_button_of_a_removed_file_gives_a_page_with_a_way_back(indexer, docs):
+    button = indexer.row("docs/tea.txt")[2]
+    (docs / "tea.txt").unlink()
+    indexer.sync("docs")
+    answer = indexer.http.post(f"{button}?page=3", headers={"Origin": indexer.origin})
+    assert (answer.status_code, answer.headers["content-type"]) == (404, "text/html; charset=utf-8")
+    assert "has been removed" in answer.text
+    assert 'href="/?page=3"' in answer.text
 
 
 def test_a_name_need_not_be_utf8(indexer, docs):

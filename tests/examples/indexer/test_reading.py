@@ -18,6 +18,19 @@ def test_other_encodings_are_not_taken_for_damaged_utf8(encoding):
     assert text.decode(japanese.encode(encoding)) == japanese
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        "\x1b[1;32mINFO\x1b[0m started",
+        "\x1b[2K\x1b[38:5:2mINFO\x1b(B\x1b[m started\x1b[?25h",
+        "\x1b]8;;file:///a\x1b\\INFO\x1b]8;;\x07 started",
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
+def test_a_log_for_a_terminal_is_text(line, encoding):
+    assert text.split(text.decode(f"{line}\n".encode(encoding))) == ["INFO started"]
+
+
 def test_a_folder_that_cannot_be_listed_is_a_source_until_it_can(tmp_path, monkeypatch):
     def scandir(path, real=os.scandir):  # permissions would not stop root
         if os.fsdecode(path).endswith("/locked"):
