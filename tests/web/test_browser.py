@@ -1,36 +1,22 @@
 """The dashboard in a real Chromium."""
 
 import re
-import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from surefoot.db import tokens
 from surefoot.db.session import blocking
 from surefoot.operating.tokens import id_of
-from tests.support.servers import missing
+from tests.support.chromium import chromium
 from tests.support.waiting import reaches, until
 from tests.web.deployment import unique
 from tests.web.tasks import MARKUP
 
-OFFLINE = [
-    "--disable-gpu",
-    "--disable-quic",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-]
-
-expect.set_options(timeout=30_000)
-
 
 @pytest.fixture(scope="module")
 def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if not program:
-        raise missing("Chromium is not on the PATH")
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=program, args=OFFLINE) as browser:
+    with chromium() as browser:
         yield browser
 
 

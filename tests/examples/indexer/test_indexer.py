@@ -16,6 +16,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.examples.indexer.rig import Indexer
+from tests.support.chromium import chromium
 from tests.support.site import Site
 from tests.support.waiting import throughout, until
 
@@ -155,13 +156,13 @@ def test_search_counts_its_matches_and_pages_through_them(indexer, docs):
     assert {int(name) for names in pages for name in names} == set(range(1, 46))
 
 
-def test_the_status_page_on_a_phone(indexer, docs, browser):
+def test_the_status_page_on_a_phone(indexer, docs):
     indexer.site.sql(
         """insert into source (adapter_id, path)
            select id, ('some/rather/long/folder/' || n || '.txt')::bytea from adapter, generate_series(100, 250) n"""
     )
-    with browser.new_context(base_url=indexer.origin, viewport={"width": 390, "height": 700}) as context:
-        page = context.new_page()
+    with chromium() as browser:
+        page = browser.new_page(base_url=indexer.origin, viewport={"width": 390, "height": 700})
         page.goto("/?page=1")
         tea = page.locator("tr", has_text="docs/tea.txt")
         assert page.evaluate("document.documentElement.scrollWidth") == 390
@@ -171,10 +172,10 @@ def test_the_status_page_on_a_phone(indexer, docs, browser):
         with indexer.stalled():
             with page.expect_navigation():
                 tea.get_by_role("button").click()
-            expect(tea).to_contain_text("running", timeout=30_000)
+            expect(tea).to_contain_text("running")
             expect(tea).to_be_in_viewport()
             page.get_by_role("searchbox").fill("half typed")
-        expect(tea).to_contain_text("indexed", timeout=30_000)
+        expect(tea).to_contain_text("indexed")
         expect(page.get_by_role("searchbox")).to_have_value("half typed")
 
 
