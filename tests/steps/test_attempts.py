@@ -1,10 +1,12 @@
 """Getting past a failure restores a job's attempts and its backoff."""
 
 import asyncio
+import itertools
 
 import pytest
 
 import surefoot
+from tests.support.waiting import reaches
 
 AT_ONCE = surefoot.Retry(attempts=3, delay=0)
 
@@ -105,3 +107,21 @@ def test_getting_past_the_place_of_a_crash_restores_them_too(app, queue):
     while queue.drain():
         pass
     assert (handle.info().state, handle.info().attempts) == ("succeeded", 6)
+
+
+served = surefoot.App()
+
+
+@served.task("hangs", timeout=0.5, retry=surefoot.Retry(attempts=2, delay=0))
+async def hangs(ctx):
+    async def poll():
+        for number in itertools.count():
+            await ctx.step(f"poll-{number}", asyncio.sleep, 0.05)
+
+    await asyncio.gather(ctx.step("hang", asyncio.sleep, 1000), poll())
+
+
+def test_a_step_that_always_times_out_ends_its_job_though_another_branch_gets_on(site):
+    handle = hangs.enqueue()
+    site.worker(app=f"{__name__}:served")
+    assert reaches(handle, "failed").error_code == "timeout"
