@@ -106,7 +106,7 @@ class Faults:
         with self._spare_host(rng) as host:
             if host:
                 send = sender(host.worker)
-                with _outage(host.name):
+                with _outage(host.name, frozen=True):
                     send(signal.SIGSTOP)
                     time.sleep(_around_the_lease(host, rng))
                     send(signal.SIGCONT)
@@ -144,11 +144,11 @@ def _silence(proxy, seconds):
 
 
 @contextlib.contextmanager
-def _outage(worker):
+def _outage(worker, frozen=False):
     """Note for how long a worker was frozen or cut off, or with None, the database was down."""
     since = time.monotonic()
     yield
-    record("outage", worker=worker, since=since)
+    record("outage", worker=worker, since=since, frozen=frozen)
 
 
 @contextlib.contextmanager

@@ -24,6 +24,6 @@ def settle_uncertain_jobs(conn, ledger):
         paid = [job for job, *_ in doubts if job in effects]
         unwanted = [job for job, _, cancelled, _ in doubts if cancelled and job not in effects]
         unpaid = [job for job, _, cancelled, _ in doubts if not cancelled and job not in effects]
-        for jobs, succeeded in (paid, True), (unwanted, False):
-            conn.execute("select surefoot.resolve(%s::uuid[], %s, %s)", [jobs, succeeded, json.dumps(BY_HAND)])
+        conn.execute("select surefoot.resolve(%s::uuid[], true, %s)", [paid, json.dumps(BY_HAND)])
+        conn.execute("select surefoot.resolve(%s::uuid[], false, null)", [unwanted])
         conn.execute("select surefoot.retry(%s::uuid[], true)", [unpaid])

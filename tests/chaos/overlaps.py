@@ -9,11 +9,14 @@ def answerable_spans(evidence):
     """For each job, the spans of time in which a run of it must not overlap others.
 
     A run is excused only if the database took it from its worker, and only while that worker was really frozen or
-    cut off, and had not yet had the time to stop it.
+    cut off, and had not yet had the time to stop it. For a run with a lock or a limit, only being frozen counts.
     """
-    excuses = _excuses(evidence.all("outage"))
+    outages = evidence.all("outage")
+    of_any, of_guarded = _excuses(outages), _excuses([line for line in outages if line.get("frozen")])
     spans = defaultdict(list)
     for job, runs in evidence.runs.items():
+        known = evidence.jobs.get(job)
+        excuses = of_guarded if known and (known.lock or known.kind == "limited") else of_any
         for run in runs:
             excused = excuses[run.worker] if (job, run.attempt) in evidence.lost_runs else []
             spans[job] += _outside(run.since, run.until, excused)

@@ -119,6 +119,14 @@ def test_an_overlap_is_excused_only_while_the_stale_run_is_cut_off(outages, lost
     assert broken == (set() if excused else {"overlap"})
 
 
+@pytest.mark.parametrize("frozen", [True, False])
+def test_a_run_with_a_lock_is_excused_only_if_it_was_frozen(frozen):
+    lines = [*run("a", 10, 20), *run("a", 19, 22, attempt=2, worker="w2")]
+    lines.append(line("outage", 21, worker="w1", since=11, frozen=frozen))
+    broken = broken_rules(lines, done("a", attempts=2, lock="l"), lost_runs={("a", 1)})
+    assert broken == (set() if frozen else {"overlap"})
+
+
 def test_the_record_is_read_past_a_line_that_a_kill_has_torn(tmp_path):
     (tmp_path / "effects").write_text('{"what": "sta{"what": "effect", "job": "a"}\n{"what": "unfini')
     assert Ledger(tmp_path).lines() == [{"what": "effect", "job": "a"}]
