@@ -49,7 +49,7 @@ def test_a_kill_is_due_in_time(monkeypatch, why, is_async, neighbours):
     runner = Deaf(Board(Board.blank(2)), isolated=False)
     for seat in range(1 + neighbours):
         task = {"kind": "stuck", "is_async": is_async, "timeout": 0 if (seat, why) == (0, "timeout") else None}
-        runner.seated[seat] = Claim(SimpleNamespace(lane=SimpleNamespace(task=task)), str(seat))
+        runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task)), str(seat), 0)
         runner.marks[seat] = start
     watcher = enforcer.Enforcer(SimpleNamespace(runners=[runner], review=lambda: None), settler=None)
 

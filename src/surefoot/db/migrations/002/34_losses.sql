@@ -6,5 +6,3 @@ alter table job add losses jsonb;
 
 -- Version 1 had one lane for all suspects, and a higher count now means another.
 update job set crashes = 2 where crashes > 2;
-
-alter type claimed add attribute exclusive boolean;  -- they hold a lock or a share of a concurrency limit
