@@ -79,6 +79,11 @@ def test_a_sum_by_invoice_number(book, code):
     assert run(path, {}, ["Invoices[Total]"], verify=False) == {"Invoices[Total]": [[101], [10], [101]]}
 
 
+def test_a_sum_by_the_start_of_an_invoice_number(book):
+    path = invoices(book, ["3-4-1", "3-5-1", "3-4-2"], {"E1": '=SUMIF(A2:A4,"3-4-*",B2:B4)'})
+    assert run(path, {}, ["E1"], verify=False) == {"E1": 101}
+
+
 @pytest.mark.parametrize("code", ["3-4-5", "2030-01", "12/2030"])
 def test_an_invoice_number_that_could_be_a_date_is_refused(book, code):
     assert "criterion" in refusal("unsupported", run, invoices(book, [code], {"E1": 0}), {}, ["C2"], verify=False)

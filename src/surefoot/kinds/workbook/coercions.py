@@ -16,8 +16,8 @@ MISUSED = "uses a function in a way that is not supported"
 
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _MIGHT_BE_A_NUMBER = rf"(?i)^([^a-z]|({_MONTHS})[a-z]*|[ap]m?|e)*$"
-# Such as A-100, #1001, 3-456-1 and 1001-01: no number starts so, and no date has such a part, or four parts.
-_CODE = r"(?i)^([aep]-?\d.*|#\d.*|\d+([-/]\d+){3,}|(\d+[-/])+NO_DATE([-/]\d+)*|NO_DATE([-/]\d+)+)$".replace(
+# Such as 3-*, A-100, #1001, 3-456-1 and 1001-01: no number is written so, and no date has such a part, or four parts.
+_CODE = r"(?i)^(.*[*?].*|[aep]-?\d.*|#\d.*|\d+([-/]\d+){3,}|(\d+[-/])+NO_DATE([-/]\d+)*|NO_DATE([-/]\d+)+)$".replace(
     "NO_DATE", r"(\d{3}|0\d{3}|1[0-8]\d\d|\d{5,})"
 )
 _DECIMAL = r"-?\$?(\d+|[1-9]\d?\d?(,\d\d\d)+)?(\.\d*)?(e[-+]?\d+)?%?"

@@ -19,7 +19,8 @@ def _exact(doubt: Doubt, x: str, keys: str, found: str) -> str:
 
 
 def _has_unclear_place(x: str, keys: str) -> str:
-    return f"OR({each(keys, is_unclear_order(x, 'k_'))})"
+    any_collated = f"OR({is_collated(x)},{each(keys, is_collated('k_'))})"  # which is quicker to ask
+    return f"IF({any_collated},OR({each(keys, is_unclear_order(x, 'k_'))}),FALSE)"
 
 
 def _nearest(doubt: Doubt, x: str, keys: str, before: str = "<") -> str:
