@@ -101,7 +101,7 @@ def test_workers(open_page, site):
 
 
 def test_architecture_names_real_tables(site):
-    tables = (ROOT / "docs/architecture.md").read_text().partition("## Lanes")[0]
+    tables = (ROOT / "docs/architecture.md").read_text().partition("## Claiming")[0]
     named = set(re.findall(r"`(\w+)`", tables))
     assert named
     assert named <= {name for (name,) in site.sql("select tablename from pg_tables where schemaname = 'surefoot'")}

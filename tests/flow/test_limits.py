@@ -209,7 +209,7 @@ def test_a_permit_that_comes_free_during_a_survey_goes_to_nobody_out_of_turn(sit
         claimant.survey()
         assert len(claimant.claim(1)) == 1
         settling.execute("lock surefoot.start_count; delete from surefoot.permit")
-        survey = background.submit(conn.execute, "select tenants from surefoot.survey(1, '{}', 16, 0)")
+        survey = background.submit(conn.execute, "select tenants from surefoot.survey(1, '{}', 16, '[]', 0)")
         until(lambda: site.value("select count(*) from pg_locks where pid = %s and not granted", conn.info.backend_pid))
         settling.commit()
         assert survey.result().fetchall() == [(None,)]

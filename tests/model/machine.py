@@ -205,11 +205,11 @@ class Queue(RuleBasedStateMachine):
         kind = _pick(self.model.jobs, choice, lambda job: job.ready).kind
         claimable, most = self.model.claimable(kind)
         by_id, wanted = {job.id: job for job in claimable}, min(share, most)
-        for route in self.call(runs.survey, self.worker, {}, 16, 0):
+        for route in self.call(runs.survey, self.worker, {}, 16):
             if route.kind != kind or not route.tenants or not share:
                 continue
             pick = {"route": route.route, "tenant": "", "due": route.dues[0], "id": route.ids[0], "queue": route.queue}
-            pick |= {"depth": share, "share": share, "merge": 0, "leader": 1, "limited": route.limited}
+            pick |= {"depth": share, "share": share, "merge": 0, "leader": 1, "limited": route.has_concurrency_limit}
             pick["per_row"] = 1 if singly or kind == "booking" else 256
             for row in self.call(runs.claim, self.worker, [pick], 2**30)[0]:
                 group = []

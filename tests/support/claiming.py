@@ -24,7 +24,9 @@ class Claimant:
 
     def survey(self, page=32):
         turns = self._lanes.turns
-        self._lanes.update(blocking(runs.survey(self._session, self._worker_id, turns, page, 0)), turns)
+        self._lanes.update(
+            blocking(runs.survey(self._session, self._worker_id, turns, page, self._lanes.isolated_kinds)), turns
+        )
 
     def claim(self, count, budget=2**30):
         """The ids and tokens of the jobs claimed, from the lanes as last surveyed."""

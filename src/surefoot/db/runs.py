@@ -136,9 +136,12 @@ async def has_work(session: Session, worker_id: int) -> bool:
     return bool(busy)
 
 
-async def survey(session: Session, worker_id: int, turns: Turns, page: int, idle_for: float) -> list[Surveyed]:
-    sql = "select * from surefoot.survey($1::bigint, $2::jsonb, $3::integer, $4::float8)"
-    return [Surveyed(*row) for row in await session.fetch(sql, worker_id, json.dumps(turns), page, idle_for)]
+async def survey(
+    session: Session, worker_id: int, turns: Turns, page: int, isolated_kinds: Sequence[str] = (), idle_for: float = 0
+) -> list[Surveyed]:
+    sql = "select * from surefoot.survey($1::bigint, $2::jsonb, $3::integer, $4::jsonb, $5::float8)"
+    rows = await session.fetch(sql, worker_id, json.dumps(turns), page, json.dumps(isolated_kinds), idle_for)
+    return [Surveyed(*row) for row in rows]
 
 
 async def claim(

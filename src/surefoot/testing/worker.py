@@ -105,7 +105,7 @@ class Worker:
     async def _claim(self) -> tuple[Lane, Claimed] | None:
         await self.catch_up()
         turns = self._lanes.turns
-        self._lanes.update(await runs.survey(self.pool, self._id, turns, _PAGE, 0), turns)
+        self._lanes.update(await runs.survey(self.pool, self._id, turns, _PAGE, self._lanes.isolated_kinds), turns)
         while (plan := plan_claim(self._lanes, Room(jobs=1, slots=1, isolated=1, queues={}))).picks:
             rows, yields = await runs.claim(self.pool, self._id, plan.picks, BYTES_AHEAD)
             self._lanes.advance(plan.lanes, yields)

@@ -5,6 +5,23 @@ create or replace function commit_durably() returns text
 language sql
 return case when current_setting('synchronous_commit') = 'off' then set_config('synchronous_commit', 'on', true) end;
 
+-- Keep of each merge's offers its share, oldest first, and of them all what fits into `budget` bytes.
+create or replace function within_shares(offers offer[], picks pick[], budget bigint) returns offer[]
+language plpgsql as $$
+begin
+  perform wake('ready');  -- other workers have skipped what this claim locked and leaves, and may have gone to sleep
+  return array(
+    select row(o.pick, o.leader, o.found, o.places[:kept], o.ids[:kept], o.dues[:kept], null)::offer
+    from (
+      select n, count(*) filter (where in_turn and before < budget) as kept from (
+        select *, sum(size) filter (where in_turn) over (rows unbounded preceding) - size as before from (
+          select o.ordinality as n, size, row_number() over (
+            partition by picks[pick].merge order by due, id rows unbounded preceding) <= picks[pick].share as in_turn
+          from unnest(offers) with ordinality o, unnest(ids, dues, sizes) job (id, due, size)) ranked) weighed
+      group by n) counted,
+      lateral (select (offers[n]).*) o);
+end $$;
+
 -- Lease jobs to a worker, up to `budget` bytes. A lane that has been paused or limited since the survey yields nothing.
 --
 -- Gives first a row for each pick that has yielded jobs or has some left: how many it yielded, the last of them, and
@@ -18,7 +35,17 @@ language plpgsql as $$
 declare
   picks pick[];
   limited boolean;
-  passed_over boolean;
+  o offer;
+  offers offer[] := '{}';
+  bytes bigint;
+  all_bytes bigint := 0;
+  merged integer[];  -- jobs on offer, by merge
+  too_many boolean := false;
+  moment timestamptz;
+  p pick;
+  joint uuid[];
+  some_ids uuid[];
+  alike uuid[];
 begin
   if not may_act() then
     return;
@@ -28,70 +55,71 @@ begin
   if not found then
     return;
   end if;
-  select array_agg(p), bool_or(p.limited) into picks, limited from json_populate_recordset(null::pick, wanted) p;
+  select array_agg(w), bool_or(w.limited) into picks, limited from json_populate_recordset(null::pick, wanted) w;
   if limited then
     picks := within_limits(picks);
   end if;
 
-  for pick, taken, last_due, last_id, has_more, passed_over,
-      token, attempt, restored, plain, locked, ids, payloads, waits, tenants, traces in
-    with offered as (
-      select p.ordinality::integer as pick, p.leader, r.*,
-             row_number() over (partition by p.merge order by r.due, r.id rows unbounded preceding) <= p.share as in_turn
-      from unnest(picks) with ordinality p, lateral (
-        select ctid as place, due, id, size from ready
-        where route = p.route collate "C" and not parked and tenant = p.tenant collate "C" and (due, id) >= (p.due, p.id)
+  for o.pick, o.leader, o.found, o.places, o.ids, o.dues, o.sizes, bytes in
+    select w.ordinality, w.leader, head.* from unnest(picks) with ordinality w, lateral (
+      select count(*), array_agg(ctid), array_agg(id), array_agg(due), array_agg(size), sum(size) from (
+        select ctid, id, due, size from ready
+        where route = w.route collate "C" and not parked and tenant = w.tenant collate "C" and (due, id) >= (w.due, w.id)
           and (expires_at is null or expires_at > statement_timestamp())
-        order by due, id limit p.depth for update skip locked) r
-      where (select true from pause where queue = p.queue) is null
-        and (p.limited or (select true from task_limit where kind = kind_of(p.route) limit 1) is null)
-    ), judged as (
-      select *, in_turn and sum(size) filter (where in_turn) over (rows unbounded preceding) - size < budget as fits
-      from offered
-    ), by_pick as (
-      select pick, min(leader) as leader, count(*) as offered, count(*) filter (where fits) as taken,
-             max(due) filter (where fits) as due, array_agg(id) filter (where fits) as ids,
-             array_agg(place) filter (where fits) as places
-      from judged group by pick
-    ), gone as (
-      delete from ready where ctid = any(array(select unnest(places) from by_pick))
-    ), chosen as (
-      -- The token and the time come after the snapshot, so that both only rise for a job.
-      select l.leader, nextval('token') as token, (select clock_timestamp()) as moment, part.span, j.*
-      from (select leader, array_agg(id order by id) as ids from by_pick, unnest(ids) id group by leader) l,
-        generate_series(1, cardinality(l.ids), picks[leader].per_row) first,
-        lateral (select some_ids, int8range(id_rank(some_ids[1]), id_rank(some_ids[cardinality(some_ids)]), '[]') as span
-                 from (select l.ids[first:first + picks[leader].per_row - 1] as some_ids offset 0) s) part,
-        lateral (
-          select attempts + 1 as attempt, restored or coalesce_on is not null and mark_late(id, born_in) as restored,
-                 lock is null and parent_id is null as plain, lock is not null as locked,
-                 array_agg(id) as ids, string_agg(payload::text, chr(30)) as payloads,
-                 array_agg(date_part('epoch', statement_timestamp() - run_at)) as waits, array_agg(tenant) as tenants,
-                 array_agg(trace) as traces
-          from job where id = any(part.some_ids) group by 1, 2, 3, 4) j
-    ), leased as (
-      insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, span, ids)
-      select token, claimer, moment, attempt, plain, picks[leader].limited, kind_of(picks[leader].route),
-             picks[leader].queue, span, ids
-      from chosen
-    ), permitted as (
-      insert into permit (bucket, token) select unnest(picks[leader].buckets), token from chosen
-    )
-    select pick, taken, due, ids[taken], offered > taken or offered = picks[pick].depth, offered > taken,
-           null, null, null, null, null, null, null, null, null, null
-    from by_pick
-    union all
-    select leader, null, null, null, null, null,
-           token, attempt, restored, plain, locked, array_to_string(ids, ','), payloads, waits, tenants, traces
-    from chosen
+        order by due, id limit w.depth for update skip locked) locked
+      having count(*) > 0) head
+    where w.queue <> all(array(select queue from pause))
+      and (w.limited or kind_of(w.route) <> all(array(select kind from task_limit)))
   loop
-    if passed_over then  -- other workers have skipped what this claim locked and left, and may have gone back to sleep
-      perform wake('ready');
-    end if;
-    if taken > 0 and picks[pick].limited then
-      perform count_starts(picks[pick].route, picks[pick].tenant, taken);
+    offers := offers || o;
+    all_bytes := all_bytes + bytes;
+    p := picks[o.pick];
+    merged[p.merge] := coalesce(merged[p.merge], 0) + o.found;
+    too_many := too_many or merged[p.merge] > p.share or all_bytes > budget;
+  end loop;
+  if not found then
+    return;
+  elsif too_many then
+    offers := within_shares(offers, picks, budget);
+  end if;
+
+  delete from ready where ctid = any(array(select unnest(places) from unnest(offers)));
+  moment := clock_timestamp();  -- as the tokens, after the rows were found, so that both only rise for a job
+  foreach o in array offers loop
+    pick := o.pick;
+    p := picks[pick];
+    taken := cardinality(o.ids);
+    last_due := o.dues[taken];
+    last_id := o.ids[taken];
+    has_more := o.found > taken or o.found = p.depth;
+    if taken > 0 and p.limited then
+      perform count_starts(p.route, p.tenant, taken);
     end if;
     return next;
+  end loop;
+
+  taken := null;
+  for pick, joint in select leader, array_agg(id order by id) from unnest(offers), unnest(ids) id group by leader loop
+    p := picks[pick];
+    for start in 1..cardinality(joint) by p.per_row loop
+      some_ids := joint[start:start + p.per_row - 1];
+      for attempt, restored, plain, locked, alike, payloads, waits, tenants, traces in
+        select attempts + 1, restored or coalesce_on is not null and mark_late(id, born_in),
+               lock is null and parent_id is null, lock is not null, array_agg(id), string_agg(payload::text, chr(30)),
+               array_agg(date_part('epoch', moment - run_at)), array_agg(tenant), array_agg(trace)
+        from job where id = any(some_ids) group by 1, 2, 3, 4
+      loop
+        token := nextval('token');
+        insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, span, ids)
+        values (token, claimer, moment, attempt, plain, p.limited, kind_of(p.route), p.queue,
+                int8range(id_rank(some_ids[1]), id_rank(some_ids[cardinality(some_ids)]), '[]'), alike);
+        if p.limited then
+          insert into permit (bucket, token) select unnest(p.buckets), token;
+        end if;
+        ids := array_to_string(alike, ',');
+        return next;
+      end loop;
+    end loop;
   end loop;
 end $$;
 

@@ -32,8 +32,9 @@ end;
 
 -- The routes that a worker may serve, each with a page of its lanes. Tenants form a ring in the order of their digests,
 -- and the page starts where `turns` says for that queue and priority. `jobs` is how many a lane can yield, and null if
--- many. `horizon` is the last tenant of a page that is full.
-create or replace function lanes_for(claimer bigint, turns jsonb, page integer)
+-- many. `horizon` is the last tenant of a page that is full. Later routes of that queue and priority stop there too, unless
+-- the full one's jobs need a process of their own, for which they may have to wait.
+create or replace function lanes_for(claimer bigint, turns jsonb, page integer, isolated_kinds jsonb)
 returns table (route text, kind text, queue text, priority integer, suspicion integer,
                has_concurrency_limit boolean, has_rate boolean,
                tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8, to_park text[])
@@ -42,6 +43,8 @@ language plpgsql stable as $$
 declare
   moment timestamptz := statement_timestamp();
   turn text;
+  stops jsonb := '{}';  -- by queue and priority
+  stop text;
   per_tenant boolean;
   shared_room bigint;
 begin
@@ -58,6 +61,7 @@ begin
       and (select true from pause p where p.queue = q.name) is null
   loop
     turn := coalesce(turns -> queue ->> priority::text, '');
+    stop := coalesce(stops ->> (priority || ' ' || queue), turn);
     shared_room := null;
     opens_in := null;
     if has_concurrency_limit or has_rate then
@@ -67,7 +71,8 @@ begin
       select h.*, own.opens_in as pause, least(shared_room, own.jobs, nullif(
         (select count(*) from (select from ready r where r.route = route collate "C" and not r.parked
            and r.tenant = h.tenant and (r.due, r.id) >= (h.due, h.id) order by r.due, r.id limit 8) first), 8)) as free
-      from (select * from lane_heads(route, turn, '~') union all select * from lane_heads(route, '', turn)) h
+      from (select * from lane_heads(route, turn, case when stop > turn collate "C" then stop else '~' end)
+            union all select * from lane_heads(route, '', stop) where stop <= turn collate "C") h
       left join lateral (
         select min(r.jobs) as jobs, max(r.opens_in) as opens_in from room(kind, h.tenant, moment) r
         where per_tenant and r.per_tenant) own on true
@@ -83,12 +88,15 @@ begin
            case when count(*) < page and per_tenant then coalesce(opens_in, (select min(pause) from lanes)) else opens_in end
     into tenants, dues, ids, jobs, horizon, to_park, opens_in
     from counted c, lateral (select free is distinct from 0 as is_open) o;
+    if horizon is not null and suspicion = 0 and not isolated_kinds ? kind then
+      stops := stops || jsonb_build_object(priority || ' ' || queue, horizon || '!');
+    end if;
     return next;
   end loop;
 end $$;
 
 -- If there is nothing to claim, producers are asked to notify for the next `idle_for` seconds.
-create or replace function survey(claimer bigint, turns jsonb, page integer, idle_for float8)
+create or replace function survey(claimer bigint, turns jsonb, page integer, isolated_kinds jsonb, idle_for float8)
 returns table (route text, kind text, queue text, priority integer, suspicion integer,
                has_concurrency_limit boolean, has_rate boolean,
                tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8)
@@ -99,7 +107,7 @@ declare
 begin
   for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate,
       tenants, dues, ids, jobs, horizon, opens_in, to_park in
-    select * from lanes_for(claimer, turns, page)
+    select * from lanes_for(claimer, turns, page, isolated_kinds)
   loop
     if to_park is not null and may_act() then
       perform park(route, tenant) from unnest(to_park[:32]) tenant;
@@ -122,7 +130,7 @@ declare
   soon timestamptz := statement_timestamp() + interval '10 seconds';
 begin
   return exists (
-      select from lanes_for(claimer, '{}', 1) l
+      select from lanes_for(claimer, '{}', 1, '[]') l
       where (l.opens_in > 10) is not true and (
         exists (select from ready r where r.route = l.route collate "C" and not r.parked)
         or exists (select from throttled t where t.until <= soon and t.route || '' = l.route collate "C")))

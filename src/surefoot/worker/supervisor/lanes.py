@@ -62,6 +62,7 @@ class Lanes:
         self.opens_in: float | None = None  # when a rate lets the next throttled job start
         self.queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
         self.route_count = 0
+        self.isolated_kinds = [kind for kind, task in tasks.items() if task["isolated"]]
         self._tasks = tasks
         self._capped = set(capped)
         self._drained: dict[str, Lane] = {}  # by `lane_mark`

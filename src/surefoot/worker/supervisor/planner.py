@@ -101,7 +101,7 @@ class _Planner:
             return self._take_separately(oldest[:share], share)
         # A small claim reads all that it could want from each lane, and takes the oldest. For a large one that would
         # cost too much, so each lane, the oldest first, offers half of what is still wanted.
-        merge, left, least = len(self._plan.picks), share, min(share, spare // len(oldest))
+        merge, left, least = len(self._plan.picks), share, min(share, spare // len(oldest)) if share <= spare else 0
         for lane in oldest:
             depth = int(min(lane.jobs, left if lane is oldest[-1] else _fair_share(left, 2)))
             left -= depth

@@ -61,7 +61,9 @@ class Surveyor:
 
     async def _survey(self, page: int, idle_for: float) -> tuple[list[Surveyed], Turns]:
         started, turns = monotonic(), self._lanes.turns
-        rows = await runs.survey(self._session, self._lease.worker_id, turns, page, idle_for)
+        rows = await runs.survey(
+            self._session, self._lease.worker_id, turns, page, self._lanes.isolated_kinds, idle_for
+        )
         self._ended = monotonic()
         self._cost = self._ended - started
         return rows, turns

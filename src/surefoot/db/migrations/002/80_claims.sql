@@ -77,6 +77,11 @@ create type pick as (
   leader integer, per_row integer, queue text, limited boolean, buckets uuid[]
 );
 
+-- The first rows of a pick's lane, locked. `found` is how many there were before any were left for a later claim.
+create type offer as (
+  pick integer, leader integer, found integer, places tid[], ids uuid[], dues float8[], sizes integer[]
+);
+
 do $$
 declare
   name text;
