@@ -95,6 +95,9 @@ class Run(Flow):
         """Around code that must neither start nor go on once the worker may have lost this job."""
         return nullcontext()
 
+    def tell_of_marker(self, name: str, *, is_set: bool) -> None:
+        """So that the worker can tell if a failover loses it."""
+
     def _check_token(self) -> None:
         if not blocking(steps.holds(self.task.client.database.blocking, self.id, self.token)):
             raise Stop

@@ -64,3 +64,28 @@ def relay(ctx, label: str) -> None:
 @app.task("relay_in_sql", guarantee="transactional")
 def relay_in_sql(ctx, label: str) -> None:
     ctx.conn.execute("select surefoot.enqueue('send', json_build_object('label', %s::text))", [label])
+
+
+async def prepare(label: str, slow: bool) -> None:
+    effects.record("start", label=label)
+    if slow:
+        await effects.apass_gate()
+
+
+@app.task("approve")
+async def approve(ctx, label: str, slow: bool = False, late: bool = False) -> bool:
+    """A `slow` one stays inside its first call until the gate opens. A `late` one waits before it, and after it."""
+    if late:
+        await effects.apass_gate("late")
+    await ctx.once("prepare", prepare, label, slow)
+    if late:
+        await effects.apass_gate()
+    await ctx.wait_for("approval")
+    await ctx.once("pay", effects.record, "paid", label=label)
+    return ctx.restored
+
+
+@app.task("heartbeat")
+async def heartbeat(ctx) -> None:
+    await send.aenqueue(label="heartbeat")
+    await heartbeat.using(delay=0.1).aenqueue()

@@ -17,7 +17,7 @@ from tests.support.waiting import reaches, until
 
 _numbers = itertools.count()
 
-EVERYONE = "access_levels may_read_content schema_version enqueue enqueue_many try_enqueue_many"
+EVERYONE = "access_levels may_read_content schema_version restore_signs enqueue enqueue_many try_enqueue_many"
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
     insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value
     routes authenticate needed_files enqueue_together cancel_as search_jobs"""
@@ -27,7 +27,7 @@ MAY_CALL = {
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs survey claim has_work advance
         succeed save_progress complete settle fire list_schedules holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits
-        gather child_results retain forget_old_starts may_act fleet""",
+        gather child_results retain forget_old_starts may_act fleet testify""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps stats list_workers
         list_schedules quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session

@@ -20,7 +20,19 @@ from tests.support.sealing import NO_KEYS, Keys, use
 from tests.support.servers import free_port, pgbouncer
 from tests.support.waiting import until
 
-CHECKS = ["connection", "pooler", "settings", "snapshots", "schema", "roles", "kinds", "keys", "storage", "sandbox"]
+CHECKS = [
+    "connection",
+    "pooler",
+    "settings",
+    "snapshots",
+    "schema",
+    "restores",
+    "roles",
+    "kinds",
+    "keys",
+    "storage",
+    "sandbox",
+]
 
 
 def told(findings):

@@ -10,6 +10,12 @@ from surefoot.doctor.visit import Visit, visiting
 from surefoot.errors import ConfigurationError, SurefootError
 
 _GRANT = "as the schema's owner, run `surefoot grant {} --as {}`"
+_SIGNS = {
+    "timeline": "the WAL's timeline",
+    "neon_timeline": "Neon's timeline",
+    "aurora_volume": "the start of Aurora's volume",
+    "aurora_instance": "the name of Aurora's instance",
+}
 _TABLE_USERS = """
 select distinct case when grantee = 0 then 'PUBLIC' else grantee::regrole::text end
 from pg_class, aclexplode(relacl)
@@ -33,6 +39,17 @@ def levels_of(visit: Visit) -> list[str]:
 def check_schema(visit: Visit) -> Iterator[Finding]:
     visit.call(schema.check(visit.link))
     yield ok(f"fits this surefoot, which is for version {schema.version()}")
+
+
+def check_restores(visit: Visit) -> Iterator[Finding]:
+    if signs := visit.value("select surefoot.restore_signs()"):
+        yield ok(f"a point-in-time restore would be noticed, by {listed(_SIGNS[sign] for sign in signs)}")
+    else:
+        yield warning(
+            "nothing on this host shows a point-in-time restore, so unless a worker lives through one, "
+            "at-most-once jobs can repeat",
+            "after each restore, run `surefoot quarantine` before any worker starts",
+        )
 
 
 def check_roles(visit: Visit, app: App) -> Iterator[Finding]:

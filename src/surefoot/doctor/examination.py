@@ -11,7 +11,7 @@ from surefoot.errors import SurefootError
 
 Report = Iterator[tuple[str, Finding]]  # each finding with the name of its check
 
-_NEED_A_CONNECTION = "pooler", "settings", "snapshots", "schema", "roles", "kinds"
+_NEED_A_CONNECTION = "pooler", "settings", "snapshots", "schema", "restores", "roles", "kinds"
 
 
 def examine(app: App, *, oldest_snapshot: float) -> Report:
@@ -42,8 +42,9 @@ def examine(app: App, *, oldest_snapshot: float) -> Report:
 
 def _examine_schema(visit: Visit, app: App) -> Generator[tuple[str, Finding], None, bool]:
     if not (yield from _run("schema", deployment.check_schema(visit))):
-        yield from ((name, skipped("needs the schema")) for name in ("roles", "kinds"))
+        yield from ((name, skipped("needs the schema")) for name in ("restores", "roles", "kinds"))
         return False
+    yield from _run("restores", deployment.check_restores(visit))
     yield from _run("roles", deployment.check_roles(visit, app))
     yield from _run("kinds", deployment.check_kinds(visit, app))
     return True

@@ -85,8 +85,11 @@ class DatabaseStorage:
             raise Stop
         if not may_call:
             raise Uncertain("restored", f"once({name!r}) may have been called before the database was restored")
+        self._run.tell_of_marker(name, is_set=True)
 
     async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
+        if value is None:
+            self._run.tell_of_marker(name, is_set=False)
         if not await self._ask(steps.close, name, value and self._run.sealed(value), seconds, place):
             raise Stop
 

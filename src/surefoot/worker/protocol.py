@@ -17,6 +17,7 @@ SETUP, JOBS, STOP, RECALL, EXIT, READY, BROKEN, REPORTS = range(8)
 SUCCEEDED = "succeeded"
 COMMITTED = "committed"  # a transactional run, which has stored its own result
 PROGRESS = "progress"  # no ending: the job keeps its seat
+MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 
 Report = tuple[int, str, Any, float]
 

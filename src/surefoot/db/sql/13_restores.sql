@@ -1,6 +1,6 @@
 -- Noticing that the database was restored or promoted, and marking the jobs that may have run in the past it has lost.
 
--- What a restore changes and a restart does not. A trait that this role or host keeps from us is left out.
+-- What a restore changes and a restart does not. A trait that this role or host does not have is left out.
 create or replace function traits() returns jsonb
 language plpgsql as $$
 declare
@@ -13,17 +13,36 @@ begin
   for name, query in values
     ('cluster', 'select system_identifier from pg_control_system()'),
     ('timeline', 'select left(pg_walfile_name(pg_current_wal_lsn()), 8)'),
+    -- Just after a promotion, the last checkpoint is still on the old timeline.
+    ('timeline', $q$select upper(lpad(to_hex(greatest(timeline_id, min_recovery_end_timeline)), 8, '0'))
+                    from pg_control_checkpoint(), pg_control_recovery()$q$),
+    -- Neon restores to a new branch. Aurora restores to a new volume, with new instances.
+    ('neon_timeline', $q$select nullif(current_setting('neon.timeline_id', true), '')$q$),
+    ('aurora_volume', 'select pg_catalog.aurora_volume_logical_start_lsn()'),
+    ('aurora_instance', 'select pg_catalog.aurora_db_instance_identifier()'),
     -- All that tells a base backup, started with no archive, from a crash.
     ('backup', $q$select coalesce(md5(pg_read_binary_file('backup_label.old', 0, 1000, true)), '')$q$)
   loop
+    continue when found_traits ? name;
     begin
       execute query into value;
-      found_traits := found_traits || jsonb_build_object(name, value);
-    exception when insufficient_privilege or feature_not_supported or object_not_in_prerequisite_state then
+      found_traits := found_traits || jsonb_strip_nulls(jsonb_build_object(name, value));
+    exception when others then  -- each host refuses in its own way
       null;
     end;
   end loop;
   return found_traits;
+end $$;
+
+-- The traits that would show a point-in-time restore here. On Aurora and Neon, PostgreSQL's own timeline does not.
+create or replace function restore_signs() returns text[]
+language plpgsql as $$
+declare
+  is_hosted boolean := to_regproc('pg_catalog.aurora_version') is not null
+    or current_setting('neon.tenant_id', true) <> '' is true;
+begin
+  return array(select name from jsonb_object_keys(traits()) name
+               where name in ('neon_timeline', 'aurora_volume', 'aurora_instance') or name = 'timeline' and not is_hosted);
 end $$;
 
 -- `pg_restore` commits one table at a time, and builds a table's indexes after its data.
@@ -93,30 +112,41 @@ begin
   return found;
 end $$;
 
+-- Take this incarnation as the database's own, and note a restore unless it is the same database with nothing lost.
+-- False if that is `patient` and must wait for witnesses. The caller has the identity's lock.
+create or replace function recognize(patient boolean) returns boolean
+language plpgsql as $$
+declare
+  known identity := (select i from identity i);
+  current jsonb := traits();
+  changed text[] := array(select key from jsonb_each_text(current) where value <> '' and value <> known.traits ->> key);
+  is_copy boolean := changed && '{cluster,database,table}';
+begin
+  if known.incarnation is null then
+    insert into identity (incarnation, traits) values (incarnation(), current);
+  elsif known.incarnation <> incarnation() then
+    if patient and not is_copy and awaits_witnesses(changed <> '{}') then
+      return false;
+    end if;
+    if is_copy or changed <> '{}' and not is_vouched_for() then
+      perform note_restore(incarnation());
+    end if;
+    update identity set incarnation = incarnation(), traits = current;
+  end if;
+  return true;
+end $$;
+
 -- False until a restore is complete and its jobs are marked. Those enqueued after it are spared.
 create or replace function is_recognized() returns boolean
 language plpgsql as $$
-declare
-  known identity;
-  current jsonb;
 begin
-  select * into known from identity;
-  if known.incarnation = incarnation() and not known.marking then
+  perform from identity where incarnation = incarnation() and not marking;
+  if found then
     return true;
   elsif is_half_restored() or not pg_try_advisory_xact_lock(hashtextextended('surefoot.identity', 0)) then
     return false;
   end if;
-  select * into known from identity;
-  current := traits();
-  if known.incarnation is null then
-    insert into identity (incarnation, traits) values (incarnation(), current);
-    return true;
-  end if;
-  if exists (select from jsonb_each_text(current) where value <> '' and value <> known.traits ->> key) then
-    perform note_restore(incarnation());
-  end if;
-  update identity set incarnation = incarnation(), traits = current;
-  return mark_some();
+  return case when recognize(patient => true) then mark_some() else false end;
 end $$;
 
 create or replace function take_identity() returns void
@@ -126,7 +156,7 @@ begin
     perform refuse('a restore of this database is under way, or has failed: let it finish first');
   end if;
   perform pg_advisory_xact_lock(hashtextextended('surefoot.identity', 0));
-  perform is_recognized();
+  perform recognize(patient => false);
   delete from to_mark;
 end $$;
 
@@ -147,4 +177,4 @@ begin
   update job j set restored = false from runnable() u where j.id = any(array[u.id]) and j.restored;
 end $$;
 
-select allow('{admin}', 'quarantine', 'lift_quarantine');
+select allow('{admin}', 'quarantine', 'lift_quarantine'), allow('{producer,task}', 'restore_signs');

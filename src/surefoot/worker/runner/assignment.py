@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from typing import Any, cast
@@ -10,6 +10,7 @@ from typing import Any, cast
 from surefoot.boundaries import enclosing_run
 from surefoot.run import Run, Stop
 from surefoot.worker.board import Board
+from surefoot.worker.protocol import MARKER, Report
 
 _LOOK_AT_LEASE_EVERY = 0.05
 _counting = threading.Lock()  # a sync task may make durable calls from several threads
@@ -26,7 +27,12 @@ class Assignment(Run):
     asyncio_task: asyncio.Task[None] | None = None
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
+    report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     _guards = 0
+
+    def tell_of_marker(self, name: str, *, is_set: bool) -> None:
+        if self.report:
+            self.report((self.seat, MARKER, (self.id, name, is_set), 0.0), True)
 
     async def await_lease(self) -> None:
         while not self._has_lease():

@@ -83,6 +83,7 @@ class Slots:
                 run = Assignment(task, job_id, token, attempt, tenant, self._report)
                 run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
                 run.worker_id, run.start_by, run.board = worker_id, start_by, self._board
+                run.report = self._report
                 if trace or restored:
                     run.trace, run.restored = trace, restored
                 runs.append(run)

@@ -7,7 +7,7 @@ from time import monotonic
 
 from surefoot.db.runs import Claimed
 from surefoot.worker import protocol
-from surefoot.worker.protocol import COMMITTED, PROGRESS, SUCCEEDED, Report
+from surefoot.worker.protocol import COMMITTED, MARKER, PROGRESS, SUCCEEDED, Report
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.claims import Claim, claims_of, in_turn, one_by_one
 from surefoot.worker.supervisor.crew import Runner
@@ -26,6 +26,8 @@ _MOST_SUSPECTS = {1: 8, 2: 1}
 
 
 class Dispatcher:
+    saw_marker: Callable[[str, str, bool], None]  # told of a job's id, a `once` call's name, and whether it is set
+
     def __init__(self, settings: Settings, staffing: Staffing, settler: Settler, on_room: Callable[[], None]) -> None:
         self.pace = Pace()
         self._concurrency = settings.concurrency
@@ -93,6 +95,9 @@ class Dispatcher:
             if ending == PROGRESS:
                 if seat in seated and seated[seat].id == detail[0]:  # a stray thread may outlive its run
                     self._settler.add_progress(seated[seat], detail[1])
+                continue
+            if ending == MARKER:
+                self.saw_marker(*detail)
                 continue
             claim = seated.pop(seat)
             marks[seat] = 0.0

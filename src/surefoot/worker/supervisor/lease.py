@@ -4,7 +4,7 @@ import logging
 import os
 import secrets
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from surefoot.db import runs
@@ -19,6 +19,8 @@ log = logging.getLogger("surefoot")
 
 
 class Lease:
+    before_register: Callable[[WatchedPool, int], Awaitable[None]]  # told of the worker's new id
+
     def __init__(
         self,
         settings: Settings,
@@ -56,6 +58,7 @@ class Lease:
 
     async def register(self, pool: WatchedPool) -> None:
         settings = self._settings
+        await self.before_register(pool, self.worker_id)
         await runs.register(
             pool,
             self.worker_id,

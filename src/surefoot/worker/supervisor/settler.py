@@ -40,6 +40,7 @@ class Settler:
 
     more_soon: Callable[[], bool] = staticmethod(lambda: False)  # whether more reports are just about to come
     count: Callable[[list[Claim], str, list[float]], None] | None = None  # told of like runs, their outcome and seconds
+    saw_ends: Callable[[list[Claim]], None] = staticmethod(lambda _: None)  # told of runs whose code has started
 
     def __init__(self, session: Session, on_settled: Callable[[bool], None], *, log_content: bool) -> None:
         self._session = session
@@ -63,10 +64,13 @@ class Settler:
     def add_successes(self, successes: list[Success]) -> int:
         """Gives the size of their results."""
         self._successes += successes
+        self.saw_ends([success[-1] for success in successes])
         self._bell.ring()
         return _size(successes)
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
+        if ending not in ("unstarted", "held"):
+            self.saw_ends([claim])
         if ending == COMMITTED:
             self._tell(claim, SUCCEEDED, seconds, {})
             self._on_settled(claim.group.frees_others)

@@ -25,6 +25,7 @@ from surefoot.worker.supervisor.scheduler import Scheduler
 from surefoot.worker.supervisor.settler import Settler
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.upkeep import Upkeep
+from surefoot.worker.supervisor.witness import Witness
 
 if TYPE_CHECKING:
     from surefoot.worker.health import Monitor
@@ -68,16 +69,19 @@ class Supervisor:
             "cancel": lambda _: lease.bell.ring(),
         }
         self._listener = Listener(session_conninfo, topics, self._set_deaf)
+        witness = self._witness = Witness(staffing, unstored=settler)
 
         # What points back at the parts that were made later.
         staffing.on_reports = self._dispatcher.take_reports
         staffing.on_death = enforcer.settle_the_dead
         staffing.on_change = self._claimer.on_room
         settler.more_soon = self._dispatcher.expects_reports
+        settler.saw_ends, self._dispatcher.saw_marker = witness.saw_ends, witness.saw_marker
+        lease.before_register = self._before_register
 
     async def register(self) -> None:
         manifest = self._manifest
-        await runs.publish(self._pool, self._settings.app_path, manifest["tasks"], manifest["schedules"])
+        await self._publish(self._pool)
         await self._lease.register(self._pool)  # the lease's own connection is too impatient for a start
         for task in manifest["tasks"]:
             if task["keyless"]:
@@ -92,6 +96,16 @@ class Supervisor:
                     with contextlib.suppress(ConfigurationError, Sealed):  # its loop says why it cannot seal
                         await self._schedulers[-1].fire()
 
+    async def _publish(self, pool: WatchedPool) -> None:
+        await runs.publish(pool, self._settings.app_path, self._manifest["tasks"], self._manifest["schedules"])
+
+    async def _before_register(self, pool: WatchedPool, worker_id: int) -> None:
+        """A restore may be why the database does not know this worker, and then it may not know its tasks either."""
+        await self._witness.testify(pool, worker_id)
+        if self._witness.was_forgotten:
+            await self._publish(pool)
+            self._witness.was_forgotten = False
+
     def report_to(self, monitor: "Monitor") -> None:
         monitor.watch(self._lease, self._settler)
 
@@ -103,6 +117,7 @@ class Supervisor:
             ("storing outcomes", self._settler.settle),
             ("watching runners", self._enforcer.watch),
             ("renewing the lease", self._lease.renew),
+            ("watching for restores", lambda: self._witness.beat(self._pool, self._lease.worker_id)),
             ("listening", self._listener.listen),
             ("advancing jobs", self._upkeep.advance),
             ("rescuing jobs", self._upkeep.rescue),
@@ -148,7 +163,7 @@ class Supervisor:
         if self._is_empty():
             asyncio.get_running_loop().call_later(_TIME_TO_LEAVE, self._pool.sever)
             with contextlib.suppress(SurefootError, TimeoutError):  # otherwise the lease runs out
-                await asyncio.wait_for(runs.deregister(self._pool, self._lease.worker_id), 2 * _TIME_TO_LEAVE)
+                await asyncio.wait_for(self._deregister(), 2 * _TIME_TO_LEAVE)
         else:
             log.error("some outcomes could not be stored: another worker will recover those jobs after the lease")
             self._exit_code = 1
@@ -158,6 +173,10 @@ class Supervisor:
         while self._staffing.runners:
             self._staffing.review()
             await asyncio.sleep(0.005)
+
+    async def _deregister(self) -> None:
+        await self._witness.testify(self._pool, self._lease.worker_id)  # nobody waits for its word after this
+        await runs.deregister(self._pool, self._lease.worker_id)
 
     def _is_empty(self) -> bool:
         return not self._claimer.claiming and next(self._dispatcher.claims(), None) is None
