@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator
-from itertools import accumulate, islice, takewhile
+from itertools import accumulate, islice, product, takewhile
 from typing import Any
 
 from . import table, table_editing
@@ -15,7 +15,8 @@ _SEPARATORS = ",;\t|"
 # What a spreadsheet would run gets an apostrophe in front. So does what already looks guarded, to keep that reversible.
 _RUNS = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@]| +\Z)")  # and spaces alone, which could pass for an empty row
 # In a file that a project reads, a cell that was not edited is guarded only if it could call something.
-_CALLS = re.compile(r"\s*(?:=|[-+@].*(?:\w\(|\|))", re.DOTALL)
+_CALLS = re.compile(r"\s*[-=+@].*(?:\w\((?![a-z]{1,3}\))|\|)", re.DOTALL)  # `file(s)` could not
+_NUMBER = re.compile(r"[-+][0-9][0-9.,]*%?")
 
 csv.field_size_limit(2**31 - 1)
 
@@ -37,7 +38,7 @@ def _sheet(text: str, options: Options) -> tuple[table.Sheet, dict[str, Any]]:
         text = re.sub(r'(\\["\\])|\\', lambda match: match[1] or r"\\", text)
         dialect["escapechar"] = "\\"
         rows = _sound_rows(text, header_place, **dialect)
-    if not (header := table.find_header(rows, options)):
+    if not (header := table.find_header(rows, options) or table.implied_header(rows, options)):
         raise table.no_header("The file")
     for place, cells in rows[max(header.row, 0) :]:
         if len(cells) == 1 and max(map(str(cells[0]).count, _SEPARATORS)) >= len(header.texts):
@@ -55,8 +56,8 @@ def _layout(text: str, options: Options) -> tuple[dict[str, Any], str]:
     if columns := options.columns:
         fits = {each: sum(len(cells) == len(columns) for _, cells in first_rows(each)) for each in delimiters}
         delimiters.sort(key=lambda each: (-fits[each], each == ","))  # a comma is the likeliest to be part of a text
-    for delimiter in delimiters:
-        if header := table.find_header(trimmed := first_rows(delimiter), options):
+    for find, delimiter in product([table.find_header, table.implied_header], delimiters):
+        if header := find(trimmed := first_rows(delimiter), options):
             place = trimmed[max(header.row, 0)][0]
             spaced = all(str(cell)[:1] == " " for cell in dict(first_rows(delimiter, skip=False)).get(place, ())[1:])
             return {"delimiter": delimiter, "skipinitialspace": spaced}, place
@@ -96,7 +97,8 @@ def edit(document: str, options: Options, changes: Changes) -> str:
 
     def quoted(text: str) -> str:
         text = re.sub(r'["\\]', r"\\\g<0>", text) if "escapechar" in dialect else text.replace('"', '""')
-        return '"' + _guarded(text).replace("\n", "\r\n" if newline == "\r\n" else "\n") + '"' if text else ""
+        text = text if _NUMBER.fullmatch(text) else _guarded(text)
+        return '"' + text.replace("\n", "\r\n" if newline == "\r\n" else "\n") + '"' if text else ""
 
     def joined(cells: dict[int, str], columns: range) -> str:
         return "".join(separator * bool(column) + quoted(cells.get(column, "")) for column in columns)

@@ -69,7 +69,7 @@ class Document:
         return _FORMATS[self.format].source_locales(self.content, self.options)
 
     def edited(self, changes: Changes) -> Self:
-        if not changes and self.format != "csv":  # whose formulas are guarded in any case
+        if not changes and self.format != "csv":  # whose calls are guarded in any case
             return self
         return replace(self, content=_FORMATS[self.format].edit(self.content, self.options, changes))
 

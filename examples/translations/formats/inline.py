@@ -1,13 +1,13 @@
 """The tags that XLIFF and TMX put in a text: how a translator sees them, and how they become tags again."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 from xml.etree.ElementTree import Element
 from xml.sax.saxutils import quoteattr
 
-from . import markup
+from . import annotations, markup
 from .entry import Refused
 
 _ANNOTATIONS = {"mrk", "sm", "em", "hi", "sub"}
@@ -18,9 +18,12 @@ _XLIFF_1_TAG = re.compile(r'(<(?:g|x|bx|ex)(?: [\w-]+="[^"<]*")+/?>|</g>)')
 
 
 class _Tag(NamedTuple):
-    shown: str
+    shown: str  # nothing, for an annotation
     element: Element
     side: int | None = None  # 0 and 1 for the two tags around a text, None for the whole element
+
+    def source(self, editor: markup.Editor) -> str:
+        return editor.source(self.element) if self.side is None else editor.tags(self.element)[self.side]
 
 
 class Codes:
@@ -39,27 +42,43 @@ class Codes:
             return ""
         return "".join(part if isinstance(part, str) else part.shown for part in self._parts(element))
 
-    def markup(self, editor: markup.Editor, text: str, like: Iterable[Element | None]) -> str:
-        """The text as XML, with the unit's own tags. Those that look alike are taken in the order of `like`."""
+    def as_xml(self, editor: markup.Editor, text: str, like: Sequence[Element | None]) -> str:
+        """The text as XML, with the unit's own tags. Those that look alike are taken in the order of `like`.
+
+        The first of these is the element that the text replaces, whose annotations it keeps.
+        """
         sources: dict[str, list[str]] = {}
         for element in dict.fromkeys(element for element in [*like, *self._texts] if element is not None):
             own: dict[str, list[str]] = {}
             for tag in self._parts(element):
-                if isinstance(tag, _Tag):
-                    source = editor.source(tag.element) if tag.side is None else editor.tags(tag.element)[tag.side]
+                if isinstance(tag, _Tag) and tag.shown:
+                    source = tag.source(editor)
                     for spelling in {tag.shown, source}:
                         own.setdefault(spelling, []).append(source)
             sources = own | sources
-        if not sources:
+        old = like[0] if like else None
+        marks = self._marks(editor, old)
+        if not sources and not marks:
             return markup.escape(text)
-        pieces = re.split(f"({'|'.join(map(re.escape, sorted(sources, key=len, reverse=True)))})", text)
-        pieces[::2] = map(markup.escape, pieces[::2])
-        pieces[1::2] = [sources[tag].pop(0) if sources[tag][1:] else sources[tag][0] for tag in pieces[1::2]]
-        try:
-            markup.parse(re.sub(r"<[^>]*>", lambda tag: tag[0].replace(":", "_"), f"<t>{''.join(pieces)}</t>"), "t")
-        except Refused:
-            raise Refused("unwritable", "An edited text opens or closes a tag without its pair. Correct it.") from None
-        return "".join(pieces)
+        tags = map(re.escape, sorted(sources, key=len, reverse=True))
+        token = re.compile("|".join([*tags, r"\w+", "."]), re.DOTALL)
+        tokens = token.findall(text)
+        pieces = [markup.escape(each) if each not in sources else _next_of(sources[each]) for each in tokens]
+        annotated = annotations.carried_over(marks, token.findall(self.shown(old)), tokens, pieces)
+        for content in annotated, "".join(pieces):  # an edit can make an annotation cross a pair of tags
+            with suppress(Refused):
+                markup.parse(re.sub(r"<[^>]*>", lambda tag: tag[0].replace(":", "_"), f"<t>{content}</t>"), "t")
+                return content
+        raise Refused("unwritable", "An edited text opens or closes a tag without its pair. Correct it.")
+
+    def _marks(self, editor: markup.Editor, element: Element | None) -> list[annotations.Mark]:
+        marks, offset = [], 0
+        for part in () if element is None else self._parts(element):
+            if isinstance(part, _Tag) and not part.shown:
+                opens, is_segment = part.side == 0 or part.element.tag == "sm", part.element.get("mtype") == "seg"
+                marks.append(annotations.Mark(offset, part.source(editor), opens, is_segment))
+            offset += len(part if isinstance(part, str) else part.shown)
+        return marks
 
     def _parts(self, element: Element) -> Iterator[str | _Tag]:
         yield element.text or ""
@@ -69,7 +88,8 @@ class Codes:
 
     def _inline(self, tag: Element) -> Iterator[str | _Tag]:
         if tag.tag in _ANNOTATIONS:
-            yield from self._parts(tag)
+            is_empty = not tag.text and not len(tag)
+            yield from [_Tag("", tag)] if is_empty else [_Tag("", tag, 0), *self._parts(tag), _Tag("", tag, 1)]
             return
         if tag.tag == "cp":
             yield _Tag(_character(tag), tag)
@@ -90,6 +110,11 @@ class Codes:
 
     def _is_clear(self, code: str) -> bool:
         return bool(re.match(r"[^\w\s]", code)) and code not in self._words
+
+
+def _next_of(sources: list[str]) -> str:
+    """The last one serves for as often as a text repeats it."""
+    return sources.pop(0) if len(sources) > 1 else sources[0]
 
 
 def _character(tag: Element) -> str:

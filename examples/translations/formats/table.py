@@ -51,6 +51,15 @@ def find_header(rows: list[Row], options: Options) -> Header | None:
     return _named_header(rows, options.columns, options.header) if options.columns else _own_header(rows)
 
 
+def implied_header(rows: list[Row], options: Options) -> Header | None:
+    """Two columns of a known locale are keys and texts. A third could be the source, the translation or a comment."""
+    if options.columns or not options.locale or not all(cells[0] and not any(cells[2:]) for _, cells in rows):
+        return None
+    if any(len(cells) < 2 for _, cells in rows):  # the comma is then part of a text, or of a title
+        return None
+    return _named_header(rows, ("key", "text"), options.header)
+
+
 def _named_header(rows: list[Row], columns: Sequence[str], has_header: bool | None) -> Header | None:
     labels = [column.strip().casefold() or "#" for column in columns]
     texts = {column: code for column, label in enumerate(labels) if (code := locales.named(label)) or label == "text"}

@@ -35,14 +35,14 @@ def edit(document: str, options: Options, changes: Changes) -> str:
         if text == "":
             editor.remove(element)
         elif text and segment is not None:
-            editor.set_content(segment, codes.markup(editor, text, [segment]))
+            editor.set_content(segment, codes.as_xml(editor, text, [segment]))
         elif text:
             editor.append(element, editor.new(root, "seg", markup.escape(text)))
 
     by_key, new = {variant.entry.key: variant for variant in variants}, dict[str, str]()
     for key, locale, text in entries_of(left):
         sibling = by_key.get(key)
-        content = sibling.codes.markup(editor, text, []) if sibling else markup.escape(text)
+        content = sibling.codes.as_xml(editor, text, []) if sibling else markup.escape(text)
         source = editor.new(root, "tuv", editor.new(root, "seg", content), **{"xml:lang": locale})
         if sibling:
             editor.append(sibling.unit, source)

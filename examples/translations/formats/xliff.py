@@ -69,7 +69,7 @@ class _Unit:
 
     def _set_part(self, editor: markup.Editor, part: Element, tag: str, text: str) -> None:
         element, source = part.find(tag), part.find("source")
-        content = self.codes.markup(editor, text, [element, source])
+        content = self.codes.as_xml(editor, text, [element, source])
         if element is not None:
             editor.set_content(element, content)
         elif source is not None:

@@ -5,6 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import IO, Any
 from xml.etree.ElementTree import Element
 from xml.parsers import expat
@@ -48,8 +49,9 @@ def _sheets(data: bytes, options: Options) -> dict[str, table.Sheet]:
         ) from None
     sheets = {}
     for number, (sheet, rows) in enumerate(contents, 1):
-        if header := table.find_header(rows, options):
-            locale = locales.named(sheet.title)
+        locale = locales.named(sheet.title)
+        own = replace(options, locale=locale or (options.locale if len(contents) == 1 else None))
+        if header := table.find_header(rows, options) or table.implied_header(rows, own):
             if not locale and len(contents) > 1 and None in header.texts.values():
                 locale = locales.natively_named(sheet.title)
             sheets[sheet._worksheet_path] = table.Sheet(header, rows, locale or options.locale)

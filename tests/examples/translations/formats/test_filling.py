@@ -229,8 +229,57 @@ def test_csv_keeps_its_way_of_escaping():
     assert filled("a.csv", document, {("c", "en"): '"\\'}) == document[:-1] + '"\\"\\\\"'
 
 
-def test_a_formula_that_came_in_a_csv_file_goes_out_as_text():
-    assert filled("a.csv", "key,en\na,=1+1\nb,@SUM(A1)\nc,'=1\n", {}) == 'key,en\na,"\'=1+1"\nb,"\'@SUM(A1)"\nc,\'=1\n'
+@pytest.mark.parametrize("cell", ["-5", "=A1", "== Title ==", "+48 22", "@you", "- 2 file(s)", "'=SUM(A1)"])
+def test_a_csv_cell_that_was_not_edited_stays_as_it_was(cell):
+    assert filled("a.csv", f"key,en\na,{cell}\nb,B\n", {("b", "en"): "-6"}) == f'key,en\na,{cell}\nb,"-6"\n'
+
+
+@pytest.mark.parametrize("cell", ["@SUM(A1)", "=1+WEBSERVICE(B1)", "=cmd|' /c calc'!A0"])
+def test_a_csv_cell_that_calls_something_goes_out_as_text(cell):
+    assert filled("a.csv", f"key,en\na,{cell}\n", {}) == f'key,en\na,"\'{cell}"\n'
+
+
+TERM = 'Kup <mrk mtype="protected">Acme</mrk> i <x id="1"/> teraz'
+MARKED = '<mrk mtype="seg" mid="1">Raz.</mrk> <mrk mtype="seg" mid="2">Dwa.</mrk>'
+
+
+@pytest.mark.parametrize(
+    ("old", "text", "new"),
+    [
+        (TERM, 'Weź "Acme" & <x id="1"/>', 'Weź "<mrk mtype="protected">Acme</mrk>" &amp; <x id="1"/>'),
+        (TERM, 'Kup Akme i <x id="1"/> teraz', TERM.replace("Acme", "Akme")),
+        (MARKED, "No raz. Dwa, trzy.", MARKED.replace("Raz", "No raz").replace("Dwa", "Dwa, trzy")),
+        ('<mrk mtype="seg">Tak</mrk>', "O! Tak!", '<mrk mtype="seg">O! Tak!</mrk>'),
+        ('a <sm id="s"/>b<em startRef="s"/>', "c a b", 'c a <sm id="s"/>b<em startRef="s"/>'),
+        ('<g id="1"><mrk>a</mrk></g> b', '<g id="1">c</g> d', '<g id="1"><mrk>c</mrk></g> d'),
+        ('<mrk>a <g id="1">b</g> c</mrk> d', 'a <g id="1">b c d</g>', 'a <g id="1">b c d</g>'),  # they would cross
+    ],
+)
+def test_an_edited_text_keeps_its_annotations(old, text, new):
+    unit = '<trans-unit id="a"><source>A</source><target>{}</target></trans-unit>'
+    document = f'<xliff><file source-language="en" target-language="pl"><body>{unit}</body></file></xliff>'
+    assert filled("a.xlf", document.format(old), {("a", "pl"): text}) == document.format(new)
+
+
+@pytest.mark.parametrize("document", ["hi,Hej\nbye,Pa\n", "hi;Hej\r\nbye;Pa\r\n", "hi\tHej\nbye\tPa"])
+def test_two_columns_of_a_known_locale_need_no_header(document):
+    assert read(document.encode(), "pl.csv") == [("hi", "pl", "Hej"), ("bye", "pl", "Pa")]
+    assert filled("pl.csv", document, {("bye", "pl"): "Cześć"}) == document.replace("Pa", '"Cześć"')
+
+
+def test_sheets_named_for_locales_need_no_header():
+    workbook = openpyxl.Workbook()
+    for locale, text in ("pl", "Hej"), ("de", "Hallo"):
+        workbook.create_sheet(locale).append(["hi", text])
+    workbook.save(saved := io.BytesIO())
+    assert read(saved.getvalue(), "a.xlsx") == [("hi", "pl", "Hej"), ("hi", "de", "Hallo")]
+
+
+@pytest.mark.parametrize(("document", "code"), [("hi,Hi,Hej", "no_header"), ("key,Theirs\nhi,Hej", "ambiguous_header")])
+def test_a_known_locale_does_not_settle_every_table(document, code):
+    with pytest.raises(Refused) as refusal:
+        read(document.encode(), "pl.csv")
+    assert refusal.value.code == code
 
 
 def test_a_table_without_a_header_gets_none():
