@@ -240,10 +240,8 @@ def test_a_host_whose_timeline_never_changes_shows_a_restore_in_its_own_way(site
 
 
 def test_the_timeline_is_read_from_the_control_file_where_the_wal_is_out_of_reach(pair):
-    pair.site.sql(
-        "create or replace function pg_catalog.pg_current_wal_lsn() returns pg_lsn language plpgsql"
-        " as $$ begin raise 'wal_level must be set to logical'; end $$"
-    )
+    for function in "pg_current_wal_lsn()", "pg_read_binary_file(text, bigint, bigint, boolean)":
+        pair.site.sql(f"alter function pg_catalog.{function} rename to out_of_reach")
     restart(pair.site)
     usual.enqueue()
     assert restart(pair.site) == 0
