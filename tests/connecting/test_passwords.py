@@ -100,7 +100,9 @@ def test_a_worker_follows_the_password_even_while_a_task_has_frozen_its_runner(s
     for _ in range(2):
         rotate(site)
         site.await_renewals()
-        until(lambda: site.sql("select 1 from pg_stat_activity where usename = 'shop' and query ilike 'listen%'"))
+        until(
+            lambda: site.sql("select 1 from pg_stat_activity where usename = 'shop' and query like '%surefoot.renew%'")
+        )
         until(lambda: is_ready(port))
         if agent.is_running():
             agent.kill()  # it is replaced

@@ -19,13 +19,15 @@ def proxy(site):
 
 
 def listeners(site):
-    rows = site.sql("select pid from pg_stat_activity where datname = current_database() and query like 'listen%'")
+    rows = site.sql("select pid from pg_stat_activity where datname = current_database() and query ~ 'foot[.]renew'")
     return {pid for (pid,) in rows}
 
 
 def test_a_silent_listener_delays_no_job_and_is_replaced(site, proxy):
     site.worker(url=proxy.url(site.database))
-    deaf = until(lambda: listeners(site))
+    site.await_renewals()
+    site.await_renewals()
+    deaf = listeners(site)
     assert proxy.blackhole(when=b"listen surefoot") == 1
     assert tasks.add.enqueue(1).result(30) == 2
     until(lambda: listeners(site) - deaf)

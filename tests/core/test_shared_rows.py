@@ -68,7 +68,7 @@ def test_a_run_can_record_steps_and_be_cancelled(site, claimant, member):
     session = BlockingLink(claimant.conn)
     assert blocking(steps.set_marker(session, *claimed[member], "pay"))
     assert handles[1].cancel()
-    assert blocking(runs.renew(session, 1)) == [claimed[1][0]]
+    assert blocking(runs.renew(session, 1)).cancelled == [claimed[1][0]]
 
 
 def test_among_many_lanes_each_job_keeps_its_tenant_payload_and_attempt(site):

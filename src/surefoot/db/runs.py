@@ -57,6 +57,16 @@ class Claimed(NamedTuple):
     traces: list[str | None]
 
 
+class Renewal(NamedTuple):
+    """`renew` describes the duties."""
+
+    cancelled: list[str]  # the jobs that the worker must stop
+    place: int
+    watches: bool
+    does_upkeep: bool
+    sees_lapse: bool  # there is a worker to take over from
+
+
 class Rescued(NamedTuple):
     id: str
     kind: str
@@ -96,10 +106,16 @@ async def register(
     await session.fetch(sql, worker_id, lease, host, pid, RECORD_SEPARATOR.join(queues), json.dumps(tasks))
 
 
-async def renew(session: Session, worker_id: int) -> list[str] | None:
-    """The cancelled jobs that the worker must stop, or None if it has lost its lease."""
-    [(cancelled,)] = await session.fetch("select surefoot.renew($1::bigint)", worker_id)
-    return cancelled  # type: ignore[no-any-return]
+async def renew(session: Session, worker_id: int, team: str = "", load: float = 1.0) -> Renewal | None:
+    """None if the worker has lost its lease."""
+    [row] = await session.fetch("select * from surefoot.renew($1::bigint, $2::text, $3::real)", worker_id, team, load)
+    return None if row[0] is None else Renewal(*row)
+
+
+async def glance(session: Session, worker_id: int) -> tuple[bool, bool]:
+    """Whether there is a job for this worker, and whether `advance` is overdue."""
+    [(has_jobs, is_overdue)] = await session.fetch("select * from surefoot.glance($1::bigint)", worker_id)
+    return has_jobs, is_overdue
 
 
 async def deregister(session: Session, worker_id: int) -> None:

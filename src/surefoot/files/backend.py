@@ -34,5 +34,8 @@ class Backend(Protocol):
     def walk(self, folder: str) -> Iterator[str]:
         """The paths under a folder, lazily and in order."""
 
+    def has_partial(self) -> bool:
+        """Whether `sweep_partial` might find anything."""
+
     def sweep_partial(self, limit: int) -> int:
         """Remove what dead writers left, and count it."""

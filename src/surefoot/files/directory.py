@@ -79,6 +79,11 @@ class Directory:
             else:
                 yield f"{folder}/{name}"
 
+    def has_partial(self) -> bool:
+        with explained(f"sweep {self._root}"), suppress(FileNotFoundError), descend(self._root, _PARTIAL) as chain:
+            return bool(os.listdir(chain[-1]))
+        return False
+
     def sweep_partial(self, limit: int) -> int:
         with explained(f"sweep {self._root}"), suppress(FileNotFoundError), descend(self._root, _PARTIAL) as chain:
             return scratch.sweep(chain[-1], limit)

@@ -57,11 +57,15 @@ def has_expired(backend: Backend, path: str) -> bool:
     return False
 
 
-def sweep(backend: Backend, limit: int, needed: Needed) -> int:
-    """Deal with up to `limit` files that are due. One that cannot be deleted is put off, and its error raised last."""
+def due_records(backend: Backend, limit: int) -> list[str]:
     now = time.time() * 1000
     records = filter(None, map(_RECORD.fullmatch, backend.walk(_RECORDS)))
-    due = [match[0] for match in islice(takewhile(lambda match: int(match[1]) <= now, records), limit)]
+    return [match[0] for match in islice(takewhile(lambda match: int(match[1]) <= now, records), limit)]
+
+
+def sweep(backend: Backend, limit: int, needed: Needed) -> int:
+    """Deal with up to `limit` files that are due. One that cannot be deleted is put off, and its error raised last."""
+    due = due_records(backend, limit)
     paths: dict[str, str] = {}
     for record in due:
         with suppress(FileMissing):  # another sweep was faster

@@ -78,6 +78,9 @@ class Bucket:
             for page in store.list(folder):
                 yield from (found["path"] for found in page)
 
+    def has_partial(self) -> bool:
+        return False
+
     def sweep_partial(self, limit: int) -> int:
         return 0  # obstore cannot list unfinished multipart uploads; a lifecycle rule removes them
 

@@ -146,6 +146,12 @@ class Files:
     async def asweep(self, limit: int = 100) -> int:
         return await asyncio.to_thread(self.sweep, limit)
 
+    def _needs_sweeping(self) -> bool:
+        """The store itself, as opposed to this host's scratch files."""
+        if not self._location.url:
+            return False
+        return self._location.backend.has_partial() or bool(expiry.due_records(self._location.backend, 1))
+
     def _has_expired(self, path: str) -> bool:
         """Whether its time is up, though a job may need it and no sweep may have come by."""
         return expiry.has_expired(self._location.backend, self._within_reach(path).path)

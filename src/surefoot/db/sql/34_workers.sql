@@ -78,18 +78,48 @@ language sql
 return not w.lost and w.renewed_at > clock_timestamp() - least(w.lease / 2, interval '2.5 seconds')
   and w.renewed_at > pg_postmaster_start_time();
 
--- Gives the jobs that the worker must stop, or null if it has lost its lease.
-create or replace function renew(renewer bigint) returns text[]
+-- A lease counts only while its judge could reach the database too: an outage for everyone expires none.
+create or replace function has_lapsed(w worker, watched_since timestamptz, moment timestamptz) returns boolean
+language sql
+return w.lost or greatest(w.renewed_at, watched_since) + w.lease < moment;
+
+-- Gives the jobs that the worker must stop, or null if it has lost its lease, and its duties until it next renews.
+--
+-- The two least busy workers of a team watch for its jobs, and `place` is how many come before this one. One that
+-- watches goes on until those have taken over. The two that have been steady longest do the upkeep for all.
+create or replace function renew(
+  renewer bigint, its_team text default null, its_load real default 1,
+  out cancelled text[], out place integer, out watches boolean, out does_upkeep boolean, out sees_lapse boolean)
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  watched boolean;
+  since timestamptz;
+begin
+  select w.watches, case when is_steady(w) then w.steady_since else moment end into watched, since
+  from worker w where id = renewer;
+  select count(*), count(*) < 2 or watched and count(*) filter (where ahead.watches) < 2 into place, watches
+  from (select w.watches from worker w
+        where team = its_team and (load, steady_since, id) < (its_load, since, renewer) and id <> renewer and is_steady(w)
+        limit case when not watched then 6 end) ahead;
+  update worker w
+  set renewed_at = clock_timestamp(), steady_since = case when is_steady(w) then steady_since else clock_timestamp() end,
+      team = its_team, load = its_load, watches = renew.watches
+  where id = renewer and not lost returning steady_since into since;
+  if found then
+    cancelled := array(select c.id::text from cancellation c where (select worker_id from run_of(c.id)) = renewer);
+    does_upkeep := not exists (
+      select from worker w where (steady_since, id) < (since, renewer) and team is not null and is_steady(w) offset 1);
+    sees_lapse := exists (select from worker w where has_lapsed(w, since, moment));
+  end if;
+end $$;
+
+-- For a worker that does not watch: whether the watchers have left a job that it could claim, or anything to `advance`.
+create or replace function glance(claimer bigint, out has_jobs boolean, out is_overdue boolean)
 language plpgsql as $$
 begin
-  update worker w
-  set renewed_at = clock_timestamp(), steady_since = case when is_steady(w) then steady_since else clock_timestamp() end
-  where id = renewer and not lost;
-  if not found then
-    return null;
-  end if;
-  return array(select c.id::text from cancellation c
-               where (select worker_id from run_of(c.id)) = renewer);
+  has_jobs := exists (select from lanes_for(claimer, '{}', 1) where tenants is not null or to_park is not null);
+  is_overdue := (next_due() < clock_timestamp() - interval '250 ms') is true;
 end $$;
 
 -- A worker's sessions are named 'surefoot <worker>', and a transactional run's 'surefoot <worker> <job>'. Every role can
@@ -162,7 +192,6 @@ begin
   perform forget_worker(leaver);
 end $$;
 
--- A lease counts only while the rescuer could reach the database too: an outage for everyone expires none.
 create or replace function rescue(rescuer bigint)
 returns table (id text, kind text, attempt integer, state text, code text)
 language plpgsql as $$
@@ -177,7 +206,7 @@ begin
   if watched_since is null or not is_recognized() then
     return;
   end if;
-  for dead in select id from worker where lost or greatest(renewed_at, watched_since) + lease < moment loop
+  for dead in select id from worker w where has_lapsed(w, watched_since, moment) loop
     perform end_sessions(dead, null);
     perform from worker where id = dead and (lost or renewed_at + lease < moment) for update skip locked;
     continue when not found;
@@ -187,4 +216,4 @@ begin
   end loop;
 end $$;
 
-select allow('{worker}', 'publish', 'register', 'renew', 'abort_runs', 'runs_of', 'deregister', 'rescue');
+select allow('{worker}', 'publish', 'register', 'renew', 'glance', 'abort_runs', 'runs_of', 'deregister', 'rescue');

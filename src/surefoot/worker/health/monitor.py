@@ -14,7 +14,7 @@ from surefoot.worker.health.samples import Sample
 from surefoot.worker.health.server import Answer, Server
 from surefoot.worker.health.tally import Tally
 from surefoot.worker.settings import Settings
-from surefoot.worker.supervisor.connections import WatchedPool
+from surefoot.worker.supervisor.connections import SharedPool
 from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.relay import Relay
 from surefoot.worker.supervisor.settler import Settler
@@ -36,11 +36,10 @@ class _ReadOnly(DatabaseUnavailable):
 
 
 class _Database:
-    """Two connections, made when first needed, so that a slow count cannot make a worker unready."""
+    """Asked on the worker's own connections. A count is background work, so a slow one cannot make it unready."""
 
-    def __init__(self, conninfo: str) -> None:
-        self._for_probes = WatchedPool(conninfo, size=1, patience=5)
-        self._for_counts = WatchedPool(conninfo, size=1, patience=60)
+    def __init__(self, pool: SharedPool) -> None:
+        self._pool = pool
         self.probe = Sample("checking the database", self._probe, longest_rest=0.5)
         self.overview = Sample("counting jobs", self._count, longest_rest=300)
 
@@ -58,22 +57,18 @@ class _Database:
                 return "database_unreachable"
         return None
 
-    def sever(self) -> None:
-        self._for_probes.sever()
-        self._for_counts.sever()
-
     async def _count(self) -> monitor.Overview:
-        overview = await monitor.overview(self._for_counts)
+        overview = await monitor.overview(self._pool.background)
         self.overview.thrift = 5 * max(overview.workers, 20)  # all workers together take a fifth of a core at most
         return overview
 
     async def _probe(self) -> None:
         try:
-            await schema.check(self._for_probes)
-            if not await monitor.is_writable(self._for_probes):
+            await schema.check(self._pool)
+            if not await monitor.is_writable(self._pool):
                 raise _ReadOnly("the database is read-only: connect to the primary")
         except Exception:
-            self.sever()  # a new session may find another server, or other settings
+            self._pool.trim(0)  # a new session may find another server, or other settings
             raise
         if isinstance(self.probe.latest, Exception):
             self.overview.forget()
@@ -101,10 +96,10 @@ class Monitor:
         server = Server(*settings.health, {path: _unless_stalled(route) for path, route in routes.items()})
         log.info("serving health at %(url)s", {"url": server.url})
 
-    async def await_database(self, manifest: dict[str, Any]) -> None:
+    async def await_database(self, manifest: dict[str, Any], pool: SharedPool) -> None:
         """Exiting would make liveness depend on the database, and its manager would restart a worker ever later."""
         self._tally = Tally(manifest["tasks"], self._settings.queues)
-        self._database = _Database(manifest["address"][0])
+        self._database = _Database(pool)
         while not self._settings.burst and await self._database.trouble() not in (None, "database_refused"):
             await asyncio.sleep(0.25)
 
@@ -113,10 +108,6 @@ class Monitor:
         assert self._tally is not None
         self._lease, self._settler = lease, settler
         settler.count = self._tally.add
-
-    def close(self) -> None:
-        if self._database:
-            self._database.sever()
 
     def _live(self) -> Answer:
         self._on_loop(asyncio.sleep(0))

@@ -9,6 +9,7 @@ from surefoot.app import App
 from surefoot.db import operations
 from surefoot.db.session import blocking
 from surefoot.errors import DatabaseUnavailable, SchemaError
+from surefoot.files import scratch
 from surefoot.worker.runner.execution import Executor
 
 log = logging.getLogger("surefoot")
@@ -39,7 +40,10 @@ def sweep_files(app: App, stop: threading.Event) -> None:
 
 async def _sweep_some_files(app: App) -> int:
     files = app.files
-    if not files.url:  # only this host's scratch files, which no backup holds
-        return files.sweep(_SWEEP_BATCH)
-    async with operations.unless_barred(app.client.database.blocking) as may_act:
-        return files.sweep(_SWEEP_BATCH) if may_act else 0
+    if not files._needs_sweeping():
+        return scratch.sweep_temporary(_SWEEP_BATCH)  # no backup holds these, so it takes no connection
+    pool = app.client.database.blocking
+    async with operations.unless_barred(pool) as may_act:
+        swept = files.sweep(_SWEEP_BATCH) if may_act else 0
+    pool.trim(0)  # the connection that asked which files jobs need
+    return swept

@@ -1,5 +1,6 @@
 """Claiming jobs whenever there is room for them."""
 
+import math
 from collections.abc import Callable
 from time import monotonic
 
@@ -35,6 +36,7 @@ class Claimer:
         self.poll = Poll()
         self._announced: set[str] = set()
         self.claiming = False
+        self.listens = False
         self._room = Bell()
         self._stopped = False
         self._found_nothing = False
@@ -63,10 +65,13 @@ class Claimer:
         self._stopped = True
         self._surveyor.close()
 
+    def has_room(self) -> bool:
+        return not self._stopped and self._lease.is_sure and self._dispatcher.room().jobs > 0
+
     async def claim(self) -> None:
         if self._next_stray_check <= monotonic():
             await self._release_strays()
-        if self._stopped or not self._lease.is_sure or self._dispatcher.room().jobs <= 0:
+        if not self.has_room():
             await self._room.wait(self.poll.longest)
             return
 
@@ -74,7 +79,7 @@ class Claimer:
         announced, self._announced = self._announced, set()
         if not (self._found_nothing and self._lanes.revive(announced)):
             urgent = not self._lanes or self.poll.is_idle
-            idle_for = self.poll.pause + 0.1 if self.poll.is_idle else 0
+            idle_for = self.poll.pause + 0.1 if self.poll.is_idle and self.listens else 0
             await self._surveyor.refresh(urgent=urgent, quick=self._dispatcher.pace.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
         room = self._dispatcher.room()
@@ -85,7 +90,8 @@ class Claimer:
             if self._lanes:
                 return
         self._short_of_room = bool(self._lanes)
-        await self.poll.wait(self._lanes.opens_in)
+        opens_in = math.inf if self._lanes.opens_in is None else self._lanes.opens_in
+        await self.poll.wait(min(opens_in, self._next_stray_check - monotonic()))
 
     async def _claim(self, plan: Plan, room: Room) -> bool:
         worker_id, started = self._lease.worker_id, monotonic()

@@ -1,12 +1,20 @@
-"""The supervisor's connections: named after the worker, and never waited on for ever."""
+"""The supervisor's connections: few, named after the worker, and never waited on for ever."""
 
 import asyncio
+import contextlib
+import math
+from collections.abc import Callable, Iterator
+from time import monotonic
 
 from surefoot.db.conninfo import amended
 from surefoot.db.link import Link
 from surefoot.db.pool import AsyncPool
 from surefoot.db.runs import session_name
-from surefoot.db.session import Parameter, Row
+from surefoot.db.session import Parameter, Row, Session
+from surefoot.worker.supervisor.loops import Bell
+
+_SLOW, _STUCK = 0.1, 0.75  # how long a call waits for one other call, and for two
+_SLOWNESS_LASTS = 1.0
 
 
 class WatchedPool(AsyncPool):
@@ -27,23 +35,69 @@ class WatchedPool(AsyncPool):
             link.sever()
 
     async def _prepare(self, link: Link) -> None:
-        timer = self._watch(link)
-        try:
+        with self._watching(link):
             await super()._prepare(link)
-        finally:
-            self._unwatch(link, timer)
 
     async def _fetch_on(self, link: Link, sql: str, parameters: tuple[Parameter, ...]) -> list[Row]:
-        timer = self._watch(link)
-        try:
+        with self._watching(link):
             return await super()._fetch_on(link, sql, parameters)
-        finally:
-            self._unwatch(link, timer)
 
-    def _watch(self, link: Link) -> asyncio.TimerHandle:
+    @contextlib.contextmanager
+    def _watching(self, link: Link) -> Iterator[None]:
         self._in_use.add(link)
-        return asyncio.get_running_loop().call_later(self._patience, link.sever)
+        timer = asyncio.get_running_loop().call_later(self._patience, link.sever)
+        try:
+            yield
+        finally:
+            self._in_use.discard(link)
+            timer.cancel()
 
-    def _unwatch(self, link: Link, timer: asyncio.TimerHandle) -> None:
-        self._in_use.discard(link)
-        timer.cancel()
+
+class SharedPool(WatchedPool):
+    """Calls take turns on one connection. There is a second while the worker has jobs or a call is slow, and a third
+    only while both are stuck: the call that waits may be the rescue that frees them."""
+
+    has_jobs: Callable[[], bool] = staticmethod(lambda: False)
+
+    def __init__(self, conninfo: str, *, patience: float) -> None:
+        super().__init__(conninfo, size=3, patience=patience)
+        self.background: Session = _OneAtATime(self)  # for what may be slow, and can wait
+        self._line = asyncio.Lock()
+        self._freed = Bell()
+        self._calls = 0
+        self._slow_until = 0.0
+
+    async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        async with self._line:
+            await self._await_turn()
+        self._calls += 1
+        started = monotonic()
+        try:
+            return await self._fetch(sql, parameters)
+        finally:
+            self._calls -= 1
+            if self._idle and self._calls + len(self._idle) > 2 and monotonic() - started >= _STUCK:
+                self._idle.pop().close()
+            self.trim(math.inf)
+            self._freed.ring()
+
+    async def _await_turn(self) -> None:
+        while self._calls:
+            self._freed.clear()
+            if self._calls == 1:
+                if self.has_jobs() or monotonic() < self._slow_until:
+                    return
+                if not await self._freed.wait(_SLOW):
+                    self._slow_until = monotonic() + _SLOWNESS_LASTS
+            elif self._idle or not await self._freed.wait(_STUCK if self._calls < self._size else None):
+                return
+
+
+class _OneAtATime:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._turn = asyncio.Lock()
+
+    async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
+        async with self._turn:
+            return await self._session.fetch(sql, *parameters)

@@ -43,6 +43,14 @@ class Dispatcher:
             yield from (claim for claim in runner.seated.values() if not claim.returned)
         yield from self._settler
 
+    def has_jobs(self) -> bool:
+        return len(self._settler) > 0 or any(runner.seated for runner in self._staffing.runners)
+
+    def load(self) -> float:
+        """The share of the slots that is taken, and 1 if any job might have to wait."""
+        room = self.room()
+        return 1 - room.slots / self._concurrency if min([room.slots, *room.queues.values()]) > 0 else 1.0
+
     def room(self) -> Room:
         """A slot is free again once its job's end is stored, so the database never shows more than was asked for."""
         shared = self._staffing.shared()

@@ -5,84 +5,80 @@ from collections.abc import Callable, Mapping
 
 import psycopg
 
-from surefoot.db.link import AsyncLink
+from surefoot.db.link import Link
 from surefoot.db.pool import unavailable
+from surefoot.worker.supervisor.connections import WatchedPool
 
-_PING_EVERY = 3.0  # and as long again for the answer, so a silent connection is replaced within 6 s
 
+class Listener(WatchedPool):
+    """One connection, which takes in notifications between its statements. It serves one caller at a time."""
 
-class Listener:
-    def __init__(
-        self, conninfo: str, handlers: Mapping[str, Callable[[str], None]], on_deaf: Callable[[bool], None]
-    ) -> None:
-        self._conninfo = conninfo
+    on_broken: Callable[[], None]
+
+    def __init__(self, conninfo: str, handlers: Mapping[str, Callable[[str], None]], *, patience: float) -> None:
+        super().__init__(conninfo, size=1, patience=patience)
+        self.listens = False
+        self.is_deaf = False  # behind a pooler
         self._handlers = handlers
-        self._on_deaf = on_deaf
-        self._link: AsyncLink | None = None
+        self._resting: Link | None = None  # not among the idle ones, which another thread's pool may close
+        self._descriptor = -1
 
-    async def listen(self) -> None:
+    async def listen(self, wanted: bool) -> None:
+        if self.is_deaf or wanted == self.listens:
+            return
+        link = await self.take()
         try:
-            link = self._link = await AsyncLink.connect(self._conninfo)
-            try:
-                await self._listen_on(link)
-            finally:
-                self._on_deaf(True)
-                link.close()
+            with self._watching(link):
+                await link.script("listen surefoot" if wanted else "unlisten surefoot")
+            self.listens = wanted and not link.pooled
         except psycopg.Error as error:
             raise unavailable(error) from None
-        await asyncio.Event().wait()  # a pooler cannot listen, now or later
+        finally:
+            self.give(link)
+        if self.listens:
+            for catch_up in self._handlers.values():
+                catch_up("")
+
+    async def take(self) -> Link:
+        if link := self._stop_reading():
+            return link
+        self.listens = False
+        link = await super().take()
+        self.is_deaf = link.pooled
+        link.conn.add_notify_handler(lambda notification: self._announce(notification.payload))
+        return link
+
+    def give(self, link: Link) -> None:
+        if link.reusable:
+            self._resting, self._descriptor = link, link.conn.pgconn.socket
+            asyncio.get_running_loop().add_reader(self._descriptor, self._read, link)
+        else:
+            self.listens = False
+            link.close()
 
     def sever(self) -> None:
-        if self._link:
-            self._link.sever()
+        super().sever()
+        self.listens = False
+        if link := self._stop_reading():
+            link.close()
 
-    async def _listen_on(self, link: AsyncLink) -> None:
-        loop = asyncio.get_running_loop()
-        link.conn.add_notify_handler(self._dispatch)
-        first = True
-        while True:
-            watchdog = loop.call_later(_PING_EVERY, link.sever)
-            try:
-                if first:
-                    await link.inspect()
-                    if link.pooled:
-                        return
-                await link.script("listen surefoot")
-            finally:
-                watchdog.cancel()
-            if first:
-                first = False
-                self._on_deaf(False)
-                for catch_up in self._handlers.values():
-                    catch_up("")
-            await self._receive(link, _PING_EVERY)
+    def _stop_reading(self) -> Link | None:
+        link, self._resting = self._resting, None
+        if link:
+            asyncio.get_running_loop().remove_reader(self._descriptor)
+        return link
 
-    async def _receive(self, link: AsyncLink, seconds: float) -> None:
+    def _read(self, link: Link) -> None:
         """`conn.notifies()` would wake ten times a second to do this."""
-        loop, pgconn = asyncio.get_running_loop(), link.conn.pgconn
-        broken: asyncio.Future[None] = loop.create_future()
-
-        def read() -> None:
-            try:
-                pgconn.consume_input()
-            except psycopg.Error as error:
-                loop.remove_reader(descriptor)
-                broken.set_exception(error)
-            while notification := pgconn.notifies():
-                self._announce(notification.extra.decode(errors="replace"))
-
-        descriptor = pgconn.socket
-        loop.add_reader(descriptor, read)
+        pgconn = link.conn.pgconn
         try:
-            await asyncio.wait([broken], timeout=seconds)
-        finally:
-            if not broken.done():
-                loop.remove_reader(descriptor)
-        if broken.done():
-            broken.result()
-
-    def _dispatch(self, notification: psycopg.Notify) -> None:
-        self._announce(notification.payload)
+            pgconn.consume_input()
+        except psycopg.Error:
+            self.sever()
+            self.on_broken()
+            return
+        while notification := pgconn.notifies():
+            self._announce(notification.extra.decode(errors="replace"))
 
     def _announce(self, payload: str) -> None:
         topic, _, detail = payload.partition(" ")

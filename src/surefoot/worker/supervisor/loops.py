@@ -75,6 +75,12 @@ class Poll:
     def reset(self) -> None:
         self.pause = _SHORTEST_POLL
 
+    def limit(self, longest: float) -> None:
+        self.longest = longest
+        if self.pause > longest:
+            self.pause = longest
+            self.bell.ring()
+
     @property
     def is_idle(self) -> bool:
         return self.pause > _SHORTEST_POLL

@@ -53,8 +53,6 @@ async def _run(settings: Settings, relay: Relay) -> int:
         gc.set_threshold(50_000)  # claims come and go by the thousand, and form no cycles
         return await starting.result().serve(stop, hurry)
     finally:
-        if monitor:
-            monitor.close()
         staffing.close()
         agent.close()
 
@@ -67,7 +65,7 @@ async def _start(settings: Settings, staffing: Staffing, agent: PasswordAgent, m
         await _first_of(asyncio.wrap_future(agent.ask()))  # importing the app may take longer than a connect waits
     supervisor = Supervisor(settings, staffing, manifest)
     if monitor:
-        await monitor.await_database(manifest)
+        await supervisor.await_database(monitor)
     await supervisor.register()
     if monitor:
         supervisor.report_to(monitor)

@@ -9,21 +9,22 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from surefoot.db import runs
+from surefoot.db.runs import Renewal
 from surefoot.errors import ConfigurationError, Sealed, SurefootError
 from surefoot.worker import protocol
 from surefoot.worker.board import Term
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.claimer import Claimer
-from surefoot.worker.supervisor.connections import WatchedPool
+from surefoot.worker.supervisor.connections import SharedPool, WatchedPool
 from surefoot.worker.supervisor.dispatcher import Dispatcher
 from surefoot.worker.supervisor.enforcer import Enforcer
 from surefoot.worker.supervisor.lanes import Lanes
 from surefoot.worker.supervisor.lease import Lease
-from surefoot.worker.supervisor.listener import Listener
 from surefoot.worker.supervisor.loops import repeat
 from surefoot.worker.supervisor.scheduler import Scheduler
 from surefoot.worker.supervisor.settler import Settler
 from surefoot.worker.supervisor.staffing import Staffing
+from surefoot.worker.supervisor.standby import Standby
 from surefoot.worker.supervisor.upkeep import Upkeep
 from surefoot.worker.supervisor.witness import Witness
 
@@ -47,7 +48,7 @@ class Supervisor:
 
         conninfo, session_conninfo = manifest["address"]
         tasks = {task["kind"]: task for task in manifest["tasks"]}
-        pool = self._pool = WatchedPool(conninfo, size=3, patience=_PATIENCE)
+        pool = self._pool = SharedPool(conninfo, patience=_PATIENCE)
         settler = self._settler = Settler(pool, self._on_settled, log_content=settings.logs.content)
         enforcer = self._enforcer = Enforcer(staffing, settler)
         lease = self._lease = Lease(
@@ -55,26 +56,28 @@ class Supervisor:
             manifest["tasks"],
             pool,
             session_conninfo,
+            topics={
+                "ready": lambda lane_mark: self._claimer.on_jobs(lane_mark),
+                "due": lambda _: self._upkeep.poll.bell.ring(),
+                "cancel": lambda _: self._lease.bell.ring(),
+            },
+            load=lambda: self._dispatcher.load() if staffing.hiring else 1.0,
             on_renewed=self._on_renewed,
-            on_cancelled=lambda ids: enforcer.stop("cancel", set(ids)),
+            on_duties=lambda renewal, listens: self._standby.follow(renewal, listens),
             on_lost=enforcer.abandon_runs,
         )
         self._dispatcher = Dispatcher(settings, staffing, settler, on_room=lambda: self._claimer.on_room())
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
         self._claimer: Claimer = Claimer(settings, pool, lease, lanes, self._dispatcher, staffing, enforcer.bell.ring)
         self._upkeep = Upkeep(pool, lease, on_jobs=self._claimer.on_jobs)
-        topics: dict[str, Callable[[str], None]] = {
-            "ready": self._claimer.on_jobs,
-            "due": lambda _: self._upkeep.poll.bell.ring(),
-            "cancel": lambda _: lease.bell.ring(),
-        }
-        self._listener = Listener(session_conninfo, topics, self._set_deaf)
+        self._standby: Standby = Standby(pool, lease, self._claimer, self._upkeep)
         witness = self._witness = Witness(staffing, unstored=settler)
 
         # What points back at the parts that were made later.
         staffing.on_reports = self._dispatcher.take_reports
         staffing.on_death = enforcer.settle_the_dead
         staffing.on_change = self._claimer.on_room
+        pool.has_jobs = self._dispatcher.has_jobs
         settler.more_soon = self._dispatcher.expects_reports
         settler.saw_ends, self._dispatcher.saw_marker = witness.saw_ends, witness.saw_marker
         lease.before_register = self._before_register
@@ -106,6 +109,9 @@ class Supervisor:
             await self._publish(pool)
             self._witness.was_forgotten = False
 
+    async def await_database(self, monitor: "Monitor") -> None:
+        await monitor.await_database(self._manifest, self._pool)
+
     def report_to(self, monitor: "Monitor") -> None:
         monitor.watch(self._lease, self._settler)
 
@@ -118,7 +124,7 @@ class Supervisor:
             ("watching runners", self._enforcer.watch),
             ("renewing the lease", self._lease.renew),
             ("watching for restores", lambda: self._witness.beat(self._pool, self._lease.worker_id)),
-            ("listening", self._listener.listen),
+            ("standing by", self._standby.glance),
             ("advancing jobs", self._upkeep.advance),
             ("rescuing jobs", self._upkeep.rescue),
             ("retention", self._upkeep.retain),
@@ -169,7 +175,6 @@ class Supervisor:
             self._exit_code = 1
         self._pool.sever()
         self._lease.close()
-        self._listener.sever()
         while self._staffing.runners:
             self._staffing.review()
             await asyncio.sleep(0.005)
@@ -191,8 +196,11 @@ class Supervisor:
         self._exit_code = 1
         stop.set()
 
-    def _on_renewed(self, term: Term) -> None:
+    def _on_renewed(self, term: Term, renewal: Renewal) -> None:
         self._staffing.post(term)
+        if renewal.cancelled:
+            self._enforcer.stop("cancel", set(renewal.cancelled))
+        self._upkeep.follow(renewal)
         self._claimer.on_room()
 
     def _on_settled(self, freed_jobs: bool) -> None:
@@ -203,9 +211,6 @@ class Supervisor:
     def _wake_all(self) -> None:
         self._claimer.on_jobs()
         self._upkeep.poll.bell.ring()
-
-    def _set_deaf(self, deaf: bool) -> None:
-        self._claimer.poll.longest = self._upkeep.poll.longest = 0.2 if deaf else 0.5
 
 
 async def _until(condition: Callable[[], bool], seconds: float) -> None:

@@ -1,27 +1,36 @@
-"""Duties that every worker does for all: they are safe to run from any number at once."""
+"""Duties that a few workers do for all. They are safe to run from any number at once."""
 
 import asyncio
 import logging
 from collections.abc import Callable
 
 from surefoot.db import runs
-from surefoot.db.session import Session
+from surefoot.db.runs import Renewal
+from surefoot.worker.supervisor.connections import SharedPool
 from surefoot.worker.supervisor.lease import Lease
-from surefoot.worker.supervisor.loops import Poll
+from surefoot.worker.supervisor.loops import Bell, Poll
 
 log = logging.getLogger("surefoot")
 
-_RESCUE_EVERY = 0.5
 _RETAIN_EVERY = 1.0
 _FORGET_EVERY = 600.0
 
 
 class Upkeep:
-    def __init__(self, session: Session, lease: Lease, on_jobs: Callable[[], None]) -> None:
+    def __init__(self, pool: SharedPool, lease: Lease, on_jobs: Callable[[], None]) -> None:
         self.poll = Poll()  # its bell says that something may be due
-        self._session = session
+        self._session, self._background = pool, pool.background
+        self._on_duty = asyncio.Event()
+        self._watches = True
+        self._time_to_rescue = Bell()
         self._lease = lease
         self._on_jobs = on_jobs
+
+    def follow(self, renewal: Renewal) -> None:
+        self._watches = renewal.watches
+        (self._on_duty.set if renewal.does_upkeep else self._on_duty.clear)()
+        if renewal.does_upkeep or renewal.sees_lapse:
+            self._time_to_rescue.ring()
 
     async def advance(self) -> None:
         """Move on the jobs whose time, lock or signal has come."""
@@ -31,22 +40,24 @@ class Upkeep:
             self._on_jobs()
             self.poll.reset()
         if next_in is None or next_in > 0:
-            await self.poll.wait(next_in)
+            await self.poll.wait(next_in if self._watches else None)
         elif not acted:  # another worker is at it
             await self.poll.wait()
 
     async def retain(self) -> None:
         """Erase and delete the jobs whose time is up."""
-        if not await runs.retain(self._session):
+        await self._on_duty.wait()
+        if not await runs.retain(self._background):
             await asyncio.sleep(_RETAIN_EVERY)
 
     async def forget(self) -> None:
         await asyncio.sleep(_FORGET_EVERY)
-        await runs.forget_old_starts(self._session)
+        await self._on_duty.wait()
+        await runs.forget_old_starts(self._background)
 
     async def rescue(self) -> None:
         """Take over from workers that have died."""
-        await asyncio.sleep(_RESCUE_EVERY)
+        await self._time_to_rescue.wait()
         for job in await runs.rescue(self._session, self._lease.worker_id):
             log.log(
                 logging.WARNING if job.state == "queued" else logging.ERROR,
