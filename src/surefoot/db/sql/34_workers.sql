@@ -118,7 +118,7 @@ end $$;
 create or replace function glance(claimer bigint, out has_jobs boolean, out is_overdue boolean)
 language plpgsql as $$
 begin
-  has_jobs := exists (select from lanes_for(claimer, '{}', 1) where tenants is not null or to_park is not null);
+  has_jobs := exists (select from lanes_for(claimer, '{}', 1, '[]') where tenants is not null or to_park is not null);
   is_overdue := (next_due() < clock_timestamp() - interval '250 ms') is true;
 end $$;
 
