@@ -2,11 +2,13 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import socket
 import sys
 import threading
 import time
 
+import anyio
 import pytest
 
 import surefoot
@@ -49,6 +51,28 @@ async def on_a_timeout():
     await asyncio.wait([never], timeout=A_WHILE)
 
 
+async def on_a_queue_until_a_timeout():
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(asyncio.Queue().get(), A_WHILE)
+
+
+async def on_a_future_until_a_timeout():
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(A_WHILE):
+            await asyncio.get_running_loop().create_future()
+
+
+async def on_a_task_until_a_timeout():
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(A_WHILE):
+            await asyncio.gather(asyncio.Event().wait())
+
+
+async def on_an_event_until_anyio_moves_on():
+    with anyio.move_on_after(A_WHILE):
+        await anyio.Event().wait()
+
+
 OUTSIDE = [
     lambda: asyncio.sleep(A_WHILE),
     lambda: asyncio.gather(asyncio.to_thread(time.sleep, A_WHILE)),
@@ -58,6 +82,10 @@ OUTSIDE = [
     on_a_queue_that_a_thread_fills,
     on_the_loop,
     on_a_timeout,
+    on_a_queue_until_a_timeout,
+    on_a_future_until_a_timeout,
+    on_a_task_until_a_timeout,
+    on_an_event_until_anyio_moves_on,
 ]
 
 
@@ -137,7 +165,16 @@ async def in_a_generator(call):
         pass
 
 
+def under_a_long_timeout(join):
+    async def limited(call):
+        async with asyncio.timeout(600):
+            await join(call)
+
+    return limited
+
+
 JOINS = [
+    *map(under_a_long_timeout, [lambda call: call, asyncio.gather, in_a_group, in_wait, in_as_completed]),
     asyncio.create_task,
     asyncio.shield,
     lambda call: asyncio.gather(asyncio.gather(call), asyncio.sleep(A_WHILE), return_exceptions=True),

@@ -5,10 +5,11 @@ from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
 
 from surefoot.journal.branches import Future
-from surefoot.journal.reach import can_be_reached_from_outside
+from surefoot.journal.reach import can_be_reached_from_outside, has_timeout
 from surefoot.run import Flow
 
 _TURNS_TO_SETTLE = 6  # the end of a task takes up to 3 turns of the loop to wake one that waits for it
+_JOINS = ("TaskGroup.", "_wait", "as_completed.", "_AsCompletedIterator.")  # where asyncio waits for tasks
 
 
 class AsyncBranches:
@@ -30,6 +31,9 @@ class AsyncBranches:
         tasks = self._tasks(parked)
         others = tasks.difference(parked.values())
         if any(future is None or future.done() for future in [*map(_awaited_by, others), *parked]):
+            return False
+        # A timeout around nothing but durable calls ends with the run. Any other may let a branch go on.
+        if not all(map(_is_joining, others)) and has_timeout(others):
             return False
         awaited = {id(_awaited_by(task)) for task in others}
         return not can_be_reached_from_outside(awaited.difference(map(id, tasks)), tasks)
@@ -88,6 +92,19 @@ class AsyncBranches:
 def _awaited_by(task: asyncio.Task[Any]) -> Any:
     """None if the task is ready to run. asyncio has no public name for this."""
     return task._fut_waiter  # type: ignore[attr-defined]
+
+
+def _is_joining(task: asyncio.Task[Any]) -> bool:
+    """Whether it waits for other tasks to end, and not on a queue, a lock or their like."""
+    if type(_awaited_by(task)) is not asyncio.Future:  # a task, or a `gather`
+        return True
+    call: Any = task.get_coro()
+    while frame := getattr(call, "cr_frame", None):
+        name = frame.f_code.co_qualname
+        if frame.f_globals.get("__package__") == "asyncio" and name.startswith(_JOINS):
+            return True
+        call = call.cr_await
+    return False
 
 
 def _retrieve(task: asyncio.Task[Any]) -> None:

@@ -42,6 +42,14 @@ def can_be_reached_from_outside(wanted: set[int], tasks: Collection[asyncio.Task
     return False
 
 
+def has_timeout(tasks: Collection[asyncio.Task[Any]]) -> bool:
+    """Whether a timer may cancel one of these. That is so if one object holds both, as `asyncio.timeout` does."""
+    objects, links = _explore(tasks)
+    timers = {key for key, held in objects.items() if type(held).__name__ == "TimerHandle" and not held.cancelled()}
+    targets = set(map(id, tasks))
+    return any(not timers.isdisjoint(held) and not targets.isdisjoint(held) for held in links.values())
+
+
 def _explore(tasks: Collection[asyncio.Task[Any]]) -> tuple[dict[int, Any], dict[int, list[int]]]:
     """What the tasks hold, and what each of those refers to, by id."""
     objects: dict[int, Any] = {id(task): task for task in tasks}
