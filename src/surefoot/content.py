@@ -45,10 +45,10 @@ class Codec:
             raise InvalidInput(
                 f"{what} cannot be stored as JSON ({reason}): use plain data, dataclasses or pydantic models"
             ) from None
-        schema, self._validator, self._serializer = mending.compiled(self._adapter)
+        schema, self._validator, self._serializer = compiled = mending.compiled(self._adapter)
         self._convert = mending.for_sender(schema, self._validator, schemas.CONFIG).validate_python
         self._takes_none = annotation in (Any, None, type(None))
-        self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, schema)
+        self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, compiled)
         self._may_lose = schemas.may_lose(schema)
         self.has_validators = schemas.has_validators(schema)
 
@@ -113,15 +113,12 @@ class Codec:
             note, replaces = self._exact.note(
                 sent, None if text == "null" else read, lambda: self._read(spelling, text)
             )
-        except InvalidInput:
+        except (InvalidInput, self._faults.Unfit):
             if (original := self._as_given(given, sent)) is None:
                 raise
             return {}, original
-        if replaces:
-            if (original := self._as_given(given, sent)) is not None:
-                return {}, original
-            if not self._exact.is_equal(sent, read):
-                self._check_types(sent, note)
+        if replaces and (original := self._as_given(given, sent)) is not None:
+            return {}, original
         return spelling | note, text
 
     def _read_back(self, sent: Any, text: str) -> tuple[Note, str, Any]:
@@ -154,16 +151,6 @@ class Codec:
                     return text
         return None
 
-    def _check_types(self, sent: Any, note: Note) -> None:
-        """A note must not carry a field that was set to what its annotation does not allow."""
-        try:
-            self._serializer.to_json(sent, exclude_unset=True, round_trip=True, warnings="error")
-        except ValueError:
-            raise self._faults.Unfit(
-                "its type is not that of its annotation: convert it, or change the annotation",
-                *self._faults.path_of(note),
-            ) from None
-
     def _joined(self, note: Note, text: str) -> str:
         joined = join(note, text)
         if joined is not text and len(joined) > 2 * DEEPEST:
@@ -180,11 +167,13 @@ class Codec:
             return self._read(note, text)
         if "untyped" in note:  # as if the sender had known this annotation, if the value fits it
             with contextlib.suppress(Exception):
-                return self.decode(self.encode(self._exact.apply(note["untyped"], json.loads(text), lenient=True)))
+                return self.decode(self.encode(self._exact.as_sent(note["untyped"], json.loads(text))))
             return self._read({}, text)
         read = self._read(note, text)
         try:
             return self._exact.apply(note, read)
+        except self._faults.Unfit as unfit:
+            raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {unfit}") from None
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             reason = error.args[0] if isinstance(error, Outdated) else "its annotation has changed"
             raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {reason}") from None

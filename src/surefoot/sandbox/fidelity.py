@@ -6,7 +6,7 @@ A child that has been taken over may write any note, so all that one builds is v
 import contextlib
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -85,7 +85,7 @@ class Fidelity:
         return note
 
     def apply(self, note: Note, read: Any) -> Any:
-        members = set(_members(note))
+        members = set(notes.members(note))
         if members <= _HARMLESS:
             return notes.apply(note, read, Classes())
         if "each" in members:
@@ -93,8 +93,3 @@ class Fidelity:
         built = validate(self._adapter, notes.apply(note, read, self._classes))
         validate(self._adapter, dump(self._adapter, built))  # a generic class alone does not know its fields' types
         return built
-
-
-def _members(note: Note) -> Iterator[str]:
-    for key, inner in note.items():
-        yield from _members(inner) if key.startswith("/") else [key]

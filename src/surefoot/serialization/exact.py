@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from surefoot.serialization import notes, schemas, screening
+from surefoot.serialization import mending, notes, schemas, screening, vetting
 from surefoot.serialization.annotated import Note, split
 from surefoot.serialization.classes import Classes
 from surefoot.serialization.faults import Unfit, path_of
@@ -17,7 +17,8 @@ _NATIVE = notes.JSON_SCALARS | {list, dict}
 class Exact:
     """Notes for the values of one annotation."""
 
-    def __init__(self, annotation: Any, schema: schemas.Node) -> None:
+    def __init__(self, annotation: Any, compiled: mending.Compiled) -> None:
+        self._compiled, schema = compiled, compiled.schema
         self._place = schemas.Place.of(schema)
         self.is_evident = screening.screen_for(schema)
         self._classes = Classes(schemas.classes_in(annotation, schema))
@@ -26,7 +27,7 @@ class Exact:
         """What makes `sent` of `read`, and whether that replaces a part. Raises `Unfit` if nothing does."""
         writer = notes.Writer(self._classes, names_rivals=True)
         note = writer.note(sent, read, self._place)
-        if writer.replaces:
+        if notes.rebuilds(note):
             try:
                 mended = self.apply(json.loads(json.dumps(note)), read_again())
             except (ValueError, TypeError, LookupError, AttributeError):
@@ -35,13 +36,22 @@ class Exact:
                 raise _changed(left)
         return note, writer.replaces
 
-    is_equal = staticmethod(notes.is_equal)
-
     def differs(self, sent: Any, read: Any) -> bool:
         return bool(notes.Writer(self._classes, names_rivals=True).note(sent, read, self._place))
 
-    def apply(self, note: Note, read: Any, *, lenient: bool = False) -> Any:
-        return notes.apply(note, read, self._classes, lenient=lenient)
+    def apply(self, note: Note, read: Any) -> Any:
+        """Raises `Unfit` if that builds what the annotation does not allow."""
+        built = notes.apply(note, read, self._classes)
+        if notes.rebuilds(note):
+            try:
+                vetting.vet(built, read, self._compiled)
+            except Unfit as unfit:
+                raise Unfit(unfit.reason, *(unfit.path or path_of(note))) from None
+        return built
+
+    def as_sent(self, note: Note, plain: Any) -> Any:
+        """What a sender with no annotation had, as far as this one knows its classes. It is not yet validated."""
+        return notes.apply(note, plain, self._classes, lenient=True)
 
 
 def _changed(note: Note) -> Unfit:

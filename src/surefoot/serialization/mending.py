@@ -1,7 +1,7 @@
 """Changes to pydantic's core schemas, where its own ways would lose or alter data."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import pydantic
 from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
@@ -12,13 +12,19 @@ _RECORDS = ("model", "dataclass")
 _VALIDATORS = ("function-before", "function-after", "function-wrap")
 
 
-def compiled(adapter: pydantic.TypeAdapter[Any]) -> tuple[Node, Any, Any]:
-    """The schema that values are stored by, with its validator and serializer."""
+class Compiled(NamedTuple):
+    schema: Node
+    validator: Any
+    serializer: Any
+
+
+def compiled(adapter: pydantic.TypeAdapter[Any]) -> Compiled:
+    """The schema that values are stored by."""
     schema = _rewritten(adapter.core_schema, _losing_nothing)
     if schema == adapter.core_schema:
-        return schema, adapter.validator, adapter.serializer
+        return Compiled(schema, adapter.validator, adapter.serializer)
     config: Any = CONFIG
-    return schema, SchemaValidator(schema, config), SchemaSerializer(schema, config)
+    return Compiled(schema, SchemaValidator(schema, config), SchemaSerializer(schema, config))
 
 
 def for_sender(schema: Any, validator: Any, config: Any = None) -> Any:

@@ -5,7 +5,7 @@ A note is a JSON object, and its members apply in this order:
     value         JSON to start from, in place of what was read
     pairs         a mapping is taken as a list of keys and values
     drop          the parts to remove
-    each, /KEY    a note for every part, or for the part with this key or index
+    each, /KEY    a note for every part, which gives no value, or for the part with this key or index
     type          the class to make of it
     unset         a model's fields that were left to their defaults
     zone, fold    of a datetime or time
@@ -92,8 +92,7 @@ class Writer:
         if inner := self._inner(ours, theirs, place, kind if record else None):
             first = next(iter(inner.values()))
             is_alike = self.groups and isinstance(ours, list) and 1 < len(ours) == len(inner)
-            # As text, since 1 and True are equal.
-            if is_alike and {repr(first)} == set(map(repr, inner.values())):
+            if is_alike and "value" not in members(first) and all(first == other for other in inner.values()):
                 note["each"] = first
             else:
                 note |= inner
@@ -179,6 +178,20 @@ class UntypedWriter(Writer):
         return {"type": "?", "value": None} if read is _ABSENT else {"type": "?"}
 
 
+def members(note: Note) -> Iterator[str]:
+    """Its own, and those of the notes in it."""
+    for key, inner in note.items():
+        if key[0] != "/":
+            yield key
+        if key[0] == "/" or key == "each":
+            yield from members(inner)
+
+
+def rebuilds(note: Note) -> bool:
+    """Whether it can do more than name time zones and unset fields."""
+    return not {"value", "type", "drop"}.isdisjoint(members(note))
+
+
 def apply(note: Note, read: Any, classes: Classes, *, lenient: bool = False) -> Any:
     """What was read is never changed: it may be a shared default. If `lenient`, an unknown class stays plain JSON."""
     try:
@@ -203,6 +216,8 @@ def _apply(note: Note, read: Any, classes: Classes, lenient: bool) -> Any:
             parts.pop(key, None)
         lenient = lenient and not is_record(kind)  # nothing would validate the fields of one that is half made
         if "each" in note:
+            if "value" in members(note["each"]):
+                raise ValueError("a value for every part could multiply a small note")
             parts = [apply(note["each"], part, classes, lenient=lenient) for part in parts]
         for name, part_note in inner.items():
             if isinstance(parts, list):

@@ -43,8 +43,13 @@ def parts_of(value: Any) -> Parts | None:
     attributes = getattr(value, "__dict__", {})
     if attributes.keys() == names:
         return dict(attributes)
-    others = [name for name in attributes if not (name.startswith("__") or hasattr(kind, name))]  # nor a cache
+    others = [name for name in attributes if _is_own_attribute(kind, name)]
     return {name: getattr(value, name) for name in (*names, *others) if hasattr(value, name)}
+
+
+def _is_own_attribute(kind: type, name: str) -> bool:
+    """Not a cache, nor anything else that hides a member of the class."""
+    return not (name.startswith("__") or hasattr(kind, name))
 
 
 def assemble(kind: Any, parts: Any, like: Any) -> Any:
@@ -93,5 +98,7 @@ def _dataclass(kind: Any, parts: dict[str, Any]) -> Any:
         elif field.init:
             raise Outdated(f"{kind.__name__}.{field.name} is required, and was not stored")
     for name, part in parts.items():
+        if name not in field_names(kind) and not _is_own_attribute(kind, name):
+            raise Outdated(f"{kind.__name__}.{name} is not a field")
         object.__setattr__(made, name, part)
     return made
