@@ -12,6 +12,7 @@ import anyio
 import pytest
 
 import surefoot
+from surefoot.journal import order
 
 A_WHILE = 0.05
 
@@ -120,6 +121,23 @@ def test_a_wait_ends_in_the_run_while_another_branch_is_busy(app, queue):
 
     poll.enqueue()
     assert [run.job.result for run in queue.drain(raise_errors=True)] == ["WaitTimeout"]
+
+
+def test_a_job_that_a_background_loop_keeps_from_suspending_says_so(app, queue, monkeypatch, caplog):
+    monkeypatch.setattr(order, "_LONG_WAIT", A_WHILE)
+
+    @app.task("beat")
+    async def beat(ctx):
+        async def loop():
+            for _ in range(3000):
+                if "cannot suspend" not in caplog.text:
+                    await asyncio.sleep(0.01)
+
+        await asyncio.gather(ctx.wait_for("go"), loop())
+
+    beat.enqueue()
+    assert queue.drain(raise_errors=True)[0].job.state == "waiting"
+    assert caplog.text.count("cannot suspend") == 1
 
 
 async def in_a_group(call):

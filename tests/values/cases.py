@@ -251,6 +251,7 @@ CASES = {
     ),
     "numbers": (list[float | Decimal | int], [Decimal(1), 1.0, 10**400]),
     "containers": (list[list[int] | tuple[int, ...] | set[int] | deque[int]], [(1,), {2}, [3], deque([4]), ()]),
+    "bounded deque": (deque[datetime], deque([MORNING], maxlen=3)),
     "sequence": (Sequence[int], (1, 2)),
     "ordered": (OrderedDict[str, int], OrderedDict(b=1, a=2)),
     "keys": (dict[str | int | None, int], {1: 1, "1": 2, None: 3}),
@@ -280,7 +281,7 @@ def portrait(value):
         return f"{type(value).__name__}{inside}"
     elif isinstance(value, list | tuple | deque | set | frozenset):
         order = sorted if isinstance(value, set | frozenset) else list
-        return f"{type(value).__name__}({', '.join(order(map(portrait, value)))})"
+        return f"{type(value).__name__}({', '.join(order(map(portrait, value)))}){getattr(value, 'maxlen', '')}"
     elif isinstance(value, datetime | time):
         return f"{type(value).__name__}({value.isoformat()} {getattr(value.tzinfo, 'key', None)} {value.fold})"
     else:

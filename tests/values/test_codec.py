@@ -98,6 +98,11 @@ def test_a_value_is_converted_once_and_any_stays_plain_json(send, annotation, se
     assert portrait(send(annotation, sent)) == portrait(arrives)
 
 
+@pytest.mark.parametrize("send", [as_argument, by_name, as_step, as_signal])
+def test_text_that_is_given_for_bytes_is_base64(send):
+    assert send(tuple[bytes, datetime], ("aGk=", MORNING)) == (b"hi", MORNING)
+
+
 def test_what_cannot_be_compared_or_is_not_declared_is_kept():
     assert not any(send(Guarded, Guarded())._lock.locked() for send in (as_argument, as_signal))
     assert as_signal(bytes, bytearray(b"a")) == b"a"

@@ -94,3 +94,11 @@ def test_a_forged_payload_from_sql_fails_its_job(site):
     job_id = site.value("select surefoot.enqueue('show field validator', %s::text)", payload)
     site.burst(app="tests.values.cases:app")
     assert cases.app.get(job_id).info().error_code == "bad_payload"
+
+
+def test_the_command_line_sends_no_notes(site):
+    text = forged({"zone": "Europe/Berlin"}, "2030-01-01T00:00:00")
+    job_id = site.command("enqueue", "echo", text).stdout.strip()
+    assert site.command("signal", job_id, "go", text).returncode == 0
+    assert cases.app.get(job_id).info().payload == json.loads(text)
+    assert site.value("select surefoot.without_notes(value) from surefoot.signal") == json.loads(text)

@@ -12,6 +12,7 @@ from surefoot import checks
 from surefoot.content import DEEPEST, LARGEST, codec_for
 from surefoot.errors import InvalidInput
 from surefoot.operating.verbatim import strict_decoder
+from surefoot.serialization.annotated import join
 
 APP_HELP = "The app, as module:attribute."
 AppPath = Annotated[str, typer.Argument(metavar="APP", help=APP_HELP)]
@@ -39,7 +40,7 @@ def read_json(argument: str, what: str) -> Json:
         raise InvalidInput(f"{what} is over the limit of 1 MiB of JSON: store large content as a file")
     try:
         text = data.decode("utf-8-sig").strip()
-        return Json(text, strict_decoder.decode(text))
+        return Json(join({}, text), strict_decoder.decode(text))  # so that it is not taken for notes
     except UnicodeDecodeError:
         raise InvalidInput(f"{what} is not UTF-8: convert it first") from None
     except RecursionError:

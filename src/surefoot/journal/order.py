@@ -2,6 +2,7 @@
 
 import heapq
 import itertools
+import logging
 import math
 import threading
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,10 +16,13 @@ from surefoot.journal.branches import Branches, Future
 from surefoot.journal.storage import Storage
 from surefoot.run import Run, Stop, Suspend
 
+log = logging.getLogger("surefoot")
+
 # While a branch is busy, an overdue call is given twice the time that it once took to come, within these bounds.
 _PATIENCE, _MOST_PATIENCE = 5.0, 60.0
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.002, 0.25
 _SOONEST_POLL, _LATEST_POLL = 0.02, 0.5
+_LONG_WAIT = 60.0
 
 
 @dataclass(eq=False)
@@ -26,6 +30,7 @@ class Wait:
     key: Key
     end: Callable[[int], Awaitable[Any]]  # tries to end it at this position, and returns None if it goes on
     is_due: bool = False
+    since: float = field(default_factory=monotonic)
 
 
 @dataclass(order=True)
@@ -85,6 +90,7 @@ class Order:
         self._wait_calls = 0
         self._is_conducted = False
         self._is_closed = False
+        self._has_warned = False
         self._error: BaseException | None = None
         self._woken: Any = None
         self._stalled_since: float | None = None
@@ -231,6 +237,7 @@ class Order:
                         self._is_conducted, self._stalled_since = False, None
                         return
                 if not await self._advance():
+                    self._warn_if_held_up()
                     pause, self._pause = self._pause, min(self._pause * 1.5, _LONGEST_PAUSE)
                     await self.branches.pause(min(pause, max(self._poll_at - monotonic(), 0) or pause))
             except BaseException as error:
@@ -260,6 +267,20 @@ class Order:
         elif may_suspend:
             await self._suspend_unless_due()
         return bool(turn or may_suspend)
+
+    def _warn_if_held_up(self) -> None:
+        """A loop that never ends, which may be a library's, would otherwise show only as the run's timeout."""
+        with self._lock:
+            oldest = next(iter(self._waits.values()), None)
+            if self._has_warned or not oldest or self._calls > len(self._parked):
+                return
+        if monotonic() - oldest.since > _LONG_WAIT:
+            self._has_warned = True
+            log.warning(
+                "job %s cannot suspend, since a branch beside its wait is still busy: "
+                "before a long wait, cancel background loops and close the clients that have one",
+                self._run.id,
+            )
 
     def _next_turn(self) -> _Turn | None:
         while self._turns and self._turns[0].future.done():  # its branch was cancelled

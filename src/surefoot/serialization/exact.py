@@ -18,7 +18,8 @@ class Exact:
     """Notes for the values of one annotation."""
 
     def __init__(self, annotation: Any, compiled: mending.Compiled) -> None:
-        self._compiled, schema = compiled, compiled.schema
+        schema = compiled.schema
+        self._compiled = mending.for_vetting(compiled)
         self._place = schemas.Place.of(schema)
         self.is_evident = screening.screen_for(schema)
         self._classes = Classes(schemas.classes_in(annotation, schema))

@@ -33,6 +33,17 @@ def for_sender(schema: Any, validator: Any, config: Any = None) -> Any:
     return validator if sparing == schema else SchemaValidator(sparing, config)
 
 
+def for_vetting(stored: Compiled) -> Compiled:
+    """Writes even the keys that a `TypedDict` forbids, so that reading objects to them."""
+    config: Any = CONFIG
+    schema = _rewritten(stored.schema, _with_any_keys)
+    return stored if schema == stored.schema else stored._replace(serializer=SchemaSerializer(schema, config))
+
+
+def _with_any_keys(node: Node) -> Node:
+    return node | {"extra_behavior": "allow"} if node["type"] == "typed-dict" else node
+
+
 def _rewritten(node: Any, change: Callable[[Node], Node]) -> Any:
     if isinstance(node, list | tuple):
         return type(node)(_rewritten(child, change) for child in node)

@@ -8,6 +8,7 @@ A note is a JSON object, and its members apply in this order:
     each, /KEY    a note for every part, which gives no value, or for the part with this key or index
     type          the class to make of it
     unset         a model's fields that were left to their defaults
+    maxlen        of a deque
     zone, fold    of a datetime or time
 """
 
@@ -103,6 +104,8 @@ class Writer:
             self.replaces = True
         elif record and has_rivals:  # the order of a union differs between processes, since `typing` caches it
             note["type"] = self._classes.name(kind)
+        if isinstance(sent, deque) and sent.maxlen is not None and sent.maxlen != getattr(read, "maxlen", None):
+            note["maxlen"] = sent.maxlen
         if (given := _fields_set(sent)) is not None and ("type" in note or given != _fields_set(read)):
             note["unset"] = sorted(field_names(kind) - given)
         return {} if len(note) == 1 and "pairs" in note else note
@@ -189,7 +192,7 @@ def members(note: Note) -> Iterator[str]:
 
 def rebuilds(note: Note) -> bool:
     """Whether it can do more than name time zones and unset fields."""
-    return not {"value", "type", "drop"}.isdisjoint(members(note))
+    return not {"value", "type", "drop", "maxlen"}.isdisjoint(members(note))
 
 
 def apply(note: Note, read: Any, classes: Classes, *, lenient: bool = False) -> Any:
@@ -229,6 +232,8 @@ def _apply(note: Note, read: Any, classes: Classes, lenient: bool) -> Any:
         given = value.model_fields_set if value is read else {*vars(value), *(value.model_extra or ())}
         value = copy.copy(value)
         object.__setattr__(value, "__pydantic_fields_set__", set(given).difference(note["unset"]))
+    if "maxlen" in note:
+        value = deque(value, note["maxlen"])
     if "zone" in note:
         value = value.replace(tzinfo=ZoneInfo(note["zone"]))
     return value.replace(fold=note["fold"]) if "fold" in note else value

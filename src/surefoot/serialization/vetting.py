@@ -44,23 +44,11 @@ def _read_back(value: Any, compiled: mending.Compiled) -> Any:
     else:
         raise Unfit(_INVALID)
     if not notes.is_equal(value, read):
-        if _has_more_keys(value, read):
-            raise Unfit(_INVALID)
         try:
             write(exclude_unset=True, warnings="error")
         except ValueError:
             raise Unfit(_MISTYPED) from None
     return read
-
-
-def _has_more_keys(value: Any, read: Any) -> bool:
-    """A key that a `TypedDict` forbids is not written, so reading does not object to it."""
-    ours, theirs = parts_of(value), parts_of(read)
-    if isinstance(ours, dict) and isinstance(theirs, dict):
-        if isinstance(value, dict) and len(ours) > len(theirs):
-            return True
-        return any(_has_more_keys(part, theirs.get(key)) for key, part in ours.items())
-    return isinstance(ours, list) and isinstance(theirs, list) and any(map(_has_more_keys, ours, theirs))
 
 
 def _check_left_out(record: Any, read: Any, compiled: mending.Compiled) -> None:
@@ -99,6 +87,6 @@ def _records(value: Any) -> Iterator[Any]:
 @functools.lru_cache(maxsize=1024)
 def _compiled_for(kind: type) -> mending.Compiled | None:
     try:
-        return mending.compiled(schemas.class_adapter(kind))
+        return mending.for_vetting(mending.compiled(schemas.class_adapter(kind)))
     except (PydanticUserError, PydanticUndefinedAnnotation):  # only the annotation that holds it can read it
         return None
