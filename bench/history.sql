@@ -19,6 +19,8 @@ language sql set work_mem = '256MB' set jit = off as $$
   ), outcomes as (
     insert into surefoot.outcome (id, token, started_at, finished_at, attempts, state, result)
     select id, 0, at + interval '10 ms', at + interval '90 ms', 1, 'succeeded', '0.125' from piece
+  ), counted as (
+    insert into surefoot.tally (jobs, state, kind, queue) select count(*), 'succeeded', 'noop', 'default' from piece
   )
   insert into surefoot.ended (at, state, kind, ids)
   select max(at) + interval '90 ms', 'succeeded', 'noop', array_agg(id) from piece group by n / 16 order by n / 16;

@@ -37,3 +37,4 @@ select id, at + interval '10 ms', at + interval '90 ms', 1, place::state from pl
 insert into ended (at, state, kind, ids)
 select max(at) + interval '90 ms', place::state, kind, array_agg(id)
 from plan group by n / 80, place, kind;
+insert into tally (jobs, state, kind, queue) select count(*), place::state, kind, 'queue-' || n % 4 from plan group by 2, 3, 4;

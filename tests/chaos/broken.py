@@ -12,8 +12,8 @@ class Break(NamedTuple):
 _DEATHS = ["kill runner"]
 _DROP_THE_LOST = """
     perform purge(array(
-      select id from job where id = any(queued) and error_code = 'lost' and lock is null and parent_id is null));
-    perform place(array(select id from job where id = any(queued)));"""
+      select id from job where id = any(joint.ids) and error_code = 'lost' and lock is null and parent_id is null));
+    perform place(array(select id from job where id = any(joint.ids)));"""
 BREAKS = {
     "no-fencing": Break(
         "ended twice",
@@ -27,7 +27,7 @@ BREAKS = {
     "once-forgotten": Break("repeated", _DEATHS, [("load_steps", "= of_job;", "= of_job and s.call <> 'once';")]),
     "no-locks": Break("lock", ["cut"], [("place", "case when lock is not null", "case when false")]),
     "permits-not-counted": Break("limit", ["cut"], [("room", "where p.bucket = room.bucket", "where false")]),
-    "rescue-drops-jobs": Break("lost", ["kill host"], [("end_runs", "perform place(queued);", _DROP_THE_LOST)]),
+    "rescue-drops-jobs": Break("lost", ["kill host"], [("end_runs", "perform place(joint.ids);", _DROP_THE_LOST)]),
     "no-rescue": Break("stuck", ["kill host"], [("rescue", "if watched_since is null or", "if true or")]),
 }
 

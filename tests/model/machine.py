@@ -2,16 +2,18 @@
 
 import itertools
 import json
+from collections import Counter
 from dataclasses import dataclass
 
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from surefoot.db import runs, steps
+from surefoot.db import jobs, runs, steps
 from surefoot.db.jobs import Batches, enqueue
 from surefoot.db.link import BlockingLink
 from surefoot.db.session import blocking
 from surefoot.options import Job as NewJob
+from surefoot.states import State
 from surefoot.testing.clock import Clock
 from tests.model import model
 from tests.model.model import A_WHILE, KINDS, Model
@@ -314,6 +316,8 @@ class Queue(RuleBasedStateMachine):
     @invariant()
     def compare(self):
         self.assert_alike(stored := self.stored())
+        [queue] = self.call(jobs.backlog)
+        assert Counter({state: getattr(queue, state) for state in State}) == Counter(row[2] for row in stored.values())
         if not self.upkeep_lags:
             while self.call(runs.advance)[0]:
                 stored = None

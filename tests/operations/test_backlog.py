@@ -33,6 +33,7 @@ def test_the_backlog_is_what_could_run_if_there_were_workers(site):
 def test_every_table_can_be_published_for_change_capture(site):
     assert not site.sql(
         "select relname from pg_class c where relnamespace = 'surefoot'::regnamespace and relkind = 'r'"
-        " and relreplident <> 'f' and not exists (select from pg_index where indrelid = c.oid and indisprimary)"
+        " and relpersistence = 'p' and relreplident <> 'f'"
+        " and not exists (select from pg_index where indrelid = c.oid and indisprimary)"
     )
     assert not site.value("select surefoot.is_half_restored()")

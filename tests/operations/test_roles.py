@@ -28,7 +28,7 @@ MAY_CALL = {
         succeed save_progress complete settle fire list_schedules holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits
         gather child_results retain forget_old_starts may_act fleet testify glance""",
-    "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps stats list_workers
+    "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         list_schedules quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session
         close_session steer_as set_paused_as list_actions throughput troubles list_limits worker_loads""",

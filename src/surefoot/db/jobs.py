@@ -92,24 +92,22 @@ class Surroundings(NamedTuple):
     worker_is_silent: bool | None
 
 
-class QueueStats(NamedTuple):
-    queue: str
-    paused: bool
-    counts: dict[str, int]
-    oldest_due: float | None
-
-
 class Backlog(NamedTuple):
+    """A queue's jobs: by what they wait for, and then by state."""
+
     queue: str
     paused: bool
-    ready: int
     oldest_due: float | None
-    scheduled: int
-    blocked: int
-    waiting: int
-    running: int
-    failed: int
-    uncertain: int
+    ready: int = 0
+    scheduled: int = 0
+    blocked: int = 0
+    queued: int = 0
+    running: int = 0
+    waiting: int = 0
+    succeeded: int = 0
+    cancelled: int = 0
+    failed: int = 0
+    uncertain: int = 0
 
 
 class WorkerInfo(NamedTuple):
@@ -307,12 +305,9 @@ async def task_queues(session: Session) -> dict[str, str]:
     return dict(await session.fetch("select * from surefoot.list_tasks()"))
 
 
-async def stats(session: Session) -> list[QueueStats]:
-    return [QueueStats(*row) for row in await session.fetch("select * from surefoot.stats()")]
-
-
 async def backlog(session: Session) -> list[Backlog]:
-    return [Backlog(*row) for row in await session.fetch("select * from surefoot.backlog_by_queue()")]
+    rows = await session.fetch("select * from surefoot.backlog_by_queue()")
+    return [Backlog(queue, paused, oldest_due, **counts) for queue, paused, oldest_due, counts in rows]
 
 
 async def workers(session: Session) -> list[WorkerInfo]:

@@ -23,10 +23,13 @@ Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")
 def stats(as_json: AsJson = False) -> None:
     """Count each queue's jobs, and list the workers."""
     session = App().client.database.blocking
-    queues, workers = blocking(jobs.stats(session)), blocking(jobs.workers(session))
+    queues = [queue for queue in blocking(jobs.backlog(session)) if queue.paused or any(_counts(queue).values())]
+    workers = blocking(jobs.workers(session))
     if as_json:
-        filled = [queue._replace(counts={state: queue.counts.get(state, 0) for state in State}) for queue in queues]
-        say(to_json({"queues": list(map(columns, filled)), "workers": list(map(columns, workers))}))
+        listed = [
+            {"queue": q.queue, "paused": q.paused, "counts": _counts(q), "oldest_due": q.oldest_due} for q in queues
+        ]
+        say(to_json({"queues": listed, "workers": list(map(columns, workers))}))
         return
     queue_table = Table("queue", *State, "oldest due", "", numeric=range(1, len(State) + 2))
     worker_table = Table("worker", "host", "pid", "started", "last seen", "queues")
@@ -34,10 +37,14 @@ def stats(as_json: AsJson = False) -> None:
     say(*(worker_table.lines(map(_worker_row, workers)) if workers else ["No worker is running."]))
 
 
-def _queue_row(queue: jobs.QueueStats) -> list[str]:
+def _counts(queue: jobs.Backlog) -> dict[State, int]:
+    return {state: getattr(queue, state) for state in State}
+
+
+def _queue_row(queue: jobs.Backlog) -> list[str]:
     return [
         clipped(queue.queue),
-        *(paint(f"{queue.counts[state]:,}", state) if state in queue.counts else "0" for state in State),
+        *(paint(f"{count:,}", state) if count else "0" for state, count in _counts(queue).items()),
         "-" if queue.oldest_due is None else duration(queue.oldest_due),
         paint("paused", bold=True) if queue.paused else "",
     ]

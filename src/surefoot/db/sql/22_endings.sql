@@ -24,29 +24,48 @@ begin
   end if;
 end $$;
 
--- Pass on what jobs held or owed, now that they have their outcome.
-create or replace function after_end(ids uuid[]) returns void
+-- Count jobs that have just got this outcome, and pass on what they held or owed.
+create or replace function after_end(ids uuid[], final state, moment timestamptz) returns void
 language plpgsql as $$
 #variable_conflict use_variable
 declare
-  handlers batch[];
+  awaited uuid[];
+  handled uuid[];
 begin
-  insert into ended (at, state, kind, ids)
-  select max(o.finished_at), o.state, j.kind, array_agg(o.id)
-  from outcome o join job j on j.id = any(array[o.id])
-  where o.id = any(ids) group by 2, 3;
-  perform let_go(ids);
-  handlers := array(
-    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
-               j.restored, format('{"job_id":"%s"}', j.id))::batch
-    from outcome o
-    join job j on j.id = any(array[o.id])
-    left join task t on t.kind = any(array[j.kind])
-    cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
-    where o.id = any(ids) and o.state::text <> 'succeeded' and h.kind is not null);
-  if handlers <> '{}' then
-    perform add_jobs(handlers, null);
+  with alike as (
+    select kind, queue, array_agg(id) as jobs, array_agg(id) filter (where num_nonnulls(lock, parent_id) > 0) as tied,
+           bool_or(on_failure is not null) as names_handler
+    from job where id = any(ids) group by kind, queue
+  ), listed as (
+    insert into ended (at, state, kind, ids) select moment, final, kind, jobs from alike
+  ), counted as (
+    insert into tally (jobs, state, kind, queue) select cardinality(jobs), final, kind, queue from alike
+  )
+  select array(select unnest(tied) from alike), array(
+    select unnest(jobs) from alike a
+    where final <> 'succeeded' and coalesce((select on_failure is not null from task where kind = a.kind), names_handler))
+  into awaited, handled;
+  if awaited <> '{}' then
+    perform let_go(awaited);
   end if;
+  perform add_jobs(array_agg(handler), null) from (
+    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
+               j.restored, format('{"job_id":"%s"}', j.id))::batch as handler
+    from job j left join task t on t.kind = any(array[j.kind])
+    cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
+    where j.id = any(handled) and h.kind is not null) handlers
+  having count(*) > 0;
+end $$;
+
+-- Delete the outcomes of locked jobs, and give those that had one.
+create or replace function take_back(ids uuid[]) returns uuid[]
+language plpgsql as $$
+begin
+  insert into tally (jobs, state, kind, queue)
+  select -count(*), o.state, j.kind, j.queue from outcome o join job j on j.id = any(array[o.id])
+  where o.id = any(ids) group by 2, 3, 4;
+  with gone as (delete from outcome where id = any(ids) returning id) select array(select id from gone) into ids;
+  return ids;
 end $$;
 
 -- End locked jobs that are in no state table, and were not running.
@@ -63,7 +82,7 @@ begin
   )
   insert into outcome (id, started_at, finished_at, attempts, state)
   select id, started_at, moment, attempts, final from over;
-  perform after_end(ids);
+  perform after_end(ids, final, moment);
 end $$;
 
 create or replace function has_open_marker(of_job uuid) returns boolean
@@ -75,7 +94,8 @@ create or replace function reopen(of_job uuid, run_token bigint) returns boolean
 language plpgsql as $$
 begin
   perform lock_jobs(array[of_job]);
-  delete from outcome where id = of_job and token = run_token and state = 'uncertain' and not has_open_marker(of_job);
+  perform take_back(array[id]) from outcome
+  where id = of_job and token = run_token and state = 'uncertain' and not has_open_marker(of_job);
   return found;
 end $$;
 

@@ -40,115 +40,104 @@ return case
   else 'queued'
 end::state;
 
--- Gives the new state of each job whose run was not stale.
-create or replace function end_runs(reports report[])
-returns table (id uuid, kind text, attempt integer, state state, code text)
+-- Gives the jobs whose runs were not stale, grouped by their new state.
+create or replace function end_runs(reports report[]) returns setof setback
 language plpgsql as $$
 #variable_conflict use_column
 declare
-  ids uuid[] := array(select id from unnest(reports));
   moment timestamptz;
-  run record;
-  queued uuid[] := '{}';
-  suspended uuid[] := '{}';
-  over uuid[] := '{}';
+  all_alike setback[];
+  joint record;
 begin
-  perform from job where id = any(ids) order by id for update;  -- which waits for a durable call that `holds` one
+  -- This waits for a durable call that `holds` one.
+  perform from job where id = any(array(select id from unnest(reports))) order by id for update;
   moment := clock_timestamp();
-  for run in
-    with gone as (
-      select u.*, r.worker_id, r.started_at, r.attempt
-      from (select token, array_agg(id order by id) as ids, array_agg(given) as all_given from unnest(reports) given
-            group by token) g,
-           release_runs(g.token, g.ids) r, unnest(g.all_given) u
-      where cardinality(r.ids) = cardinality(g.ids) or u.id = any(r.ids)
-    ), judged as materialized (
-      select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
-             array(select token from losses_of(j, true)) as cleared,
-             next_state(g.ending, policy, j, f.spends) as state,
-             case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
-      from gone g
-      join job j on j.id = any(array[g.id])
-      join worker_task policy on policy.worker_id = any(array[g.worker_id]) and policy.kind = any(array[j.kind])
-      cross join lateral (
-        select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends offset 0) f
-    ), explained as (
-      select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
-             as final_code
-      from judged
-    ), counted as (
-      update job j set
-        attempts = j.attempts + e.ran::integer,
-        spent = j.spent + e.spends::integer,
-        crashes = greatest(j.crashes - cardinality(e.cleared) + (e.ending in ('bystander', 'lost'))::integer,
-                           case e.ending when 'killer' then 2 else 0 end),
-        losses = case when e.ending <> 'lost' then j.losses - e.cleared else coalesce(j.losses - e.cleared, '{}')
-                      || jsonb_build_object(e.token, case when e.spends then 'blamed' else 'present' end) end,
-        started_at = case when e.ran then e.started_at else j.started_at end,
-        expires_at = case when not e.ran then j.expires_at end,
-        run_at = case when e.state = 'queued' then coalesce(moment + make_interval(secs => e.pause), j.run_at)
-                      else j.run_at end,
-        error_code = e.final_code,
-        error = e.error
-      from explained e where j.id = any(array[e.id]) and (e.ran or e.code is not null)
-    ), keyless as (
-      -- A worker that can open none of a kind's jobs would hand them back faster than another could claim them.
-      update worker_task t set keyless_until = moment + make_interval(secs => 2 * e.pause)
-      from (select worker_id, kind, max(pause) as pause from explained
-            where not ran and code in ('no_key', 'keys_unavailable') group by worker_id, kind
-            having count(*) >= 8 or bool_or(code = 'keys_unavailable')) e
-      where t.worker_id = any(array[e.worker_id]) and t.kind = e.kind
-    ), recorded as (
-      insert into event (job_id, at, attempt, state, error_code, error)
-      select id, started_at, attempt, 'running', null, null from explained where ran
-      union all
-      select id, moment, attempt - (not ran)::integer, state, final_code, error from explained
-      where ran or state <> 'queued'
-    ), parked as (
-      insert into waiting (id, steps, kind, queue) select id, steps, kind, queue from explained where state = 'waiting'
-    ), decided as (
-      insert into outcome (id, token, started_at, finished_at, attempts, state)
-      select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
-      from explained where state not in ('queued', 'waiting')
-    )
-    select id, kind, attempt, state, final_code from explained
-  loop
-    case run.state
-      when 'queued' then queued := queued || run.id;
-      when 'waiting' then suspended := suspended || run.id;
-      else over := over || run.id;
-    end case;
-    id := run.id;
-    kind := run.kind;
-    attempt := run.attempt;
-    state := run.state;
-    code := run.final_code;
-    return next;
-  end loop;
+  with gone as (
+    select u.*, r.worker_id, r.started_at, r.attempt
+    from (select token, array_agg(id order by id) as ids, array_agg(given) as all_given from unnest(reports) given
+          group by token) g,
+         release_runs(g.token, g.ids) r, unnest(g.all_given) u
+    where cardinality(r.ids) = cardinality(g.ids) or u.id = any(r.ids)
+  ), judged as materialized (
+    select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
+           case when j.losses is null then '{}' else array(select token from losses_of(j, true)) end as cleared,
+           next_state(g.ending, policy, j, f.spends) as state,
+           case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
+    from gone g
+    join job j on j.id = any(array[g.id])
+    join worker_task policy on policy.worker_id = any(array[g.worker_id]) and policy.kind = any(array[j.kind])
+    cross join lateral (
+      select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends offset 0) f
+  ), explained as (
+    select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
+           as final_code
+    from judged
+  ), counted as (
+    update job j set
+      attempts = j.attempts + e.ran::integer,
+      spent = j.spent + e.spends::integer,
+      crashes = greatest(j.crashes - cardinality(e.cleared) + (e.ending in ('bystander', 'lost'))::integer,
+                         case e.ending when 'killer' then 2 else 0 end),
+      losses = case when e.ending <> 'lost' then j.losses - e.cleared else coalesce(j.losses - e.cleared, '{}')
+                    || jsonb_build_object(e.token, case when e.spends then 'blamed' else 'present' end) end,
+      started_at = case when e.ran then e.started_at else j.started_at end,
+      expires_at = case when not e.ran then j.expires_at end,
+      run_at = case when e.state = 'queued' then coalesce(moment + make_interval(secs => e.pause), j.run_at)
+                    else j.run_at end,
+      error_code = e.final_code,
+      error = e.error
+    from explained e where j.id = any(array[e.id]) and (e.ran or e.code is not null)
+  ), keyless as (
+    -- A worker that can open none of a kind's jobs would hand them back faster than another could claim them.
+    update worker_task t set keyless_until = moment + make_interval(secs => 2 * e.pause)
+    from (select worker_id, kind, max(pause) as pause from explained
+          where not ran and code in ('no_key', 'keys_unavailable') group by worker_id, kind
+          having count(*) >= 8 or bool_or(code = 'keys_unavailable')) e
+    where t.worker_id = any(array[e.worker_id]) and t.kind = e.kind
+  ), recorded as (
+    insert into event (job_id, at, started_at, attempt, state, error_code, error)
+    select id, moment, case when ran then started_at end, attempt - (not ran)::integer, state, final_code, error
+    from explained where ran or state <> 'queued'
+  ), parked as (
+    insert into waiting (id, steps, kind, queue) select id, steps, kind, queue from explained where state = 'waiting'
+  ), decided as (
+    insert into outcome (id, token, started_at, finished_at, attempts, state)
+    select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
+    from explained where state not in ('queued', 'waiting')
+  )
+  select array(select row(kind, attempt, state, final_code, array_agg(id))::setback from explained
+               group by kind, attempt, state, final_code)
+  into all_alike;
 
-  if queued <> '{}' then
-    perform place(queued);
-    -- Its alarm may have passed while it was claimed ahead.
-    insert into alarm
-    select * from alarms(moment, 'expire', array(select id from job where id = any(queued) and expires_at <= moment));
-  end if;
-  if suspended <> '{}' then
-    perform resume(suspended);
-  end if;
-  if over <> '{}' then
-    perform after_end(over);
-  end if;
+  for joint in select state, array_agg(id) as ids from unnest(all_alike), unnest(ids) id group by state order by state loop
+    if joint.state = 'queued' then
+      perform place(joint.ids);
+      -- Its alarm may have passed while it was claimed ahead.
+      insert into alarm select * from alarms(moment, 'expire', array(
+        select id from job where id = any(joint.ids) and expires_at <= moment))
+      where exists (select from unnest(reports) where ending = 'unstarted');
+    elsif joint.state = 'waiting' then
+      perform resume(joint.ids);
+    else
+      perform after_end(joint.ids, joint.state, moment);
+    end if;
+  end loop;
+  return query select * from unnest(all_alike);
 end $$;
 
 -- A worker's reports on runs that did not succeed. One that comes late still counts if it clears up a doubt.
-create or replace function settle(given json) returns table (id text, state text, code text)
+create or replace function settle(given json) returns table (ids text, state text, code text)
 language plpgsql as $$
 #variable_conflict use_column
 declare
   reports report[] := array(select r from json_populate_recordset(null::report, given) r);
+  settled setback[] := array(select s from end_runs(reports) s);
   late report;
 begin
-  return query select id::text, state::text, code from end_runs(reports);
+  return query select array_to_string(ids, ','), state::text, code from unnest(settled);
+  if (select sum(cardinality(ids)) from unnest(settled)) = cardinality(reports) then
+    return;
+  end if;
   -- A worker that reports on a lost run was only cut off. `crashes` names a queued job's lane, so it is put right later.
   update job j set losses = j.losses || jsonb_build_object(r.token, 'cleared'),
                    spent = greatest(j.spent - (j.losses ->> r.token::text = 'blamed')::integer, 0)

@@ -159,7 +159,7 @@ language plpgsql as $$
 begin
   return query select id::text, kind, attempt, state::text, code from end_runs(array(
     select row(j.id, r.token, how, why, message, null, null)::report
-    from running r join job j on j.id = any(r.ids) where r.worker_id = of_worker for update skip locked));
+    from running r join job j on j.id = any(r.ids) where r.worker_id = of_worker for update skip locked)), unnest(ids) id;
 end $$;
 
 create or replace function forget_worker(gone bigint) returns void

@@ -59,8 +59,7 @@ begin
     perform lock_jobs(ids);
     ids := array(select id from job where id = any(ids) and payload is not null);
     spared := case when accepted is not null then uncancel(ids) end;
-    with gone as (delete from outcome where id = any(ids) and state::text = any(allowed) returning id)
-    select array(select id from gone) into revived;
+    revived := take_back(array(select id from outcome where id = any(ids) and state::text = any(allowed)));
     accepted := coalesce(accepted, revived);
     ids := children_of(spared || array(select id from job where id = any(revived) and cancelled));
     allowed := '{cancelled}';
@@ -95,14 +94,14 @@ begin
     where succeeded and job_id = doubtful and name = (
       select name from step where job_id = doubtful and call = 'once' and state = 'open' order by started_at limit 1);
     if not found then
-      delete from outcome where id = doubtful;
+      perform take_back(array[doubtful]);
       if succeeded then
         perform finish_with(doubtful, content);
       else
         perform finish(array[id], 'failed', error_code, error) from job where id = doubtful;
       end if;
     elsif not has_open_marker(doubtful) then
-      delete from outcome where id = doubtful;
+      perform take_back(array[doubtful]);
       perform carry_on(doubtful);
     end if;
   end loop;
@@ -113,11 +112,13 @@ create or replace function purge(ids uuid[]) returns void
 language plpgsql as $$
 begin
   with gone as (
-    delete from job where id = any(ids) returning id, name_digest(kind, tenant, key, coalesce_on) as digest
+    delete from job where id = any(ids) returning id, kind, queue, name_digest(kind, tenant, key, coalesce_on) as digest
+  ), unnamed as (
+    delete from job_name n using gone g where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id
+  ), over as (
+    delete from outcome o using gone g where o.id = any(array[g.id]) returning o.state, g.kind, g.queue
   )
-  delete from job_name n using gone g
-  where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id;
-  delete from outcome where id = any(ids);
+  insert into tally (jobs, state, kind, queue) select -count(*), state, kind, queue from over group by 2, 3, 4;
   delete from event where job_id = any(ids);
   delete from step where job_id = any(ids);
   delete from signal where job_id = any(ids);

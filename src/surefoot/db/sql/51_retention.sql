@@ -160,6 +160,18 @@ begin atomic
   from kinds k left join task t on t.kind = any(array[k.kind]) where k.kind is not null;
 end;
 
+-- Replace the differences in `tally` by their sums, once it has many more rows than those.
+create or replace function add_up_tally() returns void
+language plpgsql as $$
+begin
+  if pg_try_advisory_xact_lock(hashtextextended('surefoot.tally', 0))
+     and (select sum(rows - 1) from (select count(*) as rows from tally group by state, kind, queue) alike) > 1000 then
+    with parts as (delete from tally returning *)
+    insert into tally (jobs, state, kind, queue)
+    select sum(jobs), state, kind, queue from parts group by 2, 3, 4 having sum(jobs) <> 0;
+  end if;
+end $$;
+
 -- Gives whether there may be more to do.
 create or replace function retain(most integer) returns boolean
 language plpgsql set lock_timeout = '1s' as $$
@@ -188,6 +200,7 @@ begin
     end if;
     exit when most <= 0;
   end loop;
+  perform add_up_tally();
   return most <= 0;
 end $$;
 

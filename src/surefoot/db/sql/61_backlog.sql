@@ -1,21 +1,23 @@
--- How much there is to do, without reading the jobs that succeeded.
+-- How much there is to do, without reading the jobs that have ended.
 
 create or replace function queue_for(of_kind text, own_queue text) returns text
 language sql stable
 return coalesce(own_queue, (select t.queue from task t where t.kind = of_kind), 'default');
 
 -- Jobs whose time has come. With no worker running, some have not been moved to `ready`, and their tenant is unknown.
-create or replace function due_jobs() returns table (kind text, queue text, mark text, jobs bigint, due float8)
+-- Those that are `behind` are still in `blocked` or `waiting`.
+create or replace function due_jobs()
+returns table (kind text, queue text, mark text, jobs bigint, due float8, behind boolean)
 language sql stable
 begin atomic
-  select parts[1], queue_for(parts[1], nullif(parts[2], '')), tenant collate "default", jobs, due
+  select parts[1], queue_for(parts[1], nullif(parts[2], '')), tenant collate "default", jobs, due, false
   from (select string_to_array(route collate "default", chr(31)) as parts, tenant, count(*) as jobs, min(due) as due
         from ready group by route, tenant) lanes
   union all
-  select kind, queue_for(kind, queue), '', count(*), epoch(min(run_at))
+  select kind, queue_for(kind, queue), '', count(*), epoch(min(run_at)), false
   from scheduled where run_at <= statement_timestamp() group by kind, queue
   union all
-  select kind, queue_for(kind, queue), '', count(distinct id), epoch(min(at))
+  select kind, queue_for(kind, queue), '', count(distinct id), epoch(min(at)), true
   from alarm, unnest(subjects) subject, lateral (
     (select id, kind, queue from blocked where purpose = 'admit' and lock = subject and run_at <= statement_timestamp()
        and (select true from holder where lock = subject) is null order by run_at, id limit 1)
@@ -37,36 +39,29 @@ return (
     select queue, cardinality(ids) from running) work
   where backlog.queue is null or work.queue = backlog.queue);
 
+-- What the command line, the metrics and the dashboard show. A job that waits for a lock is not due.
 create or replace function backlog_by_queue()
-returns table (queue text, paused boolean, ready bigint, oldest_due float8, scheduled bigint, blocked bigint,
-               waiting bigint, running bigint, failed bigint, uncertain bigint)
+returns table (queue text, paused boolean, oldest_due float8, counts jsonb)
 language sql stable security definer set jit = off
 begin atomic
-  with others (kind, queue, place) as (
-    select kind, queue, 'scheduled' from scheduled where run_at > statement_timestamp()
-    union all select kind, queue, 'blocked' from blocked
-    union all select kind, queue, 'waiting' from waiting
-    union all
-    select j.kind, j.queue, o.state::text from outcome o join job j on j.id = any(array[o.id])
-    where o.state <> 'succeeded' and o.state in ('failed', 'uncertain')
-  ), counts (queue, place, jobs, due) as (
-    select queue, 'ready', jobs, due from due_jobs()
-    union all
-    select queue, 'running', sum(cardinality(ids)), null from running group by 1
-    union all
-    select queue_for(kind, queue), place, count(*), null from others group by kind, queue, place
-    union all select queue, 'paused', 0, null from pause
-    union all select queue, 'published', 0, null from task
+  with others (kind, queue, places, jobs) as (
+    select kind, queue, '{scheduled,queued}'::text[], count(*) from scheduled where run_at > statement_timestamp()
+    group by 1, 2
+    union all select kind, queue, '{blocked,queued}', count(*) from blocked group by 1, 2
+    union all select kind, queue, '{waiting}', count(*) from waiting group by 1, 2
+    union all select kind, queue, '{running}', sum(cardinality(ids)) from running group by 1, 2
+    union all select kind, queue, array[state::text], sum(jobs) from tally group by kind, queue, state
+  ), parts (queue, places, jobs, due) as (
+    select queue, case when behind then '{ready}' else '{ready,queued}' end::text[], jobs, due from due_jobs()
+    union all select queue_for(kind, queue), places, jobs, null from others where jobs > 0
+    union all select queue, '{paused}', 0, null from pause
+    union all select queue, '{published}', 0, null from task
   )
-  select queue, bool_or(place = 'paused'), coalesce(sum(jobs) filter (where place = 'ready'), 0),
+  select queue, bool_or(place = 'paused'),
          case when min(due) is not null then greatest(epoch(statement_timestamp()) - min(due), 0) end,
-         coalesce(sum(jobs) filter (where place = 'scheduled'), 0),
-         coalesce(sum(jobs) filter (where place = 'blocked'), 0),
-         coalesce(sum(jobs) filter (where place = 'waiting'), 0),
-         coalesce(sum(jobs) filter (where place = 'running'), 0),
-         coalesce(sum(jobs) filter (where place = 'failed'), 0),
-         coalesce(sum(jobs) filter (where place = 'uncertain'), 0)
-  from counts group by queue order by queue;
+         coalesce(jsonb_object_agg(place, jobs) filter (where jobs > 0), '{}')
+  from (select queue, place, sum(jobs) as jobs, min(due) as due from parts, unnest(places) place group by 1, 2) counted
+  group by queue order by queue;
 end;
 
 select allow('{producer}', 'backlog', 'backlog_by_queue');

@@ -59,6 +59,8 @@ begin
   from (
     select at, state, attempt, error_code, error, progress from event where job_id = of_job and at > since
     union all
+    select started_at, 'running', attempt, null, null, null from event where job_id = of_job and at > since
+    union all
     select created_at, 'queued', 0, null, null, null from job where id = of_job
     union all
     select started_at, 'running', attempt, null, null, null from run_of(of_job)
@@ -94,33 +96,6 @@ begin
   from step s where s.job_id = of_job order by s.started_at, s.turn;
 end $$;
 
--- The one function that reads every job. It merges the tables in the order of their ids, and counts before it works
--- out queues and states, which through the view would take three times as long.
-create or replace function stats()
-returns table (queue text, paused boolean, counts jsonb, oldest_due float8)
-language sql stable security definer set enable_hashjoin = off set enable_nestloop = off set jit = off
-begin atomic
-  with alike as (
-    select j.kind, j.queue, o.state, r.id is not null as runs, w.id is not null as waits,
-           count(*) as jobs, min(j.run_at) as first_due
-    from job j
-    left join outcome o using (id)
-    left join (select unnest(ids) as id from running) r using (id)
-    left join waiting w using (id)
-    group by 1, 2, 3, 4, 5
-  ), counted as (
-    select coalesce(a.queue, t.queue, 'default') as queue,
-           coalesce(state::text, case when runs then 'running' when waits then 'waiting' else 'queued' end) as state,
-           sum(jobs) as jobs, min(first_due) as first_due
-    from alike a left join task t using (kind) group by 1, 2
-  )
-  select queue, bool_or(p.queue is not null),
-         coalesce(jsonb_object_agg(state, jobs) filter (where state is not null), '{}'),
-         max(epoch(now()) - epoch(first_due)) filter (where state = 'queued' and first_due <= now())
-  from counted full join pause p using (queue)
-  group by queue order by queue;
-end;
-
 create or replace function list_workers()
 returns table (id text, host text, pid integer, queues text[], started_at timestamptz, silent_for float8)
 language plpgsql stable as $$
@@ -132,4 +107,4 @@ begin
 end $$;
 
 select allow('{producer}', 'get_jobs', 'list_tasks', 'outcomes', 'events', 'with_news'),
-       allow('{admin}', 'surroundings', 'timeline_steps', 'stats', 'list_workers');
+       allow('{admin}', 'surroundings', 'timeline_steps', 'list_workers');

@@ -7,7 +7,6 @@ import inspect
 import os
 import sys
 import threading
-import traceback
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any, NoReturn
 
@@ -22,6 +21,7 @@ from surefoot.worker.protocol import COMMITTED, SUCCEEDED
 from surefoot.worker.runner.admission import admit, want_of_key
 from surefoot.worker.runner.assignment import Assignment
 from surefoot.worker.runner.threads import pass_boundaries_to_threads
+from surefoot.worker.runner.tracebacks import traceback_of
 from surefoot.worker.runner.transaction import NotBegun, Transactions
 
 Ending = tuple[str, Any]  # a report's ending and detail
@@ -55,7 +55,7 @@ class Executor:
         except BaseException as error:  # a validator of the user's may raise anything
             if run.stopped:
                 return "unstarted", {}
-            text = str(error) if isinstance(error, InvalidInput) else _traceback(error)
+            text = str(error) if isinstance(error, InvalidInput) else traceback_of(error)
             return "failed", {"code": "bad_payload", "error": run.sealed(_storable(text, _LONGEST_ERROR))}
         commits = run.task.guarantee == "transactional"
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
@@ -211,19 +211,9 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
 def _describe(run: Assignment, error: BaseException, code: object) -> dict[str, str]:
     return {
         "code": _storable(str(code), _LONGEST_CODE),
-        "error": run.sealed(_storable(_traceback(error), _LONGEST_ERROR)),
+        "error": run.sealed(_storable(traceback_of(error), _LONGEST_ERROR)),
         "origin": logs.origin(error.__cause__ or error if error.__traceback__ is None else error),
     }
-
-
-def _traceback(error: BaseException) -> str:
-    frames = error.__traceback__
-    while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(("surefoot.worker", "surefoot.journal")):
-        frames = frames.tb_next
-    try:
-        return "".join(traceback.format_exception(type(error), error, frames)).rstrip()
-    except BaseException:  # no exception is so odd that it may go unreported
-        return type(error).__qualname__
 
 
 def _storable(text: str, longest: int) -> str:

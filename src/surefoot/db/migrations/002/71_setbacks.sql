@@ -1,0 +1,5 @@
+-- One event tells of both the start of a run and its end.
+alter table event add started_at timestamptz;
+
+-- Jobs whose runs did not succeed, and ended alike.
+create type setback as (kind text, attempt integer, state state, code text, ids uuid[]);
