@@ -166,7 +166,10 @@ class Model:
             job.attempts += 1
         elif not job.is_doubted_for(run) or job.steps.get("once") == "open":
             return
+        held = job.is_held_by(run)
         self._end(job, "succeeded", result)
+        if held:
+            self._hand_on(job.lock)
 
     def lose(self, runs):
         held = [run.job for run in runs if run.job.is_held_by(run)]
@@ -269,6 +272,13 @@ class Model:
         else:
             job.run_at = self.now + A_WHILE if ending == "snoozed" else self.now if spends else job.run_at
             self._place(job)
+        self._hand_on(job.lock)
+
+    def _hand_on(self, lock):
+        line = [job for job in self.jobs if job.lock == lock and job.state == "queued" and job.run_at <= self.now]
+        if lock and line and lock not in self.holders:
+            self.holders[lock] = min(line, key=lambda job: job.run_at)
+            self._place(self.holders[lock])
 
     def _end(self, job, state, result=None, run=None):
         job.state, job.result, job.run, job.ready, job.ended_at = state, result, run, False, self.now

@@ -19,6 +19,12 @@ begin atomic
   select at, purpose, subjects[first:first + 99] from generate_series(1, cardinality(subjects), 100) first;
 end;
 
+create or replace function due_alarms() returns setof alarm
+language sql stable
+begin atomic
+  select * from alarm where purpose = any('{admit,expire,resume}') and at <= statement_timestamp();
+end;
+
 create or replace function make_ready(ids uuid[]) returns void
 language plpgsql as $$
 begin
@@ -40,8 +46,7 @@ declare
 begin
   with placed as (
     select id, run_at, kind, queue,
-           case when lock is not null
-                 and id is distinct from (select h.job_id from holder h where h.lock = digest(j.tenant, j.lock))
+           case when lock is not null and (select true from holder where job_id = j.id) is null
                 then digest(tenant, lock) end as wanted_lock
     from job j where id = any(ids)
   ), behind_lock as (

@@ -1,31 +1,7 @@
 -- What follows a job's end, and taking back an end that was in doubt.
 
--- Give up the locks of jobs that have ended, and have their parents looked at.
-create or replace function let_go(ids uuid[]) returns void
-language plpgsql as $$
-declare
-  moment timestamptz := clock_timestamp();
-  alarmed boolean;
-begin
-  with over as (
-    select id, parent_id, case when lock is not null then digest(tenant, lock) end as lock from job where id = any(ids)
-  ), released as (
-    delete from holder h using over e where h.lock = any(array[e.lock]) and h.job_id = e.id
-  ), rung as (
-    insert into alarm
-    select a.* from (select array_agg(lock) filter (where lock is not null) as locks,
-                            array_agg(distinct parent_id) filter (where parent_id is not null) as parents from over) e,
-      lateral (select * from alarms(moment, 'admit', locks) union all select * from alarms(moment, 'resume', parents)) a
-    returning 1
-  )
-  select exists (select from rung) into alarmed;
-  if alarmed then
-    perform wake('due');
-  end if;
-end $$;
-
 -- Count jobs that have just got this outcome, and pass on what they held or owed.
-create or replace function after_end(ids uuid[], final state, moment timestamptz) returns void
+create or replace function after_end(ids uuid[], final state, moment timestamptz, hands_on boolean) returns void
 language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -46,7 +22,7 @@ begin
     where final <> 'succeeded' and coalesce((select on_failure is not null from task where kind = a.kind), names_handler))
   into awaited, handled;
   if awaited <> '{}' then
-    perform let_go(awaited);
+    perform let_go(awaited, hands_on);
   end if;
   perform add_jobs(array_agg(handler), null) from (
     select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
@@ -82,7 +58,7 @@ begin
   )
   insert into outcome (id, started_at, finished_at, attempts, state)
   select id, started_at, moment, attempts, final from over;
-  perform after_end(ids, final, moment);
+  perform after_end(ids, final, moment, false);
 end $$;
 
 create or replace function has_open_marker(of_job uuid) returns boolean

@@ -135,7 +135,7 @@ begin
         exists (select from ready r where r.route = l.route collate "C" and not r.parked)
         or exists (select from throttled t where t.until <= soon and t.route || '' = l.route collate "C")))
     or exists (select from scheduled where run_at <= statement_timestamp())
-    or exists (select from alarm where at <= statement_timestamp())
+    or exists (select from due_alarms())
     or exists (
       select from running r join worker_task mine on mine.worker_id = claimer and mine.kind = any(array[r.kind])
       where (select coalesce(r.queue = any(queues), true) from worker where id = claimer));

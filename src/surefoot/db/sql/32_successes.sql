@@ -48,7 +48,7 @@ begin
     end loop;
   end loop;
   if awaited is not null then
-    perform let_go(awaited);
+    perform let_go(awaited, true);
   end if;
   return stale;
 end $$;
@@ -72,7 +72,7 @@ begin
     end if;
     stored := store_results(run_token, array[of_job], result);
     if stored.awaited is not null then
-      perform let_go(stored.awaited);
+      perform let_go(stored.awaited, current_setting('transaction_isolation') = 'read committed');
     end if;
     if stored.missed = '{}' then
       return;

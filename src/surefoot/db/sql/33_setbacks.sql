@@ -119,7 +119,7 @@ begin
     elsif joint.state = 'waiting' then
       perform resume(joint.ids);
     else
-      perform after_end(joint.ids, joint.state, moment);
+      perform after_end(joint.ids, joint.state, moment, true);
     end if;
   end loop;
   return query select * from unnest(all_alike);

@@ -17,28 +17,28 @@ begin
   return locked;
 end $$;
 
--- Give each free lock to the first due job in its line.
-create or replace function admit(locks uuid[]) returns void
+-- Take due alarms, and give their subjects. Some are from the newest end, so that a flood does not hold up all that
+-- follows it.
+create or replace function ring(why alarm_purpose, moment timestamptz) returns uuid[]
 language plpgsql as $$
 declare
-  moment timestamptz := clock_timestamp();
-  admitted uuid[];
-  busy uuid[];
+  due uuid[];
 begin
-  with heads as materialized (
-    select l.lock, head.id, (select ctid from blocked where ctid = head.place for update skip locked) as place
-    from unnest(locks) l (lock)
-    cross join lateral (
-      select id, ctid as place from blocked where lock = l.lock and run_at <= moment order by run_at, id limit 1) head
-    where (select true from holder where lock = l.lock) is null
-  ), unblocked as (
-    delete from blocked where ctid = any(array(select place from heads))
-  ), held as (
-    insert into holder (lock, job_id) select lock, id from heads where place is not null
+  with oldest as (
+    select ctid, sum(cardinality(subjects)) over (order by at rows unbounded preceding) as so_far
+    from alarm where purpose = why and at <= moment order by at limit 1000
+  ), newest as (
+    select ctid, sum(cardinality(subjects)) over (order by at desc rows unbounded preceding) as so_far
+    from alarm where purpose = why and at <= moment order by at desc limit 200
+  ), rung as (
+    delete from alarm where ctid = any(array(
+      select ctid from oldest where so_far <= 1500
+      union all
+      select ctid from newest where so_far <= 500 and (select max(so_far) from oldest) >= 1000))
+    returning subjects
   )
-  select array_agg(id) filter (where place is not null), array_agg(lock) filter (where place is null)
-  into admitted, busy from heads;
-  perform make_ready(admitted), put_off(busy, 'admit');
+  select array_agg(distinct subject) into due from rung, unnest(subjects) subject;
+  return due;
 end $$;
 
 create or replace function expire(ids uuid[]) returns void
@@ -52,7 +52,9 @@ end $$;
 create or replace function next_due() returns timestamptz
 language plpgsql as $$
 begin
-  return least((select min(run_at) from scheduled), (select min(at) from alarm), (select min(until) from throttled));
+  return least((select min(run_at) from scheduled), (select min(until) from throttled), (
+    select min((select at from alarm where purpose = why order by at limit 1))
+    from unnest(enum_range(null::alarm_purpose)) why));
 end $$;
 
 -- Gives whether anything was due, and the seconds until the next thing is.
@@ -82,18 +84,9 @@ begin
     returning id
   )
   select array_agg(id) into due from gone;
-  with rung as (
-    delete from alarm where ctid = any(array(
-      select place from (
-        select ctid as place, sum(cardinality(subjects)) over (order by at rows unbounded preceding) as so_far
-        from alarm where at <= moment order by at limit 1000) first
-      where so_far <= 5000))
-    returning purpose, subjects
-  )
-  select array_agg(distinct subject) filter (where purpose = 'admit'),
-         array_agg(distinct subject) filter (where purpose = 'expire'),
-         array_agg(distinct subject) filter (where purpose = 'resume')
-  into locks, expired, woken from rung, unnest(subjects) subject;
+  locks := ring('admit', moment);
+  expired := ring('expire', moment);
+  woken := ring('resume', moment);
 
   if due is not null then
     perform make_ready(due);
@@ -108,7 +101,9 @@ begin
     where job_id = any(woken) and (select payload is not null from job where id = s.job_id) is not true;
   end if;
   if locks is not null then
-    perform admit(locks);
+    perform put_off(busy, 'admit') from pass_locks(array(
+      select row(lock, null, null, null, null, null)::holder from unnest(locks) lock
+      where (select true from holder_of(lock)) is null));
   end if;
   acted := unpark(moment) or coalesce(due, locks, expired, woken) is not null;
   next_in := epoch(next_due()) - epoch(clock_timestamp());

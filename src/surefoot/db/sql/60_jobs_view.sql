@@ -11,7 +11,7 @@ begin
     when j.run_at > clock_timestamp()
       then case when j.error_code in ('no_key', 'keys_unavailable') then 'key' else 'time' end
     when exists (select from pause where queue = in_queue) then 'pause'
-    when (select (select true from holder where lock = b.lock)
+    when (select (select true from holder_of(b.lock))
                  or b.id <> (select id from blocked where lock = b.lock order by run_at, id limit 1)
           from blocked b where b.id = of_job) then 'lock'
     when exists (select from room(j.kind, tenant_mark(j.tenant), clock_timestamp()) where jobs = 0) then 'limit'

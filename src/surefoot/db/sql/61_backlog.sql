@@ -18,12 +18,12 @@ begin atomic
   from scheduled where run_at <= statement_timestamp() group by kind, queue
   union all
   select kind, queue_for(kind, queue), '', count(distinct id), epoch(min(at)), true
-  from alarm, unnest(subjects) subject, lateral (
+  from due_alarms(), unnest(subjects) subject, lateral (
     (select id, kind, queue from blocked where purpose = 'admit' and lock = subject and run_at <= statement_timestamp()
-       and (select true from holder where lock = subject) is null order by run_at, id limit 1)
+       and (select true from holder_of(subject)) is null order by run_at, id limit 1)
     union all
     select id, kind, queue from waiting where purpose = 'resume' and id = subject) next
-  where at <= statement_timestamp() group by kind, queue;
+  group by kind, queue;
 end;
 
 -- For an autoscaler: the jobs that run, and those that pauses and limits would let start, in one queue or in all.

@@ -14,7 +14,7 @@ language plpgsql stable as $$
 begin
   now := clock_timestamp();
   cancelling := exists (select from cancellation where id = of_job);
-  ahead := (select coalesce((select job_id from holder where lock = b.lock),
+  ahead := (select coalesce((select job_id from holder_of(b.lock)),
                             (select id from blocked where lock = b.lock order by run_at, id limit 1))
             from blocked b where b.id = of_job);
   limits := array(select name from task_limit where kind = (select kind from job where id = of_job) order by name);

@@ -8,7 +8,7 @@ declare
   -- These run only inside others, and inherit their settings.
   inner_functions text[] := '{add_jobs, after_end, check_acted_for, checked_batches, checked_json, count_starts,
                               insert_jobs, is_recognized, lanes_for, let_go, lock_jobs, make_ready, may_go_on, new_ids,
-                              next_due, park, release_runs, store_results, unpark, within_shares}';
+                              next_due, park, pass_locks, release_runs, ring, store_results, unpark, within_shares}';
   -- These read no table themselves but `task`, which is small.
   writers text[] := '{enqueue, enqueue_many, try_enqueue_many}';
   routine record;
