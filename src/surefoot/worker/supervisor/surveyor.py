@@ -32,11 +32,12 @@ class Surveyor:
         self._cost = 0.0
         self._ended = 0.0
 
-    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float) -> None:
-        """`urgent` says that what is known yields nothing, and `quick` that jobs take no longer than a survey."""
+    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float, guess: bool) -> None:
+        """`urgent` says that what is known yields nothing, `quick` that jobs take no longer than a survey, and `guess`
+        that the next job is likely in a lane that has just run dry."""
         fresh = self._take_answer()
         rested = monotonic() >= self._ended + min(self._cost / _SHARE[quick], max(_LONGEST_REST, self._cost))
-        is_cheap = self._cost < _PATIENCE[True]
+        is_cheap = self._cost < _PATIENCE[True] and not guess
         if self._running is None and (rested or (urgent and is_cheap and not fresh) or self._lanes.needs_next_page):
             page = _LANES_PER_SURVEY[quick] // max(self._lanes.route_count, 1)
             self._running = asyncio.create_task(self._survey(min(max(page, _SMALLEST_PAGE), _LARGEST_PAGE), idle_for))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from time import monotonic
 
 from surefoot.db import runs
 from surefoot.db.runs import Renewal
@@ -12,6 +13,7 @@ from surefoot.worker.supervisor.loops import Bell, Poll
 
 log = logging.getLogger("surefoot")
 
+_SHARE_IN_VAIN, _LONGEST_REST = 0.05, 0.05
 _RETAIN_EVERY = 1.0
 _FORGET_EVERY = 600.0
 
@@ -25,6 +27,7 @@ class Upkeep:
         self._time_to_rescue = Bell()
         self._lease = lease
         self._on_jobs = on_jobs
+        self._rung = False  # again, after a round that found nothing
 
     def follow(self, renewal: Renewal) -> None:
         self._watches = renewal.watches
@@ -35,12 +38,19 @@ class Upkeep:
     async def advance(self) -> None:
         """Move on the jobs whose time, lock or signal has come."""
         self.poll.bell.clear()
+        started = monotonic()
         acted, next_in = await runs.advance(self._session)
         if acted:
             self._on_jobs()
             self.poll.reset()
+        elif self._rung and (next_in is None or next_in > _LONGEST_REST):
+            # A line rings at each job's end with nothing to do, and dead alarms make that dear.
+            rest = min((monotonic() - started) / _SHARE_IN_VAIN, _LONGEST_REST)
+            await asyncio.sleep(rest)
+            next_in = next_in and next_in - rest
+        self._rung = False
         if next_in is None or next_in > 0:
-            await self.poll.wait(next_in if self._watches else None)
+            self._rung = await self.poll.wait(next_in if self._watches else None) and not acted
         elif not acted:  # another worker is at it
             await self.poll.wait()
 
