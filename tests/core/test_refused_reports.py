@@ -3,7 +3,7 @@
 from typing import Any
 
 import surefoot
-from tests.support import tasks
+from tests.support import effects, tasks
 from tests.support.waiting import reaches, until
 from tests.watch.scraping import Watched
 
@@ -80,3 +80,31 @@ def test_a_worker_that_cannot_store_outcomes_is_not_ready_and_loses_none(site):
         until(lambda: watched.get("/health/ready") == (503, "outcomes_not_stored\n"))
     reaches(held, "succeeded")
     watched.becomes("ok")
+
+
+def test_a_refused_rescue_ends_its_job_alone(site):
+    refused, *others = [scripted.enqueue("gate|ok") for _ in range(4)]
+    doomed = site.worker("--lease", 2, app=APP)
+    site.await_states(running=4)
+    doomed.kill()
+    refuse(site, "event", f"new.job_id = '{refused.id}' and new.error_code = 'lost'")
+    site.worker(app=APP)
+    effects.open_gate()
+    assert reaches(refused, "failed", 20).error_code == "bad_report"
+    site.await_states(failed=1, succeeded=3)
+    assert [handle.info().attempts for handle in others] == [2, 2, 2]
+
+
+def test_a_refused_end_of_a_run_that_its_worker_does_not_know_holds_up_no_other(site):
+    site.worker(app=APP)
+    strays = [echo.using(delay=3600).enqueue(number) for number in range(2)]
+    refuse(site, "event", f"new.job_id = '{strays[0].id}' and new.error_code = 'restored'")
+    ids = [stray.id for stray in strays]
+    site.sql(
+        "with due as (delete from surefoot.scheduled) "
+        "insert into surefoot.running (token, ids, worker_id, started_at, attempt, kind, queue, plain, limited, span) "
+        "select -1, %s, id, now(), 1, 'echo', 'default', true, false, '(,)' from surefoot.worker",
+        ids,
+    )
+    assert reaches(strays[0], "uncertain", 20).error_code == "bad_report"
+    assert (strays[1].info().state, strays[1].info().error_code) == ("queued", "restored")

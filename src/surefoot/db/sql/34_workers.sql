@@ -78,6 +78,53 @@ language sql
 return not w.lost and w.renewed_at > clock_timestamp() - least(w.lease / 2, interval '2.5 seconds')
   and w.renewed_at > pg_postmaster_start_time();
 
+-- Gives the SQLSTATE with which the database refuses this report for what it holds, or else stores it.
+create or replace function refusal_of(given report) returns text
+language plpgsql as $$
+begin
+  perform from job where id = given.id for update nowait;
+  perform end_runs(array[given]);
+  return null;
+exception
+  when transaction_rollback or lock_not_available or insufficient_resources or system_error then
+    raise;
+  when others then
+    return sqlstate;
+end $$;
+
+-- End a dead worker's runs. If that is refused, as by a trigger, end them one by one, and the refused ones for good.
+create or replace function lose_runs_of(dead bigint)
+returns table (id text, kind text, attempt integer, state text, code text)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  message text := 'its worker stopped renewing its lease';
+  held uuid[];
+  run record;
+  refusal text;
+begin
+  return query select * from end_runs_of(dead, 'lost', 'lost', message);
+exception when others then
+  held := array(select unnest(ids) from running where worker_id = dead);
+  for run in
+    select unnest(r.ids) as id, r.token, t.guarantee
+    from running r join worker_task t using (worker_id, kind) where worker_id = dead
+  loop
+    refusal := refusal_of(row(run.id, run.token, 'lost', 'lost', message, null, null));
+    continue when refusal is null;
+    refusal := refusal_of(row(
+      run.id, run.token, case run.guarantee when 'at_most_once' then 'uncertain' else 'failed' end::ending, 'bad_report',
+      format('the database refused to store this run''s report (lost) with SQLSTATE %s', refusal), null, null));
+    if refusal is not null then
+      raise warning 'surefoot cannot end the lost run of job %: SQLSTATE %', run.id, refusal;
+    end if;
+  end loop;
+  return query
+  select j.id::text, j.kind, j.attempts, coalesce((select state::text from outcome o where o.id = j.id), 'queued'),
+         j.error_code
+  from job j where j.id = any(held) and (select true from run_of(j.id)) is null;
+end $$;
+
 -- A lease counts only while its judge could reach the database too: an outage for everyone expires none.
 create or replace function has_lapsed(w worker, watched_since timestamptz, moment timestamptz) returns boolean
 language sql
@@ -211,7 +258,7 @@ begin
     perform from worker where id = dead and (lost or renewed_at + lease < moment) for update skip locked;
     continue when not found;
     update worker set lost = true where id = dead;
-    return query select * from end_runs_of(dead, 'lost', 'lost', 'its worker stopped renewing its lease');
+    return query select * from lose_runs_of(dead);
     perform forget_worker(dead);
   end loop;
 end $$;

@@ -13,6 +13,7 @@ from surefoot.worker.supervisor.lease import Lease
 from surefoot.worker.supervisor.loops import Bell, Poll
 from surefoot.worker.supervisor.pace import BYTES_AHEAD
 from surefoot.worker.supervisor.planner import Plan, Room, plan_claim
+from surefoot.worker.supervisor.refusals import settle_somehow
 from surefoot.worker.supervisor.staffing import Staffing
 from surefoot.worker.supervisor.surveyor import Surveyor
 
@@ -130,6 +131,5 @@ class Claimer:
             for job_id, token, old in await runs.runs_of(self._session, self._lease.worker_id)
             if (job_id, token) not in known
         ]
-        if strays:
-            await runs.settle(self._session, strays)
+        await settle_somehow(self._session, strays)
         self._next_stray_check = monotonic() + (1 if in_doubt else _STRAYS_EVERY)

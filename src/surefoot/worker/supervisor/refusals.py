@@ -1,15 +1,20 @@
 """Reports that the database refuses for what they hold: finding them in a batch, and what to store in their place."""
 
+import logging
 from collections.abc import Awaitable, Callable, Iterator
 from typing import Any, TypeVar
 
 import psycopg
 
 from surefoot import logs
+from surefoot.db import runs
+from surefoot.db.session import Session
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, SchemaError
 from surefoot.worker.protocol import SUCCEEDED
 
 T = TypeVar("T")
+
+log = logging.getLogger("surefoot")
 
 _PAST_A_LIMIT = "54"  # a class of SQLSTATE, as for JSON that is nested too deeply
 _TIMED_OUT = "57014"
@@ -54,16 +59,33 @@ async def refusal_of(call: Awaitable[object]) -> Exception | None:
     return None
 
 
+async def settle_somehow(session: Session, reports: list[dict[str, Any]]) -> None:
+    """For runs of which nothing is known, so that one whose report is refused ends in doubt, if it can end at all."""
+
+    async def store(batch: list[dict[str, Any]]) -> None:
+        await runs.settle(session, batch)
+
+    refused: list[dict[str, Any]] = []
+    await narrow(reports, store, lambda report, error: refused.append(report | _detail(report["ending"], error)))
+    for report in refused:
+        if await refusal_of(store([report | {"ending": "uncertain"}])):
+            log.error("the database refuses any end of job %s: trying on", report["id"])
+
+
 def substitutes(ending: str, guarantee: str, error: Exception) -> Iterator[tuple[str, dict[str, Any]]]:
     """Endings and details for a run whose report was refused, the most faithful first. They hold nothing of the job."""
-    code, what = ("bad_result", "result") if ending == SUCCEEDED else ("bad_report", f"report ({ending})")
-    cause = type(error).__qualname__ if _sqlstate(error) == "" else logs.trouble(_cause(error))
-    detail = {"code": code, "error": f"the database refused to store this run's {what} with {cause}: see its log"}
+    detail = _detail(ending, error)
     if ending in _NEED_NO_DETAIL:
         yield ending, detail
     # An at-most-once effect may have happened, and `failed` would invite a plain retry.
     in_doubt = ending in ("uncertain", "held") or (guarantee == "at_most_once" and ending != "failed")
     yield "uncertain" if in_doubt else "failed", detail
+
+
+def _detail(ending: str, error: Exception) -> dict[str, Any]:
+    code, what = ("bad_result", "result") if ending == SUCCEEDED else ("bad_report", f"report ({ending})")
+    cause = type(error).__qualname__ if _sqlstate(error) == "" else logs.trouble(_cause(error))
+    return {"code": code, "error": f"the database refused to store this run's {what} with {cause}: see its log"}
 
 
 def _cause(error: Exception) -> BaseException:
