@@ -18,6 +18,7 @@ from surefoot.manifest import task_specs
 from surefoot.web import Access, create_app
 from surefoot.web.batching import Batcher
 from surefoot.web.dashboard.figures import Figure
+from tests.support.site import COMMAND
 from tests.web import tasks
 from tests.web.deployment import hidden, problem, submit
 
@@ -236,3 +237,16 @@ def test_serve_says_what_is_wrong(blank_site):
         done = blank_site.command("serve", tasks.PATH, option)
         [line] = done.stderr.splitlines()
         assert (done.returncode, message in line) == (1, True)
+
+
+def test_a_log_that_nobody_reads_does_not_stop_the_server(site):
+    command = [*COMMAND, "serve", tasks.PATH, "--bind=127.0.0.1:0"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, cwd=site.folder, pipesize=4096) as server:
+        try:
+            url = server.stderr.readline().decode().rpartition("url=")[2].strip()
+            with httpx.Client(base_url=url, timeout=10) as client:
+                assert {client.get("/v1/jobs").status_code for _ in range(150)} == {401}
+            server.terminate()
+            assert server.wait(20) == 0
+        finally:
+            server.kill()

@@ -17,6 +17,7 @@ from surefoot.loader import load_app
 from surefoot.manifest import task_specs
 from surefoot.web import check_installed
 from surefoot.web.listening import DEFAULT_HOST, DEFAULT_PORT, listen
+from surefoot.worker.supervisor.relay import Relay
 
 _DEFAULT_ADDRESS = f"{DEFAULT_HOST}:{DEFAULT_PORT}"
 
@@ -44,7 +45,7 @@ def serve(
     task_specs(app)  # an annotation that cannot be read should stop the start, not fail a request
     _check_database(app)
     application = create_app(app, dashboard=dashboard, max_upload=max_upload * 1024 * 1024)
-    with listen(*address) as listener:
+    with listen(*address) as listener, contextlib.closing(Relay()):
         run_server(application, listener, root_path=root_path.rstrip("/"))
 
 
