@@ -344,6 +344,24 @@ class TestAfterAKill:
     def test_a_transactional_task_leaves_nothing_in_a_persistent_session(self):
         assert {finished(tasks.scratch.enqueue()).status for _ in range(4)} == {"SUCCESSFUL"}
 
+    @pytest.mark.parametrize("statement", ["set shop.tenant = 'a'", "select enter('a')", "do $$ begin end $$"])
+    def test_no_task_passes_on_a_session_that_it_may_have_changed(self, project, statement):
+        project.site.sql("create or replace function enter(t text) returns text return set_config('a.t', t, false)")
+        pid = finished(tasks.run_sql.enqueue(statement)).return_value
+        until(lambda: not project.site.sql("select 1 from pg_stat_activity where pid = %s", pid), 10)
+
+    def test_a_session_that_began_read_only_spends_no_attempt(self, project):
+        sessions = "select pg_terminate_backend(pid, 9000) from pg_stat_activity where application_name = 'kept'"
+        with project.site.connect(autocommit=True) as admin:
+            admin.execute(sessions)
+            admin.execute(f"alter database {project.site.database} set default_transaction_read_only = on")
+            try:
+                for _ in range(4):
+                    finished(tasks.whose_connection.enqueue())
+            finally:
+                admin.execute(f"alter database {project.site.database} reset default_transaction_read_only")
+        assert finished(tasks.book.enqueue("writable")).status == "SUCCESSFUL"
+
     def test_persistent_connections_are_kept_and_a_broken_one_fails_no_job(self, project):
         def connections_of_some_jobs():
             return {finished(tasks.whose_connection.enqueue()).return_value for _ in range(8)}
@@ -354,6 +372,8 @@ class TestAfterAKill:
 
         pids = connections_of_some_jobs()
         assert len(pids) < 8  # one for each of the worker's threads
+        finished(tasks.book.enqueue("kept", "savepoints", "enqueue"))
+        assert pids <= {pid for (pid,) in project.site.sql("select pid from pg_stat_activity")}
         break_connections()
         assert connections_of_some_jobs().isdisjoint(pids)
         break_connections()

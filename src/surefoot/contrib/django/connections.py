@@ -11,6 +11,7 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import make_conninfo
 
+from surefoot.contrib.django.sessions import end_session_if_changed, watch_sessions
 from surefoot.db.roles import role_option
 from surefoot.db.urls import LIBPQ_OPTIONS
 from surefoot.errors import ConfigurationError
@@ -53,6 +54,7 @@ def makes_credentials(database: str) -> bool:
 @contextlib.contextmanager
 def fresh_connections() -> Iterator[None]:
     """Leaves alone those that are in a transaction already: a transactional task's, or a test's."""
+    watch_sessions()
     busy = [connection for connection in connections.all(initialized_only=True) if connection.in_atomic_block]
     _close_stale(busy)
     try:
@@ -77,6 +79,7 @@ def _close_stale(busy: list[BaseDatabaseWrapper]) -> None:
             del connections[connection.alias]
         else:
             connection.queries_log.clear()
+            end_session_if_changed(connection)
             connection.close_if_unusable_or_obsolete()
 
 
@@ -97,4 +100,5 @@ def with_own_thread(fn: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitabl
 def _close_all() -> None:
     for connection in connections.all(initialized_only=True):
         if not connection.in_atomic_block:
+            end_session_if_changed(connection)
             connection.close()

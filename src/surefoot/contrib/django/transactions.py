@@ -2,7 +2,6 @@
 
 import contextlib
 import logging
-import re
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from typing import Any
@@ -13,19 +12,11 @@ from django.db import transaction
 
 from surefoot import logs
 from surefoot.contrib.django.connections import fresh_connections
-from surefoot.db.borrowed.base import state_and_message
+from surefoot.contrib.django.sessions import end_session
 from surefoot.db.guarded import ends_transaction
 from surefoot.errors import DatabaseUnavailable
 
 log = logging.getLogger("surefoot")
-
-_READ_ONLY = "25006"
-_OUTLASTS_TRANSACTION = re.compile(
-    r"""(?:^|;|\*/|--.*\n)\s*(?:set\s+(?!local\b|transaction\b|constraints\b)|reset\b|listen\b|prepare\b)
-    | \b(?:create|into)\s+(?:or\s+replace\s+|local\s+|global\s+)?temp | \bpg_temp\. | \bwith\s+hold\b
-    | \bpg_(?:try_)?advisory_lock | \bset_config\s*\((?![^()]*,\s*true\s*\))""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 # What is entered on this from inside a job's transaction is left only after its commit or rollback.
 outlasting: ContextVar[contextlib.ExitStack | None] = ContextVar("outlasting", default=None)
@@ -37,9 +28,8 @@ def job_transaction(database: str, first_statement: str) -> Iterator[object]:
     with fresh_connections(), contextlib.ExitStack() as outside:
         outside.callback(outlasting.reset, outlasting.set(outside))
         committed: list[bool] = []
-        watch = outside.enter_context(_watching(connection))
         try:
-            with _begin(database, first_statement), connection.execute_wrapper(watch):
+            with _begin(database, first_statement), connection.execute_wrapper(_refuse_ending):
                 connection.on_commit(lambda: committed.append(True))
                 yield connection
         except Exception as error:
@@ -66,39 +56,20 @@ def _begin(database: str, first_statement: str) -> contextlib.ExitStack:
         with contextlib.ExitStack() as stack:
             stack.enter_context(transaction.atomic(database, durable=True))
             with connection.cursor() as cursor:
-                cursor.execute(first_statement)
-            return stack.pop_all()
+                cursor.execute(f"show transaction_read_only; {first_statement}")
+                if cursor.fetchone()[0] == "off":
+                    return stack.pop_all()
+        reason = "its session is read-only"
     except db.Error as error:
-        connection.close()
         reason = logs.trouble(error.__cause__ or error)
-        raise DatabaseUnavailable(f"Django cannot use DATABASES[{database!r}]: {reason}") from None
+    end_session(connection)
+    raise DatabaseUnavailable(f"Django cannot use DATABASES[{database!r}]: {reason}")
 
 
-@contextlib.contextmanager
-def _watching(connection: Any) -> Iterator[Callable[..., Any]]:
-    """Gives a wrapper for a task's statements, and afterwards ends a session that is not fit for the next job.
-
-    Resetting it instead would undo what the project sets up when it connects.
-    """
-    unfit = False
-
-    def watch(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
-        nonlocal unfit
-        if ends_transaction(sql, context["cursor"].cursor):
-            raise transaction.TransactionManagementError(
-                "a transactional task commits together with its job, so it cannot commit or roll back: "
-                "return to commit, raise to roll back, or use atomic() for a savepoint"
-            )
-        unfit = unfit or bool(_OUTLASTS_TRANSACTION.search(str(sql)))
-        try:
-            return execute(sql, params, many, context)
-        except db.Error as error:
-            unfit = unfit or state_and_message(error)[0] == _READ_ONLY
-            raise
-
-    try:
-        yield watch
-    finally:
-        if unfit and connection.connection is not None:
-            connection.connection.close()  # or Django's pool would keep it
-            connection.close()
+def _refuse_ending(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
+    if ends_transaction(sql, context["cursor"].cursor):
+        raise transaction.TransactionManagementError(
+            "a transactional task commits together with its job, so it cannot commit or roll back: "
+            "return to commit, raise to roll back, or use atomic() for a savepoint"
+        )
+    return execute(sql, params, many, context)

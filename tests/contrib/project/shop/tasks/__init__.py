@@ -159,6 +159,14 @@ def scratch():
     connection.cursor().execute("create temp table scratch (n integer)")
 
 
+@task
+def run_sql(statement):
+    with connection.cursor() as cursor:
+        cursor.execute(statement)
+        cursor.execute("select pg_backend_pid()")
+        return cursor.fetchone()[0]
+
+
 @app.task("native", guarantee="transactional")
 def native(ctx: surefoot.Context, label: str, fails: bool = False) -> int:
     entry = Entry.objects.create(label=label)
