@@ -52,7 +52,7 @@ services:
   worker:
     <<: *confined
     build: { context: .., dockerfile: deploy/Dockerfile, target: worker }
-    env_file: ../.env
+    env_file: ../.env # if tasks leak, set such as SUREFOOT_MAX_MEMORY=1GiB there
     environment: *settings
     # /tmp is a volume, since in a tmpfs large files would take memory.
     volumes: ["files:/var/lib/surefoot/files", /tmp]

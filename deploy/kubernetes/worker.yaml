@@ -31,6 +31,9 @@ spec:
         - name: worker
           image: surefoot-worker
           args: [worker, "tasks:app", --grace, "25", --health, "0.0.0.0:9400", --log-format, json]
+          env:
+            # A runner that leaks past this is replaced. Keep it above the app's import, and well below the limit.
+            - { name: SUREFOOT_MAX_MEMORY, value: 1Gi }
           envFrom:
             - secretRef: { name: surefoot-worker }
           ports:

@@ -15,6 +15,7 @@ _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _LONGEST_LABEL = 16 * 1024
 _LONGEST_DURATION = 900 * 365 * 86400
+_SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(ib|i|b|)|b?)", re.ASCII)
 
 
 def refuse(option: str, accepted: str, value: object) -> NoReturn:
@@ -64,6 +65,19 @@ def seconds(option: str, value: object, *, positive: bool = False) -> float:
     ):
         refuse(option, f"seconds or a timedelta, {'above' if positive else 'from'} 0 and up to 900 years", value)
     return float(number)
+
+
+def size(option: str, value: object, *, least: str) -> int:
+    if not _in_bytes(least) <= _in_bytes(value) < 2**50:
+        refuse(option, f'a number of bytes or a size such as "512MiB", and at least {least}', value)
+    return _in_bytes(value)
+
+
+def _in_bytes(value: object) -> int:
+    """Zero for what is not a size. MB is decimal. MiB is binary, and so are Kubernetes' Mi and Docker's M."""
+    if isinstance(value, str) and (match := _SIZE.fullmatch(value.strip().lower())):
+        return int(float(match[1]) * (1000 if match[3] == "b" else 1024) ** " kmgt".index(match[2] or " "))
+    return value if type(value) is int else 0
 
 
 def instant(option: str, value: object) -> str:

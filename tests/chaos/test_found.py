@@ -30,7 +30,7 @@ def test_a_crowd_of_suspects_does_not_start_a_process_for_each_at_once(site):
     site.sql("select surefoot.enqueue('quick', run_at => now() + '1 hour') from generate_series(1, 14)")
     site.sql("update surefoot.job set crashes = 2, run_at = now()")
     site.sql("update surefoot.scheduled set run_at = now()")
-    worker = site.worker("--concurrency", 100, app="slow:app")
+    worker = site.worker("--concurrency", 100, "--no-preload", app="slow:app")
     effects.await_recorded("import", 1 + 8, timeout=60)
     throughout(0.5, lambda: len(worker.family()) == 3 + 8)  # with the supervisor, the keeper and the shared runner
     effects.open_gate()

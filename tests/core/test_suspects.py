@@ -79,7 +79,7 @@ def test_suspects_take_a_few_processes_and_hold_up_no_other_job(site):
 @pytest.mark.parametrize("trouble", ["os._exit(1)", "effects.pass_gate('import')"])
 def test_an_isolated_runner_that_does_not_start_stops_no_other_claim(site, trouble):
     (site.folder / "once.py").write_text(ONE_PROCESS_ONLY.format(trouble=trouble))
-    site.worker("--concurrency", 2, app="once:app")
+    site.worker("--concurrency", 2, "--no-preload", app="once:app")
     apart = [tasks.app.enqueue("apart") for _ in range(3)]
     assert tasks.app.enqueue("shared").result(30) == 1
     effects.open_gate("import")

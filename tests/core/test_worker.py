@@ -225,7 +225,7 @@ def test_a_worker_drains_rather_than_run_tasks_that_changed_on_disk(site):
         "import surefoot\nfrom tests.support.tasks import declare\napp = surefoot.App()\ndeclare('t', on=app, {})\n"
     )
     (site.folder / "changing.py").write_text(source.format("isolated=True"))
-    worker = site.worker(app="changing:app")
+    worker = site.worker("--no-preload", app="changing:app")
     (site.folder / "changing.py").write_text(source.format("guarantee='at_most_once'"))
     handle = tasks.app.enqueue("t")
     assert worker.wait() == 1

@@ -7,7 +7,7 @@ import pytest
 
 import surefoot
 from tests.support.site import ROOT
-from tests.support.waiting import reaches, until
+from tests.support.waiting import reaches
 
 
 def test_guarantees(open_page):
@@ -92,7 +92,7 @@ def test_sql(open_page, site):
 def test_workers(open_page, site):
     page = open_page("docs/workers.md")
     worker = page.worker("surefoot worker")
-    until(lambda: len(worker.family()) == 4)  # the supervisor, the keeper and two runners
+    assert len(worker.family()) == 3  # the supervisor, the keeper and a runner
     handle = page.tasks.ping.enqueue()
     worker.logs(f"job {handle.id} ended")
     for line in page.block("INFO surefoot").code.splitlines():

@@ -20,6 +20,7 @@ QUICK_RETRY = surefoot.Retry(attempts=3, delay=0)
 UNHURRIED = "sleep:0.06"  # too slow to be claimed ahead, so no stall has it handed back and started out of turn
 
 app = surefoot.App()
+_leaked = []
 
 
 @app.task("echo")
@@ -46,6 +47,12 @@ def act(action, label):
             effects.pass_gate(*name)
         case ["sleep" | "block", seconds]:
             time.sleep(float(seconds))
+        case ["compute", seconds]:
+            done = time.thread_time() + float(seconds)
+            while time.thread_time() < done:
+                pass
+        case ["leak", mebibytes]:
+            _leaked.append(b"x" * (int(mebibytes) << 20))
         case ["hold_gil", seconds]:
             ctypes.PyDLL(None).sleep(int(seconds))
         case ["silent_socket"]:

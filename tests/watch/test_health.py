@@ -23,7 +23,7 @@ from tests.watch.scraping import Endpoints, Watched
 def test_a_worker_is_live_throughout_and_ready_only_while_it_can_take_jobs(site):
     hold = site.folder / "hold-imports"
     hold.touch()
-    watched = Watched(site, app="tests.watch.gated:app", wait=False)
+    watched = Watched(site, "--no-preload", app="tests.watch.gated:app", wait=False)
     assert watched.is_live()
     assert watched.get("/health/ready") == (503, "starting\n")
     assert watched.metrics() == {"ready": 0}

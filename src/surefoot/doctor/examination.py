@@ -14,6 +14,14 @@ Report = Iterator[tuple[str, Finding]]  # each finding with the name of its chec
 _NEED_A_CONNECTION = "pooler", "settings", "snapshots", "schema", "restores", "roles", "kinds"
 
 
+def examine_path(app_path: str | None, *, oldest_snapshot: float) -> Report:
+    """With the check of the app's import, which must be watched as it happens."""
+    app, forking = host.check_import(app_path)
+    yield from examine(app, oldest_snapshot=oldest_snapshot)
+    if forking:
+        yield "preload", forking
+
+
 def examine(app: App, *, oldest_snapshot: float) -> Report:
     """Changes nothing, apart from a file that it puts in the store and deletes."""
     encrypted = {kind for kind, task in app.tasks.items() if task.encrypted}

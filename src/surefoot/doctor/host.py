@@ -10,12 +10,29 @@ from surefoot.app import App
 from surefoot.doctor.findings import Finding, failed, listed, ok, skipped, warning
 from surefoot.errors import ConfigurationError, Sealed, SurefootError
 from surefoot.files import Files
+from surefoot.loader import load_app
 from surefoot.sandbox.function import declared
 from surefoot.sandbox.guards import ALLOW_MISSING
 from surefoot.sealing.settings import PRIVATE_KEY, PUBLIC_KEY, read_settings
+from surefoot.worker import preload
 
 _SANDBOXED_KINDS = "surefoot.kinds.image", "surefoot.kinds.pdf", "surefoot.kinds.workbook"  # declared at first use
 _PROBE = b"surefoot doctor"
+
+
+def check_import(app_path: str | None) -> tuple[App, Finding | None]:
+    """The app, and whether a worker's runners can share its import."""
+    if app_path is None:
+        return App(), None
+    if not preload.IS_SUPPORTED:
+        return load_app(app_path), skipped("each runner imports the app, since only on Linux is a fork safe")
+    imported = preload.Preload(app_path)
+    if hazard := imported.hazard():
+        return imported.app, warning(
+            f"importing {app_path} {hazard}, so runners cannot be forked from one import, and each pays for its own",
+            "do that in a lifespan, or at its first use",
+        )
+    return imported.app, ok("runners are forked from one import of the app, and share its memory")
 
 
 def check_storage(files: Files) -> Iterator[Finding]:

@@ -3,7 +3,6 @@
 import functools
 import inspect
 import os
-import re
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
@@ -13,8 +12,6 @@ from surefoot.errors import ConfigurationError, InvalidInput
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-_UNITS = {"b": 1, "kb": 10**3, "mb": 10**6, "gb": 10**9, "kib": 2**10, "mib": 2**20, "gib": 2**30}
 
 
 class Declaration(NamedTuple):
@@ -105,8 +102,8 @@ def sandboxed(
         checks.refuse("reads", "a list of paths", reads)
     options = (
         checks.seconds("timeout", timeout, positive=True),
-        _size("memory", memory, least="1MiB"),
-        _size("max_result", max_result, least="1KiB"),
+        checks.size("memory", memory, least="1MiB"),
+        checks.size("max_result", max_result, least="1KiB"),
         tuple(sorted(os.path.abspath(path) for path in reads)),
     )
 
@@ -149,17 +146,3 @@ def _check_importable(fn: object) -> None:
         raise InvalidInput(f"the sandbox imports {fn.__qualname__} by name: define it at the top level of a module")
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise InvalidInput(f"{fn.__qualname__} is a generator, and a sandboxed call has one result: return a list")
-
-
-def _size(option: str, value: object, *, least: str) -> int:
-    size = _in_bytes(value)
-    if not _in_bytes(least) <= size < 2**50:
-        checks.refuse(option, f'a number of bytes or a size such as "512MiB", and at least {least}', value)
-    return size
-
-
-def _in_bytes(value: object) -> int:
-    """Zero for what is not a size."""
-    if isinstance(value, str) and (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?([a-z]+)", value.lower())):
-        return int(float(match[1]) * _UNITS.get(match[2], 0))
-    return value if type(value) is int else 0

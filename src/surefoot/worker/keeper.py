@@ -1,7 +1,7 @@
 """The keeper: forks runners on request, tells when they end, and ends them when the supervisor or its lease is gone.
 
-It has imported surefoot but not the app, so a runner starts fast and inherits no connection or thread. It runs no task
-code either, so it can act however stuck a runner or the supervisor is.
+Where forks of it are safe, it has imported the app, so runners share that memory and start at once. It runs no task,
+lifespan, thread or signal handler of the app's, so it can act however stuck a runner or the supervisor is.
 """
 
 import atexit
@@ -15,34 +15,41 @@ import signal
 import socket
 import sys
 from functools import partial
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from surefoot import logs
 from surefoot.content import codec_for
 from surefoot.worker import runner
 from surefoot.worker.board import Board
+from surefoot.worker.preload import Preload
+from surefoot.worker.preload.trial import try_preload
 from surefoot.worker.processes import halt, kill_family
 from surefoot.worker.protocol import ALIVE, KEEPER_MESSAGE
 
 log = logging.getLogger("surefoot")
 
 _LOOK_EVERY = 0.25  # a timer stands still while the host sleeps
+_OWN_SIGNALS = signal.SIGCHLD, signal.SIGTERM, signal.SIGINT
 
 
 class Keeper:
     def __init__(self, supervisor: socket.socket) -> None:
         self._supervisor = supervisor
+        self._socket = socket.socket  # as it is before the app's import
         self._numbers: dict[int, int] = {}  # by pid
         self._boards: dict[int, Board] = {}  # likewise
         self._signals, self._signals_in = socket.socketpair()
 
-    def serve(self) -> None:
+    def serve(self, preloaded: tuple[Preload, dict[str, Any]] | None) -> None:
+        self._preloaded = preloaded
+        self._runners_handlers = {
+            number: handler
+            for number in signal.valid_signals()
+            if callable(handler := signal.getsignal(number)) or number in _OWN_SIGNALS
+        }
         self._signals_in.setblocking(False)
         signal.set_wakeup_fd(self._signals_in.fileno())
-        # A service manager may signal every process at once. Stopping is the supervisor's business.
-        for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: None)
-        codec_for(dict[str, int], "a first use, which loads pydantic for all runners")
+        _outlast(*self._runners_handlers)
         gc.freeze()  # keeps the collector from writing to pages that the runners share
         try:
             with contextlib.suppress(ConnectionError):
@@ -101,12 +108,20 @@ class Keeper:
         try:
             os.setpgid(0, 0)
             signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+            for number, handler in self._runners_handlers.items():
+                signal.signal(number, handler)
             for inherited in (self._supervisor, self._signals, self._signals_in):
                 inherited.close()
             self._boards.clear()
             os.set_inheritable(channel, False)
-            runner.main(socket.socket(fileno=channel), board)
+            imported = None
+            if self._preloaded:
+                preload, manifest = self._preloaded
+                preload.separate()
+                imported = preload.app, manifest
+            to_supervisor = self._socket(fileno=channel)
+            to_supervisor.settimeout(None)  # whatever default the app has set
+            runner.main(to_supervisor, board, imported)
             atexit._run_exitfuncs()  # error trackers and the like flush here
             sys.stdout.flush()
             os._exit(0)
@@ -120,15 +135,36 @@ class Keeper:
             pid, status = os.waitpid(-1, os.WNOHANG)
             if pid == 0:
                 return
+            if pid not in self._numbers:  # the import's
+                continue
             kill_family(pid, alive=False)
             number = self._numbers.pop(pid)
             del self._boards[pid]
             self._supervisor.sendall(KEEPER_MESSAGE.pack(number, pid, os.waitstatus_to_exitcode(status)))
 
 
-if __name__ == "__main__":
-    if (log_descriptor := int(sys.argv[2])) != sys.stderr.fileno():
-        os.set_inheritable(log_descriptor, False)
+def _outlast(*signals: int) -> None:
+    for number in signals:
+        signal.signal(number, lambda *_: None)
+
+
+def main(channel: int, log_descriptor: int, app_path: str | None = None) -> NoReturn:
+    _outlast(signal.SIGTERM, signal.SIGINT)  # a service manager may signal every process. The supervisor will act
+    passed = [channel]
+    if log_descriptor != sys.stderr.fileno():
+        passed.append(log_descriptor)
         logs.write_with(partial(logs.write_all, log_descriptor))
-    Keeper(socket.socket(fileno=int(sys.argv[1]))).serve()
+    for descriptor in passed:
+        os.set_inheritable(descriptor, False)
+    supervisor = socket.socket(fileno=channel)
+    keeper = Keeper(supervisor)
+    codec_for(dict[str, int], "a first use, which loads pydantic for all runners")
+    gc.freeze()
+    plain = [sys.executable, *sys.orig_argv[1:-1]]
+    preloaded = try_preload(app_path, supervisor, otherwise=plain, passing=passed) if app_path else None
+    keeper.serve(preloaded)
     os._exit(0)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]), int(sys.argv[2]), *sys.argv[3:])

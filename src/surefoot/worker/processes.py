@@ -1,15 +1,19 @@
 """A runner's subprocesses."""
 
 import contextlib
+import itertools
 import logging
 import os
 import signal
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 import psutil
 
 from surefoot import logs
+
+_MOST_THREADS = 64  # that are looked at
 
 
 def kill_family(leader: int, *, alive: bool = True) -> None:
@@ -44,6 +48,16 @@ def fatal() -> Iterator[None]:
 def _signal_group(leader: int, number: int) -> None:
     with contextlib.suppress(ProcessLookupError, PermissionError):
         os.killpg(leader, number)
+
+
+def has_runnable_thread(pid: int) -> bool:
+    """Whether the process is running, or would be if a core were free. Only Linux says."""
+    with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/task") as threads:
+        for thread in itertools.islice(threads, _MOST_THREADS):
+            with contextlib.suppress(OSError):
+                if Path(thread, "stat").read_bytes().rpartition(b") ")[2].startswith(b"R"):
+                    return True
+    return False
 
 
 def started_since(moment: float) -> bool:

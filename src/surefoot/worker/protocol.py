@@ -3,7 +3,7 @@
 A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
 
 To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, groups)
-                  (STOP, seat)  (RECALL,)  (EXIT,)
+                  (STOP, seat)  (RECALL,)  (LIMIT, slots)  (EXIT,)
 From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
 """
 
@@ -11,7 +11,7 @@ import marshal
 import struct
 from typing import Any, BinaryIO
 
-SETUP, JOBS, STOP, RECALL, EXIT, READY, BROKEN, REPORTS = range(8)
+SETUP, JOBS, STOP, RECALL, LIMIT, EXIT, READY, BROKEN, REPORTS = range(9)
 
 # Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
 SUCCEEDED = "succeeded"

@@ -5,10 +5,8 @@ from typing import Annotated
 import typer
 
 from surefoot import checks
-from surefoot.app import App
 from surefoot.cli.inputs import AsJson
 from surefoot.cli.terminal import paint, plain, say
-from surefoot.loader import load_app
 from surefoot.operating.verbatim import to_json
 from surefoot.operating.words import counted
 
@@ -25,11 +23,11 @@ def doctor(
     as_json: AsJson = False,
 ) -> None:
     """Check the database, this machine and the workers, and say how to mend what is wrong."""
-    from surefoot.doctor import Status, examine
+    from surefoot.doctor import Status, examine_path
 
     oldest_snapshot = checks.seconds("--snapshot-age", snapshot_age)
     report = []
-    for check, finding in examine(load_app(app_path) if app_path else App(), oldest_snapshot=oldest_snapshot):
+    for check, finding in examine_path(app_path, oldest_snapshot=oldest_snapshot):
         report.append({"check": check, **finding._asdict()})
         if not as_json:
             status = paint(f"{finding.status:<7}", _LOOKS_LIKE.get(finding.status))

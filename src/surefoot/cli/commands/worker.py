@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from surefoot import checks
 from surefoot.cli.inputs import AppPath, LogLevel, read_address
 from surefoot.errors import InvalidInput
 from surefoot.logs import LogFormat, LogSettings
@@ -17,7 +18,26 @@ def worker(
         typer.Option(metavar="NAME[=N]", help="Serve this queue, at most N jobs at a time. Repeatable. Default: all."),
     ] = None,
     concurrency: Annotated[int, typer.Option(help="Jobs at a time, in all.")] = Settings.concurrency,
-    processes: Annotated[int, typer.Option(help="Runner processes that share those jobs.")] = Settings.processes,
+    processes: Annotated[
+        str,
+        typer.Option(
+            metavar="N|auto",
+            envvar="SUREFOOT_PROCESSES",
+            help="Runner processes that share those jobs. auto: one, and up to one for each core while jobs compute.",
+        ),
+    ] = "auto",
+    max_memory: Annotated[
+        str | None,
+        typer.Option(
+            metavar="SIZE", envvar="SUREFOOT_MAX_MEMORY", help="Replace a runner that grows past this, such as 512MiB."
+        ),
+    ] = None,
+    max_jobs: Annotated[
+        int | None, typer.Option(envvar="SUREFOOT_MAX_JOBS", help="Replace a runner after this many jobs.")
+    ] = None,
+    no_preload: Annotated[
+        bool, typer.Option("--no-preload", envvar="SUREFOOT_NO_PRELOAD", help="Import the app in each runner.")
+    ] = False,
     lease: Annotated[float, typer.Option(help="Seconds of silence before others take over its jobs.")] = Settings.lease,
     grace: Annotated[float, typer.Option(help="Seconds that running jobs get at shutdown.")] = Settings.grace,
     burst: Annotated[bool, typer.Option("--burst", help="Exit once nothing is due or running.")] = False,
@@ -30,10 +50,30 @@ def worker(
     """Run jobs."""
     from surefoot.worker.supervisor import run_worker
 
-    queues = dict(map(_read_queue, queue or []))
-    logs = LogSettings(log_level.value, log_format)
-    address = None if health is None else read_address("--health", health, default_host="0.0.0.0")
-    raise typer.Exit(run_worker(Settings(app_path, queues, concurrency, processes, lease, grace, burst, logs, address)))
+    settings = Settings(
+        app_path,
+        queues=dict(map(_read_queue, queue or [])),
+        concurrency=concurrency,
+        processes=_read_processes(processes),
+        lease=lease,
+        grace=grace,
+        burst=burst,
+        logs=LogSettings(log_level.value, log_format),
+        health=None if health is None else read_address("--health", health, default_host="0.0.0.0"),
+        preload=not no_preload,
+        max_memory=None if max_memory is None else checks.size("--max-memory", max_memory, least="1MiB"),
+        max_jobs=max_jobs,
+    )
+    raise typer.Exit(run_worker(settings))
+
+
+def _read_processes(option: str) -> int | None:
+    if option.strip().lower() == "auto":
+        return None
+    try:
+        return int(option)
+    except ValueError:
+        checks.refuse("--processes", "auto or a whole number", option)
 
 
 def _read_queue(option: str) -> tuple[str, int | None]:

@@ -34,6 +34,7 @@ async def embedded_worker(
         _path_of(app),
         dict(queues) if isinstance(queues, Mapping) else dict.fromkeys(queues),
         concurrency=checks.integer("concurrency", concurrency, lowest=1),
+        processes=1,
         lease=checks.seconds("lease", lease),
         grace=checks.seconds("grace", grace),
     )

@@ -137,7 +137,7 @@ class Monitor:
             return database_trouble
         if self._lease is None:
             return "starting"
-        if not self._staffing.shared():  # each serves every queue, and without one nothing is claimed
+        if not self._staffing.is_serving():
             return "no_runner"
         if monotonic() - self._lease.renewed_at > self._settings.lease:  # reads work, and writes do not
             return "lease_expired"

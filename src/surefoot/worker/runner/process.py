@@ -26,22 +26,23 @@ from surefoot.worker.runner import offspring
 from surefoot.worker.runner.execution import Executor
 from surefoot.worker.runner.housekeeping import sweep_files, trim_connections
 from surefoot.worker.runner.lifespans import async_lifespans, sync_lifespans
+from surefoot.worker.runner.memory import slots_within
 from surefoot.worker.runner.outbox import Outbox
 from surefoot.worker.runner.slots import Slots
 
 log = logging.getLogger("surefoot")
 
 
-def main(channel: socket.socket, board: Board) -> None:
+def main(channel: socket.socket, board: Board, imported: tuple[App, dict[str, Any]] | None) -> None:
+    """`imported` is the app with its manifest, if the keeper has them."""
     os.register_at_fork(after_in_child=_restore_signals)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a runner may be killed at any time
     inbox = channel.makefile("rb")
     _, setup = protocol.read(inbox)
     try:
-        app = load_app(setup["app_path"])
-        manifest = manifest_of(app)
-        if not setup["isolated"]:  # once is enough, and an isolated runner is awaited
+        app, manifest = imported or (app := load_app(setup["app_path"]), manifest_of(app))
+        if setup["check_sandbox"]:  # once is enough, and later runners are awaited
             sandbox.check_modules()
         settings = logs.LogSettings(**setup["logs"])
         logs.configure(settings, {task.__module__.partition(".")[0] for task in app.tasks.values()})
@@ -92,6 +93,7 @@ class Process:
         self._settings = settings
         self._concurrency: int = setup["concurrency"]
         self._isolated: bool = setup["isolated"]
+        self._slots = slots_within(setup["max_memory"]) if setup["max_memory"] else Slots
         self._executor = Executor(app)
         self._leave = asyncio.Event()
 
@@ -111,7 +113,7 @@ class Process:
             self._channel.sendall(protocol.pack(protocol.READY, manifest))
             offspring.track(loop, threads=self._concurrency + 32)
             outbox = Outbox(self._deliver)
-            slots = Slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
+            slots = self._slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
             _start_thread("outbox", lambda: outbox.run(slots.has_backlog))
             _start_thread("inbox", lambda: self._read(slots, loop))
             if not self._isolated:

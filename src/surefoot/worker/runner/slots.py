@@ -68,6 +68,8 @@ class Slots:
                 self._stop(seat)
             case (protocol.RECALL,):
                 self._recall()
+            case (protocol.LIMIT, slots):
+                self._fill([], slots)
 
     def close(self) -> None:
         """Let the threads end."""
@@ -88,6 +90,9 @@ class Slots:
                     run.trace, run.restored = trace, restored
                 runs.append(run)
         self._seated.update(zip(seats, runs, strict=True))
+        self._fill(runs, slots)
+
+    def _fill(self, runs: list[Assignment], slots: int) -> None:
         with self._lock:
             self._line.extend(runs)
             self._limit = slots

@@ -1,10 +1,12 @@
 """The runners, as the supervisor sees them: processes of their own, or parts of a host's process."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from time import monotonic
 from typing import Any, NamedTuple
 
+from surefoot.worker import protocol
 from surefoot.worker.board import Board
 from surefoot.worker.protocol import Report
 from surefoot.worker.supervisor.claims import Claim
@@ -26,10 +28,35 @@ class Runner(ABC):
         self.exit_at: float | None = None  # once it has been told to exit: when it will be killed
         self.killed = False
         self.idle_since = monotonic()  # or, until it is ready, when it was started
+        self.given = 0  # jobs, in all its life
+        self.jobs_left = sys.maxsize
+        self.share = int(isolated)  # of the worker's slots
+        self.most_running = 0  # more than its share, for a while after that was cut
+        self.held_at: int | None = None  # fewer than its share, while a kind is on trial
+        self.limit = 0  # how many jobs it has been told to run at a time
 
     @property
     def available(self) -> bool:
         return self.ready and not self.retiring
+
+    def next_limit(self) -> int:
+        """For a message that is about to be sent."""
+        self.limit = min(self.share, self.held_at or self.share)
+        return self.limit
+
+    def tell_limit(self) -> None:
+        if self.limit != self.next_limit():
+            self.send(protocol.LIMIT, self.limit)
+
+    def memory(self) -> int:
+        """Resident bytes. This and the next two are known only of a process of its own."""
+        return 0
+
+    def cpu_time(self) -> float:
+        return 0.0
+
+    def wants_cpu(self) -> bool:
+        return False
 
     @abstractmethod
     def send(self, *message: Any) -> None: ...

@@ -1,6 +1,5 @@
 """Handing claimed jobs to runners, and taking their reports."""
 
-import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
 from time import monotonic
@@ -16,6 +15,7 @@ from surefoot.worker.supervisor.lanes import Lane
 from surefoot.worker.supervisor.pace import QUICK, Pace
 from surefoot.worker.supervisor.planner import Room
 from surefoot.worker.supervisor.settler import Settler, Success
+from surefoot.worker.supervisor.spreading import deal, share_slots
 from surefoot.worker.supervisor.staffing import Staffing
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the enforcer's tick, a job is back within 250 ms
@@ -56,7 +56,7 @@ class Dispatcher:
         shared = self._staffing.shared()
         slots = self._concurrency - len(self._settler) - sum([len(runner.seated) for runner in self._staffing.runners])
         ahead = self.pace.ahead() if self._shared_slots(shared) > 0 else 0
-        jobs = slots + ahead if shared else 0
+        jobs = min(slots + ahead, sum([runner.jobs_left for runner in shared]))
         if slots <= 0 and jobs < ahead // 4:
             jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
         used = Counter(claim.route.queue for claim in self.claims()) if self._caps else Counter[str]()
@@ -73,19 +73,21 @@ class Dispatcher:
             rows = [row for row in rows if not lanes[row.pick].route.isolated]
             idle = self._staffing.idle_isolated()
             for runner, row in zip(idle, alone, strict=False):
-                self._send(runner, worker_id, start_by, 1, lanes, [row])
+                self._send(runner, worker_id, start_by, lanes, [row])
             self.hand_back(lanes, alone[len(idle) :])
 
         shared = self._staffing.shared()
         if not shared:  # they died during the claim
             self.hand_back(lanes, rows)
             return
-        each, spare = divmod(self._shared_slots(shared), len(shared))
-        slots = [each + (index < spare) for index in range(len(shared))]
-        parts = [rows] if len(shared) == 1 else _level(rows if ahead else one_by_one(rows), shared, slots)
-        for runner, limit, part in zip(shared, slots, parts, strict=True):
+        share_slots(self._shared_slots(shared), shared)
+        parts, surplus = deal(rows, shared)
+        self.hand_back(lanes, surplus)
+        for runner, part in zip(shared, parts, strict=True):
             if part:
-                self._send(runner, worker_id, start_by, limit, lanes, part)
+                self._send(runner, worker_id, start_by, lanes, part)
+            elif runner.seated:
+                runner.tell_limit()
 
     def hand_back(self, lanes: list[Lane], rows: list[Claimed]) -> None:
         for claim in claims_of(lanes, rows, 0):
@@ -138,9 +140,7 @@ class Dispatcher:
         elsewhere = sum([len(runner.seated) for runner in self._staffing.runners if runner not in shared])
         return max(0, self._concurrency - elsewhere)
 
-    def _send(
-        self, runner: Runner, worker_id: int, start_by: float, slots: int, lanes: list[Lane], rows: list[Claimed]
-    ) -> None:
+    def _send(self, runner: Runner, worker_id: int, start_by: float, lanes: list[Lane], rows: list[Claimed]) -> None:
         start_by = min(start_by, monotonic() + runner.board.time_to_stop())
         claims = claims_of(lanes, rows, start_by)
         seats = runner.free_seats[-len(claims) :]
@@ -149,15 +149,5 @@ class Dispatcher:
         for seat, claim in zip(seats, claims, strict=True):
             runner.board.guards[seat] = claim.group.guarded
         groups = [(lanes[r.pick].route.task["kind"], r.token, r.attempt, r.restored, *r[6:]) for r in rows]
-        runner.send(protocol.JOBS, worker_id, start_by, slots, seats, groups)
-
-
-def _level(rows: list[Claimed], runners: list[Runner], slots: list[int]) -> list[list[Claimed]]:
-    """Give each row to the runner that would start it soonest."""
-    parts: list[list[Claimed]] = [[] for _ in runners]
-    backlogs = sorted((len(runner.seated) - slots[i], i) for i, runner in enumerate(runners) if slots[i]) or [(0, 0)]
-    for row in rows:
-        backlog, index = backlogs[0]
-        parts[index].append(row)
-        heapq.heapreplace(backlogs, (backlog + len(row.ids), index))
-    return parts
+        self._staffing.note_jobs(runner, len(claims), (lanes[row.pick].route for row in rows))
+        runner.send(protocol.JOBS, worker_id, start_by, runner.next_limit(), seats, groups)

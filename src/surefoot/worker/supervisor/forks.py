@@ -22,7 +22,7 @@ import psutil
 from surefoot.errors import ConfigurationError
 from surefoot.worker import protocol
 from surefoot.worker.board import Board
-from surefoot.worker.processes import kill_family
+from surefoot.worker.processes import has_runnable_thread, kill_family
 from surefoot.worker.protocol import ALIVE, HEADER, KEEPER_MESSAGE
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.crew import Crew, Runner
@@ -36,6 +36,7 @@ class ForkedRunner(Runner):
     def __init__(self, channel: socket.socket, board: Board, *, isolated: bool) -> None:
         super().__init__(board, isolated=isolated)
         self._channel = channel
+        self._known_process: psutil.Process | None = None
         self._received = bytearray()
         self._unsent = bytearray()
         self._loop = asyncio.get_running_loop()
@@ -53,6 +54,26 @@ class ForkedRunner(Runner):
         if self.pid is not None and not self.killed:
             self.killed = True
             kill_family(self.pid)
+
+    def memory(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return self._process.memory_info().rss
+        return 0
+
+    def cpu_time(self) -> float:
+        with contextlib.suppress(psutil.Error):
+            return sum(self._process.cpu_times()[:2])
+        return 0.0
+
+    def wants_cpu(self) -> bool:
+        return self.pid is not None and has_runnable_thread(self.pid)
+
+    @property
+    def _process(self) -> psutil.Process:
+        if self.pid is None:  # the keeper has yet to say
+            raise psutil.NoSuchProcess(0)
+        self._known_process = self._known_process or psutil.Process(self.pid)
+        return self._known_process
 
     def close(self) -> None:
         """Once the process is dead: hear its last words."""
@@ -100,6 +121,7 @@ class ForkedCrew(Crew):
         self._log_descriptor = log_descriptor
         self.runners: dict[int, ForkedRunner] = {}
         self._settings = settings
+        self._has_had_runner = False
         self._numbers = itertools.count()
         self._keeper: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
@@ -122,7 +144,9 @@ class ForkedCrew(Crew):
         setup = {
             "app_path": self._settings.app_path,
             "isolated": isolated,
+            "check_sandbox": not self._has_had_runner,
             "concurrency": 1 if isolated else self._settings.concurrency,
+            "max_memory": self._settings.max_memory,
             "logs": dataclasses.asdict(self._settings.logs),
         }
         runner.send(protocol.SETUP, setup)
@@ -149,8 +173,9 @@ class ForkedCrew(Crew):
         ours, theirs = socket.socketpair()
         with theirs:
             descriptors = theirs.fileno(), self._log_descriptor
+            to_import = [self._settings.app_path] if self._settings.preload else []
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "surefoot.worker.keeper", *map(str, descriptors)],
+                [sys.executable, "-P", "-m", "surefoot.worker.keeper", *map(str, descriptors), *to_import],
                 pass_fds=descriptors,
                 stdin=subprocess.DEVNULL,
                 process_group=0,  # so that it outlives a signal to the supervisor's group, and can clean up
@@ -164,20 +189,21 @@ class ForkedCrew(Crew):
         with contextlib.suppress(ConnectionError):
             message = to_keeper.recv(KEEPER_MESSAGE.size, socket.MSG_WAITALL)
         if not message:
-            log.error("the process that keeps the runners died: replacing it and them")
+            assert self._keeper
+            process, _ = self._keeper
+            if has_forked := any(runner.pid for runner in self.runners.values()):
+                log.error("the process that keeps the runners died: replacing it and them")
             self.close()
             for number in list(self.runners):
-                self._bury(number, "died with its parent")
+                self._bury(number, "died with its parent" if has_forked else _manner_of(process.returncode))
             return
         number, pid, code = KEEPER_MESSAGE.unpack(message)
         if code == ALIVE:
             self.runners[number].pid = pid
         elif not pid:
             self._bury(number, f"could not be forked ({os.strerror(code)})")
-        elif code < 0:
-            self._bury(number, f"was killed by signal {-code} ({signal.strsignal(-code)})")
         else:
-            self._bury(number, f"exited with code {code}")
+            self._bury(number, _manner_of(code))
 
     def _bury(self, number: int, how: str) -> None:
         self.runners[number].close()
@@ -189,9 +215,14 @@ class ForkedCrew(Crew):
                 self.news.on_reports(runner, reports)
             case (protocol.READY, manifest):
                 runner.ready, runner.idle_since = True, monotonic()
+                self._has_had_runner = True
                 self.news.on_ready(runner, manifest)
             case (protocol.BROKEN, fault):
                 runner.fault = fault
+
+
+def _manner_of(code: int) -> str:
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
 
 
 def _temporary_directory() -> str:

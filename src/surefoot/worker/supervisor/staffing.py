@@ -1,8 +1,8 @@
-"""Keeping the right runners alive: the shared ones always, isolated ones while there is call for them."""
+"""Keeping the right runners alive: as many shared and isolated ones as there is call for, and none past its bounds."""
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from time import monotonic
 from typing import Any
 
@@ -11,8 +11,11 @@ from surefoot.worker import protocol
 from surefoot.worker.board import Term
 from surefoot.worker.protocol import Report
 from surefoot.worker.settings import Settings
+from surefoot.worker.supervisor import capacity
 from surefoot.worker.supervisor.crew import Crew, News, Runner
+from surefoot.worker.supervisor.lanes import Route
 from surefoot.worker.supervisor.pace import MOST_AHEAD
+from surefoot.worker.supervisor.scaling import Scaling
 
 log = logging.getLogger("surefoot")
 
@@ -35,12 +38,19 @@ class Staffing:
         self.hiring = True
         self._settings = settings
         self._crew = crew
-        self._crew.news = News(self._welcome, lambda *reports: self.on_reports(*reports), self._part_with)
+        self._crew.news = News(self._welcome, self._hear, self._part_with)
         self.runners = self._crew.runners.values()
         self._term = Term()
         # For isolated runners and for shared ones: when the next may start, and why the last could not.
         self._not_before = {True: 0.0, False: 0.0}
         self._fault: dict[bool, str | None] = {True: None, False: None}
+        most = 1 if settings.processes else min(capacity.cores(), settings.concurrency)
+        self._scaling = Scaling(most, self.review) if most > 1 else None
+        self._is_recycling = False  # a shared runner has been retired, and the next is on its way
+
+    def is_serving(self) -> bool:
+        """Each shared runner serves every queue, and without one nothing is claimed."""
+        return self._is_recycling or bool(self.shared())
 
     def shared(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.available and not runner.isolated]
@@ -58,14 +68,26 @@ class Staffing:
         if count:
             self._hire(min(count, _MOST_STARTING) - len(self._starting_isolated()), isolated=True)
 
+    def note_jobs(self, runner: Runner, count: int, routes: Iterable[Route]) -> None:
+        """These have been seated, and are about to be sent."""
+        runner.given += count
+        runner.jobs_left -= count
+        if runner.jobs_left <= 0:
+            self._recycle(runner)
+        elif self._scaling and not runner.isolated:
+            self._scaling.note_jobs(runner, routes)
+
     def post(self, term: Term) -> None:
         self._term = term
         for runner in self.runners:
             runner.board.post(term)
 
     def review(self) -> None:
-        shared = sum(not runner.isolated and not runner.retiring for runner in self.runners)
-        self._hire(self._settings.processes - shared, isolated=False)
+        for runner in list(self.runners):
+            self._check_memory(runner)
+        if self._scaling:
+            self._scaling.review(self.shared())
+        self._staff_shared()
         now = monotonic()
         for runner in self.idle_isolated():
             if now - runner.idle_since > _IDLE_LIFE:
@@ -90,6 +112,42 @@ class Staffing:
         self.hiring = False
         self._crew.close()
 
+    def _staff_shared(self) -> None:
+        wanted = self._scaling.wanted if self._scaling else self._settings.processes or 1
+        staff = [runner for runner in self.runners if not runner.isolated and not runner.retiring]
+        self._hire(wanted - len(staff), isolated=False)
+        for runner in sorted(staff, key=lambda runner: (not runner.ready, -len(runner.seated)))[wanted:]:
+            self._retire(runner)
+
+    def _hear(self, runner: Runner, reports: list[Report]) -> None:
+        self.on_reports(runner, reports)
+        self._check_memory(runner)
+        if runner.retiring and not runner.seated:
+            self.dismiss(runner)
+
+    def _check_memory(self, runner: Runner) -> None:
+        """One that is too large from its start still runs a job, or none would ever run."""
+        if (
+            (most := self._settings.max_memory)
+            and runner.available
+            and runner.given
+            and (used := runner.memory()) > most
+        ):
+            log.info("runner %s has %d MiB, which is past --max-memory: replacing it", runner.pid, used >> 20)
+            self._retire(runner)
+            self._recycle(runner)
+
+    def _retire(self, runner: Runner) -> None:
+        """It finishes the jobs that it has started, however long they take."""
+        runner.retiring = True
+        runner.send(protocol.RECALL)
+
+    def _recycle(self, runner: Runner) -> None:
+        runner.retiring = True
+        if not runner.isolated:
+            self._is_recycling = True
+            self._staff_shared()
+
     def _starting_isolated(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.isolated and not runner.ready]
 
@@ -99,7 +157,9 @@ class Staffing:
         seats = 1 if isolated else self._settings.concurrency + MOST_AHEAD
         try:
             for _ in range(count):
-                self._crew.start(seats=seats, isolated=isolated).board.post(self._term)
+                runner = self._crew.start(seats=seats, isolated=isolated)
+                runner.board.post(self._term)
+                runner.jobs_left = self._settings.max_jobs or runner.jobs_left
         except ConfigurationError as error:
             self._note_bad_start(str(error), isolated=isolated)
         except OSError as error:
@@ -112,12 +172,19 @@ class Staffing:
         elif fault != self._fault[isolated]:
             log.error("a runner could not start: %s", fault)
         self._fault[isolated] = fault
+        if not isolated:
+            self._is_recycling = False
+            if self._scaling:
+                self._scaling.make_do_with(len(self.shared()))
 
     def _welcome(self, runner: Runner, manifest: dict[str, Any]) -> None:
         if monotonic() >= self._not_before[runner.isolated]:
             self._fault[runner.isolated] = None
+        self._is_recycling &= runner.isolated
         if not self.manifest.done():
             self.manifest.set_result(manifest)
+            if (most := self._settings.max_memory) and (used := runner.memory()) > most:
+                log.warning("a new runner has %d MiB already, so each will run one job: raise --max-memory", used >> 20)
         elif self.manifest.exception() or _policies(manifest) != _policies(self.manifest.result()):
             # The database holds the first runner's guarantees for this worker's claims.
             self.dismiss(runner)

@@ -4,7 +4,7 @@ from surefoot.contrib.django.launching import APP_PATH, Launcher
 
 class Command(Launcher):
     help = (
-        "Run tasks. Takes the options of `surefoot worker`, such as --queue, --concurrency, --processes and --burst. "
+        "Run tasks. Takes the options of `surefoot worker`, such as --queue, --concurrency, --max-memory and --burst. "
         "With --backend and no --queue, it serves that backend's QUEUES."
     )
 
