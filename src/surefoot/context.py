@@ -8,7 +8,7 @@ from uuid import UUID, uuid5
 
 import psycopg
 
-from surefoot import checks
+from surefoot import checks, interruptible
 from surefoot.checks import Duration
 from surefoot.db.session import blocking
 from surefoot.errors import Fail
@@ -95,6 +95,7 @@ class Context(_BaseContext):
     @property
     def files(self) -> Files:
         """The file store. A job with a tenant reaches only that tenant's files."""
+        interruptible.entering(1)
         return self._run.files
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:

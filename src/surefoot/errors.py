@@ -76,6 +76,10 @@ class JobFailed(SurefootError):
         return f"job {self.job_id} is {self.state}{code}; see `surefoot show {self.job_id}`"
 
 
+class Interrupted(BaseException):
+    """Raised in a sync task that must stop, as after a timeout, a cancel or a shutdown. Clean up, and let it pass."""
+
+
 class _Verdict(Exception):
     code = "error"  # for a subclass with an `__init__` of its own
     message = ""

@@ -10,6 +10,7 @@ from surefoot.db import steps
 from surefoot.db.database import Database
 from surefoot.db.pool import Pool
 from surefoot.db.session import blocking
+from surefoot.errors import Interrupted
 from surefoot.files import Files
 from surefoot.sealing import Sealer
 from surefoot.task import Task
@@ -22,7 +23,7 @@ class Suspend(BaseException):
     """Unwinds a task that has to wait. It is no `Exception`, so that `except Exception` lets it pass."""
 
 
-class Stop(BaseException):
+class Stop(Interrupted):
     """Unwinds a run that was cancelled, or that has lost its job to another."""
 
 

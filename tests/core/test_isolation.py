@@ -175,7 +175,7 @@ def test_a_doubt_raised_while_being_stopped_is_kept(site):
 
 def test_neighbours_are_spared_if_the_job_stops_by_itself_in_time(site):
     worker = site.worker()
-    neighbour, brief = tasks.plain.enqueue("gate"), tasks.plain.enqueue("gate:brief")
+    neighbour, brief = tasks.plain.enqueue("gate"), tasks.plain.enqueue("deaf_gate:brief")
     [start, _] = effects.await_recorded("start", 2)
     brief.cancel()
     worker.logs("does not stop")

@@ -1,7 +1,7 @@
 """What must stop has stopped within 5 s.
 
 When a kill is due is tested on a clock of the test's. That it then takes effect is tested on real processes, in the
-cases where it is due at once, which leaves a busy machine the whole 5 s.
+cases where it is due soonest, which leaves a busy machine most of the 5 s.
 """
 
 import signal

@@ -1,6 +1,7 @@
 """An app whose tasks do what their payload says, under each guarantee, sync and async."""
 
 import asyncio
+import contextlib
 import ctypes
 import os
 import resource
@@ -44,6 +45,10 @@ def act(action, label):
         case ["ok"]:
             pass
         case ["gate", *name]:
+            effects.pass_gate(*name)
+        case ["deaf_gate", *name]:
+            with contextlib.suppress(surefoot.Interrupted):
+                effects.pass_gate(*name)
             effects.pass_gate(*name)
         case ["sleep" | "block", seconds]:
             time.sleep(float(seconds))

@@ -18,6 +18,7 @@ from typing import TypeVar
 import psycopg
 from psycopg.pq.abc import PGconn
 
+from surefoot import interruptible
 from surefoot.db import schema
 from surefoot.db.link import AsyncLink, BlockingLink, Link
 from surefoot.db.session import Parameter, Row, explain
@@ -186,7 +187,7 @@ class BlockingPool(Pool):
 
     async def wait(self, future: concurrent.futures.Future[T], timeout: float | None) -> T:
         try:
-            return future.result(timeout)
+            return interruptible.call(future.result, [timeout])
         finally:
             future.cancel()
 

@@ -5,10 +5,12 @@ from typing import Any, Protocol, TypeVar
 
 import psycopg
 
+from surefoot import interruptible
 from surefoot.errors import (
     ConfigurationError,
     Conflict,
     ContentExpired,
+    Interrupted,
     InvalidInput,
     JobNotFound,
     SchemaError,
@@ -31,9 +33,14 @@ class Session(Protocol):
 def blocking(call: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine whose I/O all blocks, and which therefore never suspends."""
     try:
+        if interruptible.on_entry:
+            interruptible.entering(2)
         call.send(None)
     except StopIteration as done:
         return done.value  # type: ignore[no-any-return]
+    except Interrupted:
+        call.close()  # it may not have started
+        raise
     call.close()
     raise RuntimeError("a blocking call tried to suspend")
 

@@ -12,7 +12,7 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from uuid import UUID
 
-from surefoot import boundaries, checks
+from surefoot import boundaries, checks, interruptible
 from surefoot.checks import Duration
 from surefoot.content import Codec, codec_for, step_codec
 from surefoot.db.jobs import load_json
@@ -155,6 +155,15 @@ class Journal:
         while self._in_flight:
             await self._pool.sleep(pause := min(pause * 2, 0.05))
 
+    def dispose(self) -> None:
+        """Once the run's end is known. These errors and their frames hold each other, and the task's variables."""
+        for error in self.verdict, *(error for error, _ in self._recurring.values()):
+            if error is not None:
+                error.__traceback__ = error.__context__ = error.__cause__ = None
+        self._errors = Errors()
+        self._recurring.clear()
+        self._orders.clear()
+
     def code_if_recorded(self, error: BaseException) -> str | None:
         """The error code for an error of a wait, which every replay raises again."""
         return self._recurring[id(error)][1] if id(error) in self._recurring else None
@@ -255,7 +264,7 @@ class Journal:
         """The value as it is stored, and as every run will see it."""
         outer = _enclosing_step.set(_StepFlow(self._run, name))
         try:
-            value = fn(*args, **kwargs)
+            value = interruptible.call(fn, args, kwargs)
             if self._run.task.is_async and inspect.isawaitable(value):
                 value = await value
         finally:
@@ -395,7 +404,7 @@ class Journal:
             return _unwrap(outcome)
         await self._store(self._storage.suspend([call.key]))
         self._suspend([call.key])
-        raise Suspend
+        raise self.verdict or Suspend
 
     def _adopt(self, jobs: Iterable[Job[Any]]) -> Iterator[Job[Any]]:
         for job in boundaries.inherit(self._run, as_jobs(jobs, "gather()")):

@@ -332,4 +332,4 @@ class Order:
             if not self._error and keys == [wait.key for wait in self._waits.values()]:
                 parked = dict(self._parked)
                 self._suspend(keys)
-                self.branches.unwind(parked, Suspend())
+                self.branches.unwind(parked, self._error or Suspend())

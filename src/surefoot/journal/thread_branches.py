@@ -16,7 +16,7 @@ from surefoot.run import Flow, Stop
 
 _PARTS = (threading.Thread, ThreadPoolExecutor, concurrent.futures.Future)
 _PLUMBING = ("threading", "concurrent.futures", "surefoot.journal", "surefoot.context")
-_CALLERS = ("Journal._evaluate", "_WorkItem.run", "Thread.run")  # on top while a function written in C runs
+_CALLERS = ("_WorkItem.run", "Thread.run")  # on top while a function written in C runs
 _IN_STEP = ("Journal._evaluate", "Journal._record")
 _OWN_CODE_SECONDS = 0.005  # for how long a thread in the task's own code is given to pass a result on
 _PLUMBING_SECONDS = 1.0
@@ -90,7 +90,7 @@ class ThreadBranches:
         future.set_exception(Stop())
 
     def unwind(self, parked: Mapping[Future, Any], error: BaseException) -> None:
-        """A thread cannot be interrupted. The others get the error from the futures of those that were parked."""
+        """The others get the error from the futures of those that were parked."""
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:

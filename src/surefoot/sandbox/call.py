@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
+from surefoot import interruptible
 from surefoot.sandbox import arguments, results, workspace
 from surefoot.sandbox.channel import Channel, Order, Verdict
 from surefoot.sandbox.errors import breach
@@ -83,7 +84,7 @@ class Call:
                 server.order(Order(fn.__qualname__, str(folder), timeout, memory, max_result), far, exchange)
                 server.receive(line, _GRACE_SECONDS)  # it has started
                 try:
-                    return Verdict(*server.receive(line, timeout + _GRACE_SECONDS))
+                    return Verdict(*interruptible.call(server.receive, [line, timeout + _GRACE_SECONDS]))
                 except ServerGone:
                     server.stop()
                     raise breach("crashed", f"the server for {self._declaration.name} was killed") from None

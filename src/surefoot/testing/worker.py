@@ -28,6 +28,7 @@ from surefoot.worker.embedded.watching import watching
 from surefoot.worker.protocol import SUCCEEDED
 from surefoot.worker.runner.assignment import Assignment, current_run
 from surefoot.worker.runner.execution import Ending, Executor
+from surefoot.worker.runner.exits import BranchExited
 from surefoot.worker.runner.lifespans import async_lifespans, sync_lifespans
 from surefoot.worker.runner.slots import current_files
 from surefoot.worker.supervisor.claims import Claim, claims_of
@@ -174,6 +175,8 @@ def _ends_the_test(error: BaseException) -> bool:
     """Ctrl-C, leaving the debugger, `pytest.fail` and their like are meant for the test, not for the job."""
     if isinstance(error, BaseExceptionGroup):
         return any(map(_ends_the_test, error.exceptions))
+    if isinstance(error, BranchExited):
+        return isinstance(error.__cause__, KeyboardInterrupt)
     if isinstance(error, bdb.BdbQuit) or type(error).__module__ == "_pytest.outcomes":
         return True
     return not isinstance(error, Exception | SystemExit | asyncio.CancelledError)

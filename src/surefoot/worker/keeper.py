@@ -25,6 +25,7 @@ from surefoot.worker.preload import Preload
 from surefoot.worker.preload.trial import try_preload
 from surefoot.worker.processes import halt, kill_family
 from surefoot.worker.protocol import ALIVE, KEEPER_MESSAGE
+from surefoot.worker.runner.interrupting import make_sleep_interruptible
 
 log = logging.getLogger("surefoot")
 
@@ -158,6 +159,7 @@ def main(channel: int, log_descriptor: int, app_path: str | None = None) -> NoRe
         os.set_inheritable(descriptor, False)
     supervisor = socket.socket(fileno=channel)
     keeper = Keeper(supervisor)
+    make_sleep_interruptible()
     codec_for(dict[str, int], "a first use, which loads pydantic for all runners")
     gc.freeze()
     plain = [sys.executable, *sys.orig_argv[1:-1]]

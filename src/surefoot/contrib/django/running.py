@@ -18,6 +18,7 @@ from django.utils import timezone
 from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
+from surefoot import interruptible
 from surefoot.context import AsyncContext, Context
 from surefoot.contrib.django import results
 from surefoot.contrib.django.finding import DjangoTask
@@ -66,7 +67,7 @@ class Attempt:
         self._start(earlier)
         with contextlib.ExitStack() as stack:
             (outlasting.get() or stack).enter_context(self._finishing())
-            return self._returned(self._task.call(*self._args, **self._kwargs))
+            return self._returned(interruptible.call(self._task.call, self._args, self._kwargs))
 
     async def arun(self, earlier: Result | None) -> Any:
         """Receivers are sync code that may use the ORM, so they run on the job's thread."""

@@ -1,21 +1,18 @@
-"""Seeing what runs set going on the host's event loop, whose task factory and default executor are the host's.
+"""Seeing what runs set going on the host's event loop, whose task factory is the host's.
 
-Instead of replacing those, this puts a wrapper on four methods of the loop. Each passes the call on as it is, and if a
+Instead of replacing that, this puts a wrapper on three methods of the loop. Each passes the call on as it is, and if a
 job made it, notes the result among that run's offspring.
 """
 
 import asyncio
 import contextlib
 from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
-from surefoot.worker.runner.assignment import current_run
+from surefoot.worker.runner.exits import contained
 from surefoot.worker.runner.offspring import noted
-
-T = TypeVar("T")
 
 _watchers: Counter[asyncio.AbstractEventLoop] = Counter()
 _unwrap: dict[asyncio.AbstractEventLoop, contextlib.ExitStack] = {}
@@ -51,29 +48,8 @@ def _wrapped(loop: asyncio.AbstractEventLoop, name: str, wrapper: Callable[..., 
             own.update({name: before} if before else {})
 
 
-def _create_task(create: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return noted(create(*args, **kwargs))
-
-
-def _run_in_executor(
-    run_in: Callable[..., asyncio.Future[Any]], /, executor: Any, func: Callable[..., T], *args: Any
-) -> Awaitable[T]:
-    if executor is not None or current_run.get() is None:
-        return run_in(executor, func, *args)
-    call: Future[None] = Future()  # unlike the loop's own, it cannot be cancelled once the thread has begun
-
-    def on_thread() -> Any:
-        if not call.set_running_or_notify_cancel():
-            return None
-        try:
-            return func(*args)
-        finally:
-            call.set_result(None)
-
-    future = run_in(None, on_thread)
-    future.add_done_callback(lambda _: call.cancel())
-    noted(call)
-    return future
+def _create_task(create: Callable[..., Any], /, coro: Any, **options: Any) -> Any:
+    return noted(create(contained(coro), **options))
 
 
 async def _subprocess(start: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -97,7 +73,6 @@ class _Subprocess:
 
 _WRAPPERS: dict[str, Callable[..., Any]] = {
     "create_task": _create_task,
-    "run_in_executor": _run_in_executor,
     "subprocess_exec": _subprocess,
     "subprocess_shell": _subprocess,
 }

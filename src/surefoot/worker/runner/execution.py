@@ -5,22 +5,24 @@ import contextlib
 import contextvars
 import inspect
 import os
-import sys
 import threading
+import weakref
 from collections.abc import Callable, Coroutine, Iterator
-from typing import Any, NoReturn
+from typing import Any
 
-from surefoot import checks, logs, tracing
+from surefoot import checks, interruptible, logs, tracing
 from surefoot.app import App
 from surefoot.context import AsyncContext, Context
-from surefoot.errors import Fail, InvalidInput, Retryable, Snooze, Uncertain
+from surefoot.errors import Fail, Interrupted, InvalidInput, Retryable, Snooze, Uncertain
 from surefoot.journal import Journal, OpenMarker
 from surefoot.run import Keyless, Stop, Suspend
 from surefoot.sealing import MARK
 from surefoot.worker.protocol import COMMITTED, SUCCEEDED
 from surefoot.worker.runner.admission import admit, want_of_key
 from surefoot.worker.runner.assignment import Assignment
-from surefoot.worker.runner.threads import pass_boundaries_to_threads
+from surefoot.worker.runner.exits import contained
+from surefoot.worker.runner.forking import exit_fork
+from surefoot.worker.runner.threads import follow_runs_into_threads_and_pools
 from surefoot.worker.runner.tracebacks import traceback_of
 from surefoot.worker.runner.transaction import NotBegun, Transactions
 
@@ -36,9 +38,9 @@ class Executor:
 
     def __init__(self, app: App) -> None:
         self.transactions = Transactions(app)
-        pass_boundaries_to_threads()
-        self._is_fork = False
-        os.register_at_fork(after_in_child=lambda: setattr(self, "_is_fork", True))
+        follow_runs_into_threads_and_pools()
+        self.is_fork = False
+        _executors.add(self)
         self._middlewares = [
             contextlib.asynccontextmanager(hook)
             if inspect.isasyncgenfunction(hook)
@@ -67,7 +69,7 @@ class Executor:
             else:
                 ending = success, await perform(run, arguments)
         except BaseException as error:
-            ending = _judge(run, error)
+            ending = judge(run, error)
             if run.journal:
                 culprits = run.journal.culprits(error)
         return ending if run.journal is None else await _conclude(run, run.journal, ending, culprits or set())
@@ -83,11 +85,13 @@ class Executor:
         try:
             if self._middlewares:
                 value = await self._call_wrapped(run, context, arguments)
+            elif task.is_async:
+                value = await task.fn(context, **arguments)
             else:
-                value = await task.fn(context, **arguments) if task.is_async else task.fn(context, **arguments)
+                value = interruptible.call(task.fn, (context,), arguments)
         finally:
-            if self._is_fork:
-                _exit_fork()
+            if self.is_fork:
+                exit_fork()
         try:
             result = task.result.encode(value)
         except Exception as error:
@@ -97,27 +101,31 @@ class Executor:
         return result if run.sealer is None else run.sealed(result)
 
     async def _call_wrapped(self, run: Assignment, context: Context | AsyncContext, arguments: dict[str, Any]) -> Any:
-        swallowed: BaseException = RuntimeError("a middleware swallowed the error of one inside it")
-        async with contextlib.AsyncExitStack() as stack:
-            for middleware in self._middlewares:
-                manager: Any = middleware(context)
-                if isinstance(manager, contextlib.AbstractContextManager):
-                    stack.enter_context(manager)
-                elif run.task.is_async:
-                    await stack.enter_async_context(manager)
-                else:
-                    self._enter_on_loop(stack, manager)
-            run.branches = None  # what a middleware keeps going must not keep the job from suspending
-            try:
-                value = run.task.fn(context, **arguments)
-                return await value if run.task.is_async else value
-            except BaseException as error:
-                swallowed = error
-                raise
-            finally:
-                if self._is_fork:  # before any middleware unwinds
-                    _exit_fork()
-        raise swallowed  # catching an error does not make a result
+        swallowed: BaseException | None = None
+        try:
+            async with contextlib.AsyncExitStack() as stack:
+                for middleware in self._middlewares:
+                    manager: Any = middleware(context)
+                    if isinstance(manager, contextlib.AbstractContextManager):
+                        stack.enter_context(manager)
+                    elif run.task.is_async:
+                        await stack.enter_async_context(manager)
+                    else:
+                        self._enter_on_loop(stack, manager)
+                run.branches = None  # what a middleware keeps going must not keep the job from suspending
+                try:
+                    value = interruptible.call(run.task.fn, (context,), arguments)
+                    return await value if run.task.is_async else value
+                except BaseException as error:
+                    swallowed = error
+                    raise
+                finally:
+                    if self.is_fork:  # before any middleware unwinds
+                        exit_fork()
+            # Catching an error does not make a result.
+            raise RuntimeError("a middleware swallowed the error of one inside it") if swallowed is None else swallowed
+        finally:
+            del swallowed  # or the error and this frame would hold each other, and the task's variables
 
     def _enter_on_loop(self, stack: contextlib.AsyncExitStack, manager: Any) -> None:
         """An async middleware around a sync task: both its halves share one context, and the task sees what it set."""
@@ -125,7 +133,7 @@ class Executor:
 
         def call(half: Callable[..., Coroutine[Any, Any, Any]], *arguments: Any) -> Any:
             async def in_context() -> Any:
-                return await asyncio.Task(half(*arguments), context=variables)
+                return await asyncio.Task(contained(half(*arguments)), context=variables)
 
             return asyncio.run_coroutine_threadsafe(in_context(), self.loop).result()
 
@@ -135,11 +143,15 @@ class Executor:
             variable.set(value)
 
 
-def _exit_fork() -> NoReturn:
-    """A child that the task forked has left the task. It must not carry on as a second runner."""
-    error = sys.exception()
-    code = error.code if isinstance(error, SystemExit) else error
-    os._exit(code if isinstance(code, int) else code is not None)
+_executors = weakref.WeakSet[Executor]()
+
+
+def _note_fork() -> None:
+    for executor in _executors:
+        executor.is_fork = True
+
+
+os.register_at_fork(after_in_child=_note_fork)
 
 
 async def _conclude(run: Assignment, journal: Journal, ending: Ending, culprits: set[str]) -> Ending:
@@ -148,14 +160,14 @@ async def _conclude(run: Assignment, journal: Journal, ending: Ending, culprits:
             await journal.close()
             break
     if journal.verdict is not None:
-        ending = _judge(run, journal.verdict)
+        ending = judge(run, journal.verdict)
     if ending[0] in ("error", "interrupted"):
         with contextlib.suppress(asyncio.CancelledError):
             await journal.blame(culprits)
     return ending
 
 
-def _judge(run: Assignment, error: BaseException) -> Ending:
+def judge(run: Assignment, error: BaseException) -> Ending:
     if isinstance(error, BaseExceptionGroup):
         error = _verdict_in(error)
     match error:
@@ -197,7 +209,7 @@ def _verdict_in(group: BaseExceptionGroup[BaseException]) -> BaseException:
         for leaf in leaves:
             if isinstance(leaf, verdict):
                 return leaf
-    return leaves[0] if all(isinstance(leaf, Retryable | Snooze | Suspend | Stop) for leaf in leaves) else group
+    return leaves[0] if all(isinstance(leaf, Retryable | Snooze | Suspend | Interrupted) for leaf in leaves) else group
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

@@ -4,8 +4,6 @@ import asyncio
 import gc
 import io
 import logging
-import os
-import signal
 import socket
 import sys
 import threading
@@ -24,18 +22,21 @@ from surefoot.worker.board import Board
 from surefoot.worker.processes import fatal
 from surefoot.worker.runner import offspring
 from surefoot.worker.runner.execution import Executor
+from surefoot.worker.runner.forking import let_signals_end_forks
 from surefoot.worker.runner.housekeeping import sweep_files, trim_connections
 from surefoot.worker.runner.lifespans import async_lifespans, sync_lifespans
+from surefoot.worker.runner.main_thread import MainThread
 from surefoot.worker.runner.memory import slots_within
 from surefoot.worker.runner.outbox import Outbox
 from surefoot.worker.runner.slots import Slots
+from surefoot.worker.runner.threads import refuse_green_threads
 
 log = logging.getLogger("surefoot")
 
 
 def main(channel: socket.socket, board: Board, imported: tuple[App, dict[str, Any]] | None) -> None:
     """`imported` is the app with its manifest, if the keeper has them."""
-    os.register_at_fork(after_in_child=_restore_signals)
+    let_signals_end_forks()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True)  # a runner may be killed at any time
     inbox = channel.makefile("rb")
@@ -58,6 +59,7 @@ def main(channel: socket.socket, board: Board, imported: tuple[App, dict[str, An
 
 def manifest_of(app: App) -> dict[str, Any]:
     """What a runner tells its supervisor when it is ready."""
+    refuse_green_threads()
     address = app.client.database.address
     return {
         "tasks": task_specs(app),
@@ -65,12 +67,6 @@ def manifest_of(app: App) -> dict[str, Any]:
         "address": (str(address.conninfo), str(address.session_conninfo)),
         "has_own_password": app.client.has_own_password(),
     }
-
-
-def _restore_signals() -> None:
-    """A runner outlasts these, but what a task forks must not."""
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Process:
@@ -103,17 +99,20 @@ class Process:
             asyncio.set_event_loop(loop)
             if not self._settings.content:
                 loop.set_exception_handler(_log_without_content)
-            loop.run_until_complete(self._serve(manifest))
+            self._main_thread = MainThread(loop)
+            self._main_thread.run_until_complete(self._serve(manifest))
         self._app.close()
 
     async def _serve(self, manifest: dict[str, Any]) -> None:
         loop = self._executor.loop = asyncio.get_running_loop()
         async with async_lifespans(self._app):
+            refuse_green_threads()
             gc.freeze()  # what is alive now stays so: spare the collector from visiting it
             self._channel.sendall(protocol.pack(protocol.READY, manifest))
             offspring.track(loop, threads=self._concurrency + 32)
             outbox = Outbox(self._deliver)
             slots = self._slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
+            slots.can_be_killed, slots.main_thread = True, self._main_thread if self._isolated else None
             _start_thread("outbox", lambda: outbox.run(slots.has_backlog))
             _start_thread("inbox", lambda: self._read(slots, loop))
             if not self._isolated:

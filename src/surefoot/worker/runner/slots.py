@@ -19,7 +19,9 @@ from surefoot.worker import protocol
 from surefoot.worker.board import FINISHED, Board
 from surefoot.worker.runner import offspring
 from surefoot.worker.runner.assignment import Assignment, current_run
-from surefoot.worker.runner.execution import Executor
+from surefoot.worker.runner.execution import Executor, judge
+from surefoot.worker.runner.interrupting import Interrupter
+from surefoot.worker.runner.main_thread import MainThread
 from surefoot.worker.runner.outbox import Outbox
 
 log = logging.getLogger("surefoot")
@@ -36,6 +38,10 @@ def current_files() -> files.Files | None:
 
 class Slots:
     """A job that ends passes its slot straight to the next in line, on the same thread where it can."""
+
+    # A runner that is a process of its own says so.
+    can_be_killed = False
+    main_thread: MainThread | None = None  # for sync jobs, if it is isolated
 
     def __init__(self, app: App, executor: Executor, board: Board, outbox: Outbox, *, log_content: bool) -> None:
         self._tasks = app.tasks
@@ -105,6 +111,11 @@ class Slots:
             run.stopped = True
             if run.task.is_async:
                 self._loop.call_soon_threadsafe(self._cancel, run)
+            else:
+                Interrupter(run, partial(self._is_running, run)).start()
+
+    def _is_running(self, run: Assignment) -> bool:
+        return self._marks[run.seat] > 0 and self._seated.get(run.seat) is run
 
     def _recall(self) -> None:
         """Give back the jobs that are waiting for a slot."""
@@ -112,7 +123,7 @@ class Slots:
             self._release(run, "unstarted", {}, 0.0)
 
     def _cancel(self, run: Assignment) -> None:
-        if run.asyncio_task and self._seated.get(run.seat) is run and self._marks[run.seat] > 0:
+        if run.asyncio_task and self._is_running(run):
             run.asyncio_task.cancel()
 
     def _launch(self, runs: list[Assignment]) -> None:
@@ -120,7 +131,11 @@ class Slots:
             self._for_loop.extend(on_loop)
             self._loop.call_soon_threadsafe(self._start_tasks)
         for run in runs:
-            if not run.task.is_async:
+            if run.task.is_async:
+                continue
+            if self.main_thread:
+                self.main_thread.call(partial(self._run_on_main_thread, run))
+            else:
                 self._for_threads.put(run)
                 if not self._idle_threads.acquire(blocking=False):
                     threading.Thread(target=self._serve_thread, name="surefoot-job", daemon=True).start()
@@ -138,8 +153,13 @@ class Slots:
     async def _run_on_loop(self, run: Assignment) -> None:
         """Each job has an asyncio task of its own, since libraries keep state by the current task."""
         run.asyncio_task = asyncio.current_task()
-        await self._run(run)
-        run.asyncio_task = None
+        try:
+            await self._run(run)
+        except GeneratorExit as error:  # from a future, it closes each coroutine of the task but this outermost one
+            if asyncio.current_task(self._loop) is not run.asyncio_task:
+                raise
+            self._release(run, *judge(run, error), monotonic() - self._marks[run.seat])
+        run.asyncio_task = run.trunk = None
         if (following := self._pass_slot()) is None:
             return
         if not following.task.is_async:
@@ -149,6 +169,11 @@ class Slots:
         if not self._starting:
             self._loop.call_soon(self._start_tasks)
 
+    def _run_on_main_thread(self, run: Assignment) -> None:
+        self._context.copy().run(blocking, self._run(run))
+        if following := self._pass_slot():
+            self._launch([following])
+
     def _serve_thread(self) -> None:
         """Not an executor's thread: before Python 3.12, a process forked from one of those cannot exit cleanly."""
         count = thread_locals.counter()
@@ -156,13 +181,14 @@ class Slots:
         while run := self._for_threads.get():
             while run and not run.task.is_async:
                 self._context.copy().run(blocking, self._run(run))
+                is_spoilt = run.stopped or count() != as_new
                 run = self._pass_slot()
-                if count() != as_new:
-                    break
+                if is_spoilt:  # it ends, with what that job left on it
+                    self._launch([run] if run else [])
+                    return
             if run:
                 self._launch([run])
-            if count() != as_new:
-                return  # with what the last job left on it
+                run = None
             self._idle_threads.release()
         self.close()  # for the next thread
 
@@ -190,12 +216,18 @@ class Slots:
             self._log_start(run)
         outer = current_run.set(run)
         ending, detail = await self._executor.execute(run)
-        while run.stopped and offspring.carries_on(run, started):
+        if run.journal:
+            run.journal.dispose()
+        while run.stopped and self._carries_on(run, started):
             with contextlib.suppress(asyncio.CancelledError):
                 await run.pool.sleep(0.1)
         self._marks[run.seat] = FINISHED
         current_run.reset(outer)
         self._release(run, ending, detail, monotonic() - started)
+
+    def _carries_on(self, run: Assignment, started: float) -> bool:
+        by_hand = self.can_be_killed and not run.task.is_async and offspring.has_threads(run)
+        return by_hand or offspring.carries_on(run, started)
 
     def _mark_start(self, run: Assignment) -> float:
         """The time of the start, or 0 if the job must not start.
@@ -206,7 +238,7 @@ class Slots:
         if run.stopped or (started := monotonic()) > run.start_by:
             return 0
         self._marks[run.seat] = started
-        return started if monotonic() <= run.start_by else 0
+        return started if monotonic() <= run.start_by and not run.stopped else 0
 
     def _release(self, run: Assignment, ending: str, detail: Any, seconds: float) -> None:
         del self._seated[run.seat]

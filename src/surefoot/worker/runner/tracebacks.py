@@ -6,7 +6,7 @@ from traceback import StackSummary, TracebackException
 from types import TracebackType
 from typing import Any
 
-_OURS = ("surefoot.worker", "surefoot.journal")
+_OURS = ("surefoot.worker", "surefoot.journal", "surefoot.interruptible")
 _REMEMBERED = 1024
 
 

@@ -67,6 +67,8 @@ class Transactions:
             await link.roll_back()
             raise
         finally:
+            if run.stopped:
+                link.close()  # a request to cancel its statement may still be on its way
             pool.give(link)
 
     async def _run_hosted(self, host: Host, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:

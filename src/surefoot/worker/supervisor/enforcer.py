@@ -20,7 +20,7 @@ log = logging.getLogger("surefoot")
 _TICK, _IDLE_TICK = 0.05, 0.5
 _MARK_LATENCY = 0.005  # far more than a write to shared memory takes to be seen
 _STUCK_AFTER = 10.0  # a runner with no job to blame has not even given up a seat
-_TIME_TO_UNWIND = 1.5  # for a cancelled coroutine's cleanup, or for a late report that clears up a doubt
+_TIME_TO_UNWIND = 1.5  # for a task's cleanup, or for a late report that clears up a doubt
 _TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
 _LOST = {"code": "lost", "error": "it was stopped, since its worker could not renew its lease in time"}
 
@@ -110,8 +110,7 @@ class Enforcer:
     def _stop(self, runner: Runner, seat: int, claim: Claim, why: str) -> None:
         if claim.stop is None:
             claim.stop = why
-            can_unwind = claim.route.task["is_async"] or why == "lost" or not runner.can_be_killed
-            claim.kill_at = monotonic() + (_TIME_TO_UNWIND if can_unwind else 0)
+            claim.kill_at = monotonic() + _TIME_TO_UNWIND
             runner.send(protocol.STOP, seat)
 
 
