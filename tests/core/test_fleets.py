@@ -110,6 +110,20 @@ def test_slow_calls_hold_up_no_other_for_long(site):
     asyncio.run(asyncio.wait_for(scenario(), 30))
 
 
+def test_only_calls_that_keep_meeting_while_there_are_jobs_get_a_second_connection(site, monkeypatch):
+    monkeypatch.setattr("surefoot.worker.supervisor.connections._SLOW", 60)
+    monkeypatch.setattr("surefoot.worker.supervisor.connections._LATELY", 60)
+
+    async def sessions_for(calls, has_jobs):
+        pool = SharedPool(site.url, patience=60)
+        pool.has_jobs = lambda: has_jobs
+        answers = await asyncio.gather(*[pool.fetch("select pg_backend_pid()") for _ in range(calls)])
+        pool.sever()
+        return len({row for [row] in answers})
+
+    assert [asyncio.run(sessions_for(*case)) for case in [(20, False), (3, True), (6, True)]] == [1, 1, 2]
+
+
 def watchers(site):
     return {pid for (pid,) in site.sql("select pid from surefoot.worker where watches")}
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import math
+from collections import deque
 from collections.abc import Callable, Iterator
 from time import monotonic
 
@@ -14,7 +15,8 @@ from surefoot.db.session import Parameter, Row, Session
 from surefoot.worker.supervisor.loops import Bell
 
 _SLOW, _STUCK = 0.1, 0.75  # how long a call waits for one other call, and for two
-_SLOWNESS_LASTS = 1.0
+_LATELY = 1.0
+_WAITS_WORTH_CONNECTING = 4  # one job's calls meet less often, and connecting would take longer than they do
 
 
 class WatchedPool(AsyncPool):
@@ -54,7 +56,7 @@ class WatchedPool(AsyncPool):
 
 
 class SharedPool(WatchedPool):
-    """Calls take turns on one connection. There is a second while the worker has jobs or a call is slow, and a third
+    """Calls take turns on one connection. There is a second while jobs keep it busy or a call is slow, and a third
     only while both are stuck: the call that waits may be the rescue that frees them."""
 
     has_jobs: Callable[[], bool] = staticmethod(lambda: False)
@@ -65,7 +67,8 @@ class SharedPool(WatchedPool):
         self._line = asyncio.Lock()
         self._freed = Bell()
         self._calls = 0
-        self._slow_until = 0.0
+        self._slow_at = -math.inf
+        self._waited_at = deque([-math.inf] * _WAITS_WORTH_CONNECTING, maxlen=_WAITS_WORTH_CONNECTING)
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
         async with self._line:
@@ -85,12 +88,17 @@ class SharedPool(WatchedPool):
         while self._calls:
             self._freed.clear()
             if self._calls == 1:
-                if self.has_jobs() or monotonic() < self._slow_until:
+                if self._may_use_second():
                     return
+                self._waited_at.append(monotonic())
                 if not await self._freed.wait(_SLOW):
-                    self._slow_until = monotonic() + _SLOWNESS_LASTS
+                    self._slow_at = monotonic()
             elif self._idle or not await self._freed.wait(_STUCK if self._calls < self._size else None):
                 return
+
+    def _may_use_second(self) -> bool:
+        lately = monotonic() - _LATELY
+        return self._slow_at > lately or (self.has_jobs() and (bool(self._idle) or self._waited_at[0] > lately))
 
 
 class _OneAtATime:
