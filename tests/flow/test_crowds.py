@@ -37,14 +37,14 @@ def run_next(claimant):
 
 
 def test_a_job_costs_the_same_anywhere_in_its_line_beside_an_open_transaction(site, claimant):
-    line = [handle.id for handle in app.enqueue_many([LOCKED.job()] * 1000)]
+    line = [handle.id for _ in range(30) for handle in app.enqueue_many([LOCKED.job()] * 100)]
     with site.connect() as bystander:
         bystander.execute("select pg_current_xact_id()")
         admit(claimant)
         ran = []
-        costs = [claimant.pages_read(lambda: ran.append(run_next(claimant))) for _ in line[:-1]]
-    assert ran == line[:-1]
-    assert min(costs[-50:]) <= min(costs[300:350]) + 6
+        costs = [claimant.pages_read(lambda: ran.append(run_next(claimant))) for _ in range(600)]
+    assert ran == line[:600]
+    assert min(costs[-50:]) <= min(costs[300:350]) + 6 < 90
 
 
 @pytest.mark.parametrize("latecomer", ["commits late", "is due earlier", "is due earlier, after a restart"])
@@ -86,6 +86,17 @@ def test_a_job_gets_its_lock_in_one_round_behind_a_flood_of_alarms(site, claiman
     admit(claimant)
     assert run_next(claimant) == handle.id
     assert site.value("select count(*) from surefoot.alarm") > 150
+
+
+@pytest.mark.parametrize("ending", ["failed", "error"])
+def test_a_failure_among_many_costs_few_pages_and_one_event(site, claimant, ending):
+    [first, *_] = app.enqueue_many([echo.job()] * 500)
+    claimant.survey()
+    reports = [{"id": job_id, "token": token, "ending": ending, "code": "no"} for job_id, token in claimant.claim(500)]
+    assert claimant.pages_read(lambda: call(claimant, runs.settle, reports)) < 500 * 36
+    assert site.value("select count(*) from surefoot.event") == 500
+    story = site.sql("select state, attempt, error_code from surefoot.events(%s, 0)", first.id)
+    assert story[1:] == [("running", 1, None), ("failed" if ending == "failed" else "queued", 1, "no")]
 
 
 def test_counting_reads_no_job_that_has_ended(site, claimant):

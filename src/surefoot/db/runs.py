@@ -195,7 +195,7 @@ async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:
 
 async def settle(session: Session, reports: Sequence[Fields]) -> dict[str, tuple[str, str | None]]:
     """The new state and error code of each job whose report was not stale."""
-    rows = await session.fetch("select * from surefoot.settle($1::json)", json.dumps(reports))
+    rows = await session.fetch("select * from surefoot.settle($1::jsonb)", json.dumps(reports))
     return {job_id: (state, code) for ids, state, code in rows for job_id in ids.split(",")}
 
 

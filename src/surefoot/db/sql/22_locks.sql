@@ -22,9 +22,9 @@ begin
            case when p.born_in = incarnation() then p.run_at else '-infinity' end, coalesce(p.job_id, p.lock))
          order by run_at, id limit 1)
         union all
-        (select id, run_at, ctid from blocked where lock = p.lock and added_by = any(p.unseen) order by added_by)
+        (select id, run_at, ctid from blocked where lock = p.lock and added_by = any(p.unseen) order by added_by offset 0)
         union all
-        (select id, run_at, ctid from blocked where lock = p.lock and added_by >= p.horizon order by added_by)) next
+        (select id, run_at, ctid from blocked where lock = p.lock and added_by >= p.horizon order by added_by offset 0)) next
       where run_at <= moment order by run_at, id limit 1) head
   ), unblocked as (
     delete from blocked where ctid = any(array(select place from heads))

@@ -28,10 +28,11 @@ begin
 end $$;
 
 -- The guarantees: where a job goes after a run that did not succeed.
-create or replace function next_state(how ending, policy worker_task, j job, spends boolean) returns state
+create or replace function next_state(how ending, policy worker_task, j job, spends boolean, in_once boolean)
+returns state
 language sql stable
 return case
-  when how in ('uncertain', 'held') or how <> 'unstarted' and has_open_marker(j.id) then 'uncertain'
+  when how in ('uncertain', 'held') or how <> 'unstarted' and in_once then 'uncertain'
   when how = 'failed' then 'failed'
   when policy.guarantee = 'at_most_once' and how not in ('unstarted', 'snoozed') then 'uncertain'
   when j.cancelled then 'cancelled'
@@ -45,12 +46,14 @@ create or replace function end_runs(reports report[]) returns setof setback
 language plpgsql as $$
 #variable_conflict use_column
 declare
+  reported uuid[] := array(select id from unnest(reports));
+  in_once uuid[];
   moment timestamptz;
   all_alike setback[];
   joint record;
 begin
-  -- This waits for a durable call that `holds` one.
-  perform from job where id = any(array(select id from unnest(reports))) order by id for update;
+  perform from job where id = any(reported) order by id for update;  -- which waits for a durable call that `holds` one
+  in_once := array(select job_id from step where job_id = any(reported) and call = 'once' and state = 'open');
   moment := clock_timestamp();
   with gone as (
     select u.*, r.worker_id, r.started_at, r.attempt
@@ -61,7 +64,7 @@ begin
   ), judged as materialized (
     select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
            case when j.losses is null then '{}' else array(select token from losses_of(j, true)) end as cleared,
-           next_state(g.ending, policy, j, f.spends) as state,
+           next_state(g.ending, policy, j, f.spends, g.id = any(in_once)) as state,
            case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
     from gone g
     join job j on j.id = any(array[g.id])
@@ -126,11 +129,11 @@ begin
 end $$;
 
 -- A worker's reports on runs that did not succeed. One that comes late still counts if it clears up a doubt.
-create or replace function settle(given json) returns table (ids text, state text, code text)
+create or replace function settle(given jsonb) returns table (ids text, state text, code text)
 language plpgsql as $$
 #variable_conflict use_column
 declare
-  reports report[] := array(select r from json_populate_recordset(null::report, given) r);
+  reports report[] := array(select r from jsonb_populate_recordset(null::report, given) r);
   settled setback[] := array(select s from end_runs(reports) s);
   late report;
 begin

@@ -41,7 +41,6 @@ class Claimer:
         self._room = Bell()
         self._stopped = False
         self._found_nothing = False
-        self._expects_successor = False  # the last claim had a job with a lock, which its end may hand on
         self._short_of_room = False
         self._session = session
         self._lease = lease
@@ -82,8 +81,7 @@ class Claimer:
         if not (self._found_nothing and self._lanes.revive(announced)):
             urgent = not self._lanes or self.poll.is_idle
             idle_for = self.poll.pause + 0.1 if self.poll.is_idle and self.listens else 0
-            quick = self._dispatcher.pace.is_quick()
-            await self._surveyor.refresh(urgent=urgent, quick=quick, idle_for=idle_for, guess=self._expects_successor)
+            await self._surveyor.refresh(urgent=urgent, quick=self._dispatcher.pace.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
         room = self._dispatcher.room()
         plan = plan_claim(self._lanes, room)
@@ -92,9 +90,6 @@ class Claimer:
             self.poll.reset()
             if self._lanes:
                 return
-        elif announced and self._expects_successor:  # it is somewhere else
-            self._expects_successor = False
-            return
         self._short_of_room = bool(self._lanes)
         opens_in = math.inf if self._lanes.opens_in is None else self._lanes.opens_in
         await self.poll.wait(min(opens_in, self._next_stray_check - monotonic()))
@@ -112,7 +107,7 @@ class Claimer:
         self._lanes.advance(plan.lanes, yields)
         if not rows:
             return self._lanes.needs_next_page
-        self._expects_successor = any(row.locked for row in rows)
+        self._surveyor.saw(rows)
         if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
             self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
         else:

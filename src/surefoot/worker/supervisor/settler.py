@@ -28,6 +28,7 @@ _WORTH_A_COMMIT = 64
 _LINGER = 0.001
 _TRY_AGAIN_AFTER = 1.0
 _STUCK_AFTER = 3.0
+_QUEUED_AS = {"snoozed": "snoozed", "suspended": "waiting"}
 _LEVELS = {"retry": logging.WARNING, "stale": logging.WARNING, "failed": logging.ERROR, "uncertain": logging.ERROR}
 _ENDED = (
     "job %(job_id)s ended outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d "
@@ -197,14 +198,12 @@ class Settler:
             for claim, ending, detail, _ in ends
         ]
         states = await runs.settle(self._session, reports)
-        for claim, ending, detail, seconds in ends:
-            if ending == "unstarted" and not detail:
-                continue
-            state, code = states.get(claim.id, ("stale", None))
-            outcome = (
-                state if state != "queued" else {"snoozed": "snoozed", "suspended": "waiting"}.get(ending, "retry")
-            )
-            self._tell(claim, outcome, seconds, detail | {"code": code}, started=ending != "unstarted")
+        with logs.together():
+            for claim, ending, detail, seconds in ends:
+                if ending != "unstarted" or detail:
+                    state, code = states.get(claim.id, ("stale", None))
+                    outcome = _QUEUED_AS.get(ending, "retry") if state == "queued" else state
+                    self._tell(claim, outcome, seconds, detail | {"code": code}, started=ending != "unstarted")
 
     def _tell(self, claim: Claim, outcome: str, seconds: float, detail: dict[str, Any], started: bool = True) -> None:
         if self.count and started:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from time import monotonic
 
 from surefoot.db import runs
-from surefoot.db.runs import Surveyed, Turns
+from surefoot.db.runs import Claimed, Surveyed, Turns
 from surefoot.db.session import Session
 from surefoot.worker.supervisor.lanes import Lanes
 from surefoot.worker.supervisor.lease import Lease
@@ -15,6 +15,7 @@ from surefoot.worker.supervisor.loops import Bell
 _PATIENCE = {False: 0.25, True: 0.02}
 _SHARE = {False: 0.15, True: 0.04}
 _LONGEST_REST = 0.5
+_FEWEST_TURNS, _LONGEST_TURN, _REST_IN_LINE = 8, 0.04, 0.2  # what counts as a quick line, and the rest along one
 _LANES_PER_SURVEY = {False: 512, True: 4096}  # if every route has that many
 _SMALLEST_PAGE, _LARGEST_PAGE = 16, 256
 
@@ -31,13 +32,17 @@ class Surveyor:
         self._running: asyncio.Task[tuple[list[Surveyed], Turns]] | None = None
         self._cost = 0.0
         self._ended = 0.0
+        self._turns_in_line = 0  # claims in a row that had only jobs with locks, each later than the one before
+        self._last_turn = 0.0
+        self._last_id = ""
 
-    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float, guess: bool) -> None:
-        """`urgent` says that what is known yields nothing, `quick` that jobs take no longer than a survey, and `guess`
-        that the next job is likely in a lane that has just run dry."""
+    async def refresh(self, *, urgent: bool, quick: bool, idle_for: float) -> None:
+        """`urgent` says that what is known yields nothing, and `quick` that jobs take no longer than a survey."""
         fresh = self._take_answer()
         rested = monotonic() >= self._ended + min(self._cost / _SHARE[quick], max(_LONGEST_REST, self._cost))
-        is_cheap = self._cost < _PATIENCE[True] and not guess
+        is_cheap = self._cost < _PATIENCE[True]
+        if self._turns_in_line >= _FEWEST_TURNS and monotonic() < self._last_turn + _LONGEST_TURN:
+            rested, is_cheap = rested and monotonic() >= self._ended + _REST_IN_LINE, False
         if self._running is None and (rested or (urgent and is_cheap and not fresh) or self._lanes.needs_next_page):
             page = _LANES_PER_SURVEY[quick] // max(self._lanes.route_count, 1)
             self._running = asyncio.create_task(self._survey(min(max(page, _SMALLEST_PAGE), _LARGEST_PAGE), idle_for))
@@ -48,6 +53,16 @@ class Surveyor:
             fresh = self._take_answer() or fresh
         if urgent and not fresh:
             self._lanes.assume_refilled()
+
+    def saw(self, rows: list[Claimed]) -> None:
+        """Along a lock's line, the next job turns up at the cursor of a lane that has run dry, and needs no survey."""
+        if all(row.locked for row in rows):
+            ids = [job_id for row in rows for job_id in row.ids]
+            follows = min(ids) > self._last_id and monotonic() < self._last_turn + _REST_IN_LINE
+            self._turns_in_line = self._turns_in_line + 1 if follows else 0
+            self._last_id, self._last_turn = max(ids), monotonic()
+        else:
+            self._turns_in_line = 0
 
     def close(self) -> None:
         if self._running:
