@@ -21,7 +21,7 @@ SERVER = f"postgresql://postgres@127.0.0.1:{os.environ.get('PEERS_PG_PORT', 5501
 URL = make_conninfo(SERVER, dbname="soak")
 MIB = 1 << 20
 ROUND = 1.0  # seconds
-ROUNDS_TO_A_SYNC_CANCEL = 15  # which may cost a runner, and so would hide a leak if it came often
+ROUNDS_TO_A_SYNC_CANCEL = 50  # which may cost a runner, and so would hide a leak if it came often
 TOLERANCE = 1.15
 
 app = surefoot.App(URL)

@@ -78,7 +78,7 @@ def test_a_sound_deployment_passes_every_check(site, role, monkeypatch):
     done = site.command("doctor", "tests.support.tasks:app", "--json", env=env)
     report = json.loads(done.stdout)
     assert (done.returncode, report["ok"]) == (0, True)
-    assert [finding["check"] for finding in report["findings"]] == CHECKS
+    assert [finding["check"] for finding in report["findings"]] == [*CHECKS, "preload"]
     [unsafe] = [finding for finding in report["findings"] if finding["status"] != "ok"]  # as every test server is
     assert (unsafe["status"], unsafe["remedy"]) == ("warning", "set fsync = on")
     assert not [path for path in (site.folder / "files").rglob("*") if path.is_file()]
