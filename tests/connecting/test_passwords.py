@@ -14,7 +14,7 @@ from psycopg.conninfo import make_conninfo
 import surefoot
 from surefoot.db import conninfo
 from tests.connecting.rotating import make_app, secret
-from tests.contrib.djangos import SETTINGS, django_on, require_django
+from tests.contrib.djangos import SETTINGS, django_on
 from tests.support.servers import free_port
 from tests.support.site import Server, Site, Worker
 from tests.support.waiting import until
@@ -153,7 +153,6 @@ def test_djangos_settings_are_read_at_each_connect(site, url):
 
 
 def test_a_django_worker_asks_the_backend(site, url):
-    require_django()
     database = json.dumps({"ENGINE": "tests.connecting.backend"})
     env = os.environ | {"DJANGO_SETTINGS_MODULE": SETTINGS, "TEST_DJANGO_URL": url, "TEST_DJANGO_DATABASE": database}
     site._workers.append(Worker([sys.executable, "-m", "django", "surefoot_worker"], site.folder, env, "django"))

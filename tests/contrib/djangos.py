@@ -1,22 +1,13 @@
 """Django in the tests' own process, with the settings of `tests.contrib.project`."""
 
 import contextlib
-import sys
-
-import pytest
 
 from tests.contrib.project import settings as project
 
 SETTINGS = project.__name__
 
 
-def require_django():
-    if sys.version_info < (3, 12):
-        pytest.skip("Django 6 needs Python 3.12", allow_module_level=True)
-
-
 def set_up_django():
-    require_django()
     import django
     from django.conf import settings
 

@@ -25,15 +25,13 @@ set_up_django()
 from django.core import checks  # noqa: E402
 from django.core.management import call_command  # noqa: E402
 from django.db import connection, transaction  # noqa: E402
-from django.tasks import default_task_backend  # noqa: E402
-from django.tasks.exceptions import InvalidTask, TaskResultDoesNotExist, TaskResultMismatch  # noqa: E402
-from django.tasks.signals import task_enqueued  # noqa: E402
 from django.test import override_settings  # noqa: E402
 from django.utils import timezone  # noqa: E402
 
 from surefoot.contrib.django import Backend, app, as_job, options  # noqa: E402
 from surefoot.contrib.django.reading import read_result  # noqa: E402
-from tests.contrib.project import listed, stray  # noqa: E402
+from tests.contrib.project import framework, listed, stray  # noqa: E402
+from tests.contrib.project.framework import InvalidTask, default_task_backend, exceptions  # noqa: E402
 from tests.contrib.project.shop import tasks  # noqa: E402
 from tests.contrib.project.shop.models import Entry  # noqa: E402
 from tests.contrib.project.shop.tasks import nested  # noqa: E402
@@ -110,7 +108,7 @@ class TestWithOneWorker:
         assert before < stored.enqueued_at <= stored.started_at == stored.last_attempted_at <= stored.finished_at
         assert signals(result) == [("started", "RUNNING", []), ("finished", "SUCCESSFUL", [])]
         assert {signal.sender for signal in effects.recorded(id=result.id)} == {"Backend"}
-        with pytest.raises(TaskResultMismatch):
+        with pytest.raises(exceptions.TaskResultMismatch):
             tasks.fail.get_result(result.id)
 
     def test_a_failure_is_not_retried_and_keeps_its_class(self, worker):
@@ -207,7 +205,7 @@ class TestWithOneWorker:
         with pytest.raises(surefoot.JobFailed, match="bad_payload"):
             named_in_payload.result(30)
         for handle in named_in_payload, named_as_kind:
-            with pytest.raises(TaskResultDoesNotExist):
+            with pytest.raises(exceptions.TaskResultDoesNotExist):
                 default_task_backend.get_result(handle.id)
         assert effects.recorded("imported") == []
 
@@ -291,7 +289,7 @@ def test_an_enqueue_joins_the_atomic_block(project):
     def note(sender, task_result, **_):
         seen.append((sender, task_result))
 
-    task_enqueued.connect(note)
+    framework.signals.task_enqueued.connect(note)
     with transaction.atomic():
         kept = tasks.echo.enqueue()
         with transaction.atomic():
@@ -299,12 +297,12 @@ def test_an_enqueue_joins_the_atomic_block(project):
             assert default_task_backend.get_result(undone.id).status == "READY"
             transaction.set_rollback(True)
         assert not project.site.sql("select 1 from surefoot.jobs where id = %s", kept.id)
-    task_enqueued.disconnect(note)
+    framework.signals.task_enqueued.disconnect(note)
     assert seen == [(Backend, kept), (Backend, undone)]
     assert app.get(kept.id).cancel()
     assert (finished(kept).status, kept.errors[0].exception_class) == ("FAILED", surefoot.JobFailed)
     for missing in undone.id, str(native.id), "no id", str(app.enqueue("foreign").id):
-        with pytest.raises(TaskResultDoesNotExist):
+        with pytest.raises(exceptions.TaskResultDoesNotExist):
             default_task_backend.get_result(missing)
 
 

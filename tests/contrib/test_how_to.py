@@ -8,11 +8,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import django
 import httpx
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
-from tests.contrib.djangos import require_django
 from tests.docs.conftest import open_page  # noqa: F401
 from tests.support.site import ROOT, Worker
 from tests.support.waiting import until
@@ -85,7 +85,6 @@ class Afterwards(TransactionTestCase):
 
 @pytest.mark.timeout(240)
 def test_django(blank_site, request):
-    require_django()
     site = blank_site
     site.sql("create database shop")
     request.addfinalizer(lambda: site._server.drop_database("shop"))
@@ -94,7 +93,11 @@ def test_django(blank_site, request):
     project = Project("docs/how-to/django.md", site, **variables)
     project.shell("django-admin startproject mysite . && python manage.py startapp shop")
     project.write_files()
-    if "console.EmailBackend" not in (site.folder / "mysite/settings.py").read_text():  # Django 6.0 would send mail
+    if django.VERSION < (6,):  # as the page says
+        tasks = site.folder / "shop/tasks.py"
+        tasks.write_text(tasks.read_text().replace("from django.tasks ", "from django_tasks "))
+        project.append("mysite/settings.py", 'INSTALLED_APPS += ["django_tasks"]')
+    if "console.EmailBackend" not in (site.folder / "mysite/settings.py").read_text():  # before 6.1 it would send mail
         project.append("mysite/settings.py", 'EMAIL_BACKEND = "django.core.mail.backends.console.EmailBackend"')
     project.append("mysite/wsgi.py", "from surefoot.contrib.django import app\nfrom django.db import connections")
     project.append("mysite/wsgi.py", BEFORE_THE_FORK + "connections.close_all()  # as Django asks before a fork\n")

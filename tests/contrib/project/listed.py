@@ -1,8 +1,7 @@
 """Named in IMPORTS."""
 
-from django.tasks import task
-
 from surefoot.contrib.django import options
+from tests.contrib.project.framework import task
 
 
 @task

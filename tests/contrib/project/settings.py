@@ -1,6 +1,7 @@
 import json
 import os
 
+import django
 from psycopg.conninfo import conninfo_to_dict
 
 
@@ -23,6 +24,9 @@ TASKS = {
     },
     "immediate": {"BACKEND": "django.tasks.backends.immediate.ImmediateBackend"},
 }
+if django.VERSION < (6,):
+    INSTALLED_APPS.append("django_tasks")
+    TASKS["immediate"]["BACKEND"] = "django_tasks.backends.immediate.ImmediateBackend"
 if url := os.environ.get("TEST_DJANGO_SECOND_URL"):
     DATABASES["second"] = database(url)
     TASKS["second"] = {**TASKS["default"], "QUEUES": ["bulk"], "OPTIONS": {"DATABASE": "second"}}

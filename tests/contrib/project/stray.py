@@ -1,8 +1,7 @@
 """No worker imports this when it starts."""
 
-from django.tasks import task
-
 from surefoot.contrib.django import options
+from tests.contrib.project.framework import task
 
 
 @task(queue_name="mail", priority=7)

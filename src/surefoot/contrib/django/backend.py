@@ -7,16 +7,19 @@ from typing import Any
 from django.apps import apps
 from django.core import checks as system
 from django.db import DEFAULT_DB_ALIAS, connections
-from django.tasks import DEFAULT_TASK_BACKEND_ALIAS, task_backends
-from django.tasks.backends.base import BaseTaskBackend
-from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
-from django.tasks.signals import task_enqueued
 from django.utils import timezone
-from django.utils.json import normalize_json
 
 from surefoot import checks
 from surefoot.contrib.django import declaring, finding, results
+from surefoot.contrib.django.configuration import is_imported_by_workers
 from surefoot.contrib.django.finding import DjangoTask
+from surefoot.contrib.django.framework import (
+    BaseTaskBackend,
+    InvalidTask,
+    InvalidTaskBackend,
+    normalize_json,
+    task_enqueued,
+)
 from surefoot.contrib.django.hosting import APP_NAME, DjangoApp, app_for
 from surefoot.contrib.django.reading import read_result
 from surefoot.contrib.django.results import Result
@@ -82,7 +85,7 @@ class Backend(BaseTaskBackend):
         remedy = f"move it to an app's tasks.py, or add {module!r} to TASKS[{self.alias!r}]['OPTIONS']['IMPORTS']."
         if (declared := finding.find_task(path)) is None:
             raise InvalidTask(f"A worker could not import {path}: define it with @task in a module, such as tasks.py.")
-        if finding.is_imported_by_workers(module):
+        if is_imported_by_workers(module):
             return declared, declaring.declare(self.app, declared)
         if not finding.may_import(path):
             raise InvalidTask(f"A worker could not import {path}, since its source does not show @task on it: {remedy}")
@@ -103,25 +106,8 @@ class Backend(BaseTaskBackend):
             yield 4, f"The IMPORTS of {here} must be a list of module names."
 
 
-def backends() -> list[Backend]:
-    """Those in TASKS that are surefoot's, the default one first."""
-    ours = [backend for backend in task_backends.all() if isinstance(backend, Backend)]
-    return sorted(ours, key=lambda backend: backend.alias != DEFAULT_TASK_BACKEND_ALIAS)
-
-
-def backend_named(alias: str) -> Backend:
-    if not isinstance(backend := task_backends[alias], Backend):
-        raise InvalidTaskBackend(f"TASKS[{alias!r}] is not a surefoot backend.")
-    return backend
-
-
-def database_of(alias: str | None) -> str:
-    """That of this backend, or else of the first. A project that has only surefoot's own tasks needs no backend."""
-    if alias:
-        return backend_named(alias).database
-    return next((backend.database for backend in backends()), DEFAULT_DB_ALIAS)
-
-
 def as_job(task: DjangoTask, /, *args: Any, **kwargs: Any) -> Job[Any]:
     """A call of a Django task, for `app.cron()`, `app.enqueue_many()` and `gather()`."""
-    return backend_named(task.backend).job(task, args, kwargs)
+    if not isinstance(backend := task.get_backend(), Backend):
+        raise InvalidTaskBackend(f"TASKS[{task.backend!r}] is not a surefoot backend.")
+    return backend.job(task, args, kwargs)

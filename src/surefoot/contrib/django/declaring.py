@@ -6,12 +6,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, TypeVar, Unpack
 
 from asgiref.sync import sync_to_async
-from django import tasks
 
 from surefoot import checks
 from surefoot.app import App
 from surefoot.checks import Duration
 from surefoot.context import AsyncContext, Context
+from surefoot.contrib.django import framework
 from surefoot.contrib.django.finding import DjangoTask, find_task
 from surefoot.contrib.django.hosting import DjangoApp
 from surefoot.contrib.django.reading import ON_DEMAND, ON_DEMAND_ASYNC, read_result
@@ -47,7 +47,7 @@ def options(**given: Unpack[TaskOptions]) -> Callable[[F], F]:
         raise InvalidInput(f"@options has no option {name!r}{hint}")
 
     def mark(task_or_function: Any) -> Any:
-        function: Any = task_or_function.func if isinstance(task_or_function, tasks.Task) else task_or_function
+        function: Any = task_or_function.func if isinstance(task_or_function, framework.Task) else task_or_function
         App().task(function.__name__, **given)(lambda ctx: None)  # refuse now what would be refused later
         function.surefoot_options = given
         return task_or_function

@@ -12,7 +12,6 @@ from typing import Any
 from django.conf import settings
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
-from django.tasks.exceptions import InvalidTaskBackend
 
 from surefoot.errors import ConfigurationError
 
@@ -52,7 +51,7 @@ class Launcher(BaseCommand):
         try:
             arguments, variables = self.invocation(list(given), backend)
             environment = os.environ | _describe_project(backend) | variables
-        except (ConfigurationError, InvalidTaskBackend) as error:
+        except ConfigurationError as error:
             raise CommandError(error) from None
         command = [sys.executable, "-P", "-m", "surefoot", *arguments]
         if self._is_whole_process:  # so that signals reach the supervisor, and it holds none of the project's code

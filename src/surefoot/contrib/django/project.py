@@ -4,17 +4,17 @@ import copy
 import logging
 import os
 from collections.abc import Iterator
-from typing import Any
+from functools import partial
 
 import django
 from django.apps import apps
 from django.conf import settings
 
 from surefoot import logs
-from surefoot.contrib.django import declaring, finding
-from surefoot.contrib.django.backend import database_of
+from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.hosting import app_for
 from surefoot.contrib.django.launching import BACKEND_VARIABLE, adopt_databases
+from surefoot.contrib.django.loading import load_tasks
 
 if not apps.ready:
     adopt_databases()
@@ -24,26 +24,24 @@ if not apps.ready:
     django.setup()
 
 app = app_for(database_of(os.environ.get(BACKEND_VARIABLE)))
-
-for task in finding.import_tasks():
-    declaring.declare(app, task)
-for on_loop in False, True:
-    declaring.declare_on_demand(app, on_loop=on_loop)
+load_tasks(app)
 
 
 @app.lifespan
 def _keep_content_out_of_the_log() -> Iterator[None]:
     for handler in logging.getLogger("surefoot").handlers:
         if isinstance(handler.formatter, logs.TextFormatter | logs.JsonFormatter):
-            handler.addFilter(_without_content)
+            handler.addFilter(partial(_without_content, handler))
     yield
 
 
-def _without_content(record: logging.LogRecord) -> Any:
+def _without_content(handler: logging.Handler, record: logging.LogRecord) -> bool:
     """Django logs the message of what a task, receiver or callback raised. Only the project's handlers get that."""
-    if record.name == "django.tasks":  # the worker has its own line for each job
+    if record.name in ("django.tasks", "django_tasks"):  # the worker has its own line for each job
         return False
     if record.name.startswith("django.") and record.exc_info and (error := record.exc_info[1]):
         record = copy.copy(record)
         record.msg, record.args, record.exc_info = "Django caught %s", (logs.origin(error),), None
-    return record
+        handler.handle(record)  # only from Python 3.12 may a filter return another record
+        return False
+    return True

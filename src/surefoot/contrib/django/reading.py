@@ -2,10 +2,9 @@
 
 from uuid import UUID
 
-from django.tasks.exceptions import TaskResultDoesNotExist
-
 from surefoot import privacy
 from surefoot.contrib.django.finding import find_task
+from surefoot.contrib.django.framework import TaskResultDoesNotExist
 from surefoot.contrib.django.hosting import DjangoApp, with_djangos_remedy
 from surefoot.contrib.django.results import Result, stored_result
 from surefoot.db.borrowed import borrow

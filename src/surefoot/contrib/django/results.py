@@ -6,12 +6,10 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from django.conf import settings
-from django.tasks import TaskResult, TaskResultStatus
-from django.tasks.base import TaskError
-from django.tasks.exceptions import InvalidTask, InvalidTaskBackend
 from django.utils import timezone
 
 from surefoot.contrib.django.finding import DjangoTask
+from surefoot.contrib.django.framework import InvalidTask, InvalidTaskBackend, TaskError, TaskResult, TaskResultStatus
 from surefoot.errors import ContentExpired, Sealed, SurefootError
 from surefoot.records import Event, JobInfo
 from surefoot.states import State

@@ -9,28 +9,24 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from asgiref.sync import sync_to_async
-from django import tasks
 from django.conf import settings
-from django.tasks import TaskResultStatus
-from django.tasks.base import TaskError
-from django.tasks.signals import task_finished, task_started
 from django.utils import timezone
-from django.utils.json import normalize_json
 from django.utils.module_loading import import_string
 
 from surefoot import interruptible
 from surefoot.context import AsyncContext, Context
-from surefoot.contrib.django import results
+from surefoot.contrib.django import framework, results
 from surefoot.contrib.django.finding import DjangoTask
+from surefoot.contrib.django.framework import TaskError, TaskResultStatus, normalize_json, task_finished, task_started
 from surefoot.contrib.django.results import Result, update
 from surefoot.contrib.django.transactions import outlasting
 from surefoot.errors import Snooze
 from surefoot.run import Suspend
 
 if TYPE_CHECKING:
-    _BaseContext = tasks.TaskContext[..., Any]
+    _BaseContext = framework.TaskContext[..., Any]
 else:
-    _BaseContext = tasks.TaskContext
+    _BaseContext = framework.TaskContext
 
 _HOST = socket.gethostname()
 

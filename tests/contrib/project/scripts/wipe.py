@@ -1,4 +1,4 @@
-from django.tasks import task
+from tests.contrib.project.framework import task
 
 
 def main():

@@ -4,12 +4,11 @@ import sys
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
 from django.dispatch import receiver
-from django.tasks import task
-from django.tasks.signals import task_finished, task_started
 from psycopg import sql
 
 import surefoot
 from surefoot.contrib.django import app, options
+from tests.contrib.project.framework import signals, task
 from tests.contrib.project.shop.models import Entry
 from tests.support import effects
 
@@ -18,10 +17,10 @@ class Refused(Exception):
     pass
 
 
-@receiver([task_started, task_finished])
+@receiver([signals.task_started, signals.task_finished])
 def note_signal(signal, sender, task_result, **_):
     effects.record(
-        "started" if signal is task_started else "finished",
+        "started" if signal is signals.task_started else "finished",
         id=task_result.id,
         sender=sender.__name__,
         status=task_result.status,

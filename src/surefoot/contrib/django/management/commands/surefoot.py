@@ -1,4 +1,4 @@
-from surefoot.contrib.django.backend import database_of
+from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.launching import Launcher
 

@@ -1,4 +1,4 @@
-from surefoot.contrib.django.backend import backend_named
+from surefoot.contrib.django.configuration import backend_named
 from surefoot.contrib.django.launching import APP_PATH, Launcher
 
 
