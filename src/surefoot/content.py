@@ -30,13 +30,17 @@ class Codec:
     What `decode` gives is what validating the value once gave, or else `encode` has refused it.
     """
 
+    _own_braces = 0  # at the start of its JSON, which open no dict of the sender's
+
     def __init__(self, annotation: Any, what: str) -> None:
         import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
 
-        from surefoot.serialization import exact, faults, mending, schemas
+        from surefoot.serialization import exact, faults, losses, mending, schemas
 
         self._what = what
         self._faults = faults
+        self._losses = losses
+        self._is_json = exact.is_json
         self._invalid_value = pydantic.ValidationError
         try:
             self._adapter = schemas.adapter(annotation)
@@ -50,6 +54,8 @@ class Codec:
         self._takes_none = annotation in (Any, None, type(None))
         self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, compiled)
         self._may_lose = schemas.may_lose(schema)
+        self._has_floats = schemas.has_floats(schema)
+        self._free_keys = schemas.Place.of(schema) if schemas.has_free_keys(schema) else None
         self.has_validators = schemas.has_validators(schema)
 
     def encode(self, value: Any) -> str:
@@ -61,6 +67,10 @@ class Codec:
             raise self._invalid(error) from None
         try:
             text = self._write(sent)
+            if self._has_floats and self._losses.has_large_number(text):
+                self._check_unrounded(value, sent)
+            if self._free_keys and text.find("{", self._own_braces) >= 0 and not self._is_json(sent):
+                self._losses.check_keys(sent, self._free_keys)
             if (self._exact is None or self._exact.is_evident(sent)) and not text.startswith(MARK):
                 return text
             return self._joined(*self._with_note(value, sent, text))
@@ -163,6 +173,9 @@ class Codec:
         return self._validator.validate_json(text)
 
     def _read_noted(self, note: Note, text: str) -> Any:
+        if "untyped" in note and self._has_floats and self._losses.has_large_number(text):
+            with contextlib.suppress(self._invalid_value):
+                self._check_unrounded(json.loads(text), self._read({}, text))
         if self._exact is None:
             return self._read(note, text)
         if "untyped" in note:  # as if the sender had known this annotation, if the value fits it
@@ -177,6 +190,12 @@ class Codec:
         except (ValueError, TypeError, LookupError, AttributeError) as error:
             reason = error.args[0] if isinstance(error, Outdated) else "its annotation has changed"
             raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {reason}") from None
+
+    def _check_unrounded(self, given: Any, converted: Any) -> None:
+        try:
+            self._losses.check_unrounded(given, converted)
+        except self._faults.Unfit as unfit:
+            raise InvalidInput(f"{self._what}: {unfit}") from None
 
     def _invalid(self, error: "pydantic.ValidationError") -> InvalidInput:
         faults = self._faults.first_faults(error, 5)
@@ -206,11 +225,15 @@ class Untyped(Codec):
             note = self._note(value, text)
         except self._faults.Unfit as unfit:
             raise InvalidInput(f"{self._what}: {unfit}") from None
-        return self._joined({"untyped": note}, split(text)[1]) if note else text
+        if note or self._losses.has_long_integer(text):  # which the reader must not round
+            return self._joined({"untyped": note}, split(text)[1])
+        return text
 
 
 class Arguments(Codec):
     """The payload of a task: its arguments by name, without the context."""
+
+    _own_braces = 1
 
     def __init__(self, fn: Callable[..., Any], kind: str) -> None:
         from surefoot.serialization.schemas import CONFIG

@@ -254,7 +254,7 @@ CASES = {
     "bounded deque": (deque[datetime], deque([MORNING], maxlen=3)),
     "sequence": (Sequence[int], (1, 2)),
     "ordered": (OrderedDict[str, int], OrderedDict(b=1, a=2)),
-    "keys": (dict[str | int | None, int], {1: 1, "1": 2, None: 3}),
+    "keys": (dict[str | int | None, int], {1: 1, "2": 2, None: 3}),
     "zoned keys": (dict[datetime, bytes], {MORNING: b"\0"}),
     "set members": (frozenset[Charge | Refund | None], frozenset({Charge(1), Refund(1), Refund(2), None})),
     "generic model": (Page[Charge | Refund], Page[Charge | Refund](items=[Refund(1)])),

@@ -4,6 +4,7 @@ import asyncio
 import contextvars
 import functools
 import json
+import re
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -259,3 +260,33 @@ def test_a_step_that_runs_another_function_has_its_annotation():
 
     asyncio.run(task(first := AsyncStandIn()))
     asyncio.run(task(AsyncStandIn(steps=first.steps)))
+
+
+@pytest.mark.parametrize("send", [as_argument, by_name, as_step, as_signal])
+@pytest.mark.parametrize(
+    ("annotation", "sent", "message"),
+    [
+        (float, 2**53 + 1, "would round"),
+        (dict[str, list[float | None]], {"a": [0.5, -(10**23)]}, r"a\.1: .*would round"),
+        (Reading, {"level": 2**53 + 1}, "level: .*would round"),
+        (Any, {1: "a", "1": "b"}, "two keys"),
+        (dict, {"in": [{True: 1, "true": 2}]}, r"in\.0: .*two keys"),
+        (Tally, Tally({}, {date.max: 1, "9999-12-31": 2}), "anything: .*two keys"),
+        (re.Pattern, re.compile("a", re.IGNORECASE), "as something else"),
+    ],
+)
+def test_what_json_would_quietly_change_is_refused(send, annotation, sent, message):
+    with pytest.raises((surefoot.InvalidInput, surefoot.Fail), match=message):
+        send(annotation, sent)
+
+
+@pytest.mark.parametrize("send", [as_argument, by_name, as_step, as_signal])
+def test_large_numbers_that_fit_are_carried(send):
+    sent = 2**53 + 1, 2**60, 1e23, 2**53 + 1
+    assert send(tuple[int, float, float, int | float], sent) == sent
+
+
+@pytest.mark.parametrize("send", [as_argument, as_step])
+def test_keys_that_are_written_alike_are_carried_where_the_sender_knows_their_types(send):
+    sent = {1: "a", "1": "b"}, None
+    assert send(tuple[dict[int | str, str], Any], sent) == sent

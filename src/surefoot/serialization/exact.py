@@ -61,10 +61,10 @@ def _changed(note: Note) -> Unfit:
 
 def untyped_note(sent: Any, text: str) -> Note:
     """What makes `sent` of its plain JSON."""
-    return {} if _is_json(sent) else notes.UntypedWriter().note(sent, json.loads(split(text)[1]), _NO_ANNOTATION)
+    return {} if is_json(sent) else notes.UntypedWriter().note(sent, json.loads(split(text)[1]), _NO_ANNOTATION)
 
 
-def _is_json(value: Any) -> bool:
+def is_json(value: Any) -> bool:
     """Level by level, which leaves most of the looping to C."""
     if type(value) is dict and notes.JSON_SCALARS.issuperset(map(type, value.values())):  # most payloads
         return {str}.issuperset(map(type, value))

@@ -12,6 +12,7 @@ A note is a JSON object, and its members apply in this order:
     zone, fold    of a datetime or time
 """
 
+import contextlib
 import copy
 import math
 import pickle
@@ -175,6 +176,15 @@ class UntypedWriter(Writer):
 
     def __init__(self) -> None:
         super().__init__(AllClasses())
+
+    def _whole(self, kind: type, sent: Any, read: Any) -> Note:
+        """Nobody else will check that the class can rebuild it: a pattern's JSON lacks its flags, for one."""
+        note = super()._whole(kind, sent, read)
+        if note.get("type", "?") != "?" and kind not in JSON_SCALARS:
+            with contextlib.suppress(ValueError):
+                if not is_equal(sent, _validated(kind, note.get("value", read))):
+                    raise Unfit("it would be read back from JSON as something else: use plain data")
+        return note
 
     def _unwritable(self, kind: type, read: Any) -> Note:
         """No reader has a class of this name, so it validates the plain JSON of whatever holds this."""

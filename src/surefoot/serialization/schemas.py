@@ -67,6 +67,18 @@ def may_lose(schema: Node) -> bool:
     return any(node.get("type") in ("any", "float") or _is_open(node) for node in walk(schema))
 
 
+def has_floats(schema: Node) -> bool:
+    return any(node.get("type") == "float" for node in walk(schema))
+
+
+def has_free_keys(schema: Node) -> bool:
+    """Whether it admits a dict with keys of any type."""
+    return any(
+        node.get("type") == "any" or (node.get("type") in _MAPPINGS and "keys_schema" not in node)
+        for node in walk(schema)
+    )
+
+
 def _is_open(node: Node) -> bool:
     """Whether it holds, or writes, values that it does not describe."""
     extra = node.get("extra_behavior") or node.get("config", {}).get("extra_fields_behavior")
