@@ -23,6 +23,10 @@ create or replace function kind_of(route text) returns text
 language sql immutable
 return split_part(route collate "default", chr(31), 1);
 
+create or replace function own_queue_of(route text) returns text
+language sql immutable
+return nullif(split_part(route collate "default", chr(31), 2), '');
+
 create or replace function lane_mark(route text, tenant text) returns text
 language sql stable
 return encode(substr(sha256(convert_to(route || tenant, 'UTF8')), 1, 8), 'hex');

@@ -110,8 +110,8 @@ begin
         from job where id = any(some_ids) group by 1, 2, 3, 4
       loop
         token := nextval('token');
-        insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, span, ids)
-        values (token, claimer, moment, attempt, plain, p.limited, kind_of(p.route), p.queue,
+        insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, own_queue, span, ids)
+        values (token, claimer, moment, attempt, plain, p.limited, kind_of(p.route), p.queue, own_queue_of(p.route),
                 int8range(id_rank(some_ids[1]), id_rank(some_ids[cardinality(some_ids)]), '[]'), alike);
         if p.limited then
           insert into permit (bucket, token) select unnest(p.buckets), token;

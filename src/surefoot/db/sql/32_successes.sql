@@ -14,8 +14,7 @@ begin
       select id, run_token, r.started_at, moment, r.attempt, 'succeeded', result::json
       from (select unnest(ids) as id, string_to_table(results, chr(30), 'null') as result) given where id <> all(missed)
     ), counted as (
-      insert into tally (jobs, state, kind, queue)
-      select cardinality(r.ids), 'succeeded', kind, queue from job where id = r.ids[1]
+      insert into tally (jobs, state, kind, queue) values (cardinality(r.ids), 'succeeded', r.kind, r.own_queue)
     )
     insert into ended (at, state, kind, ids) values (moment, 'succeeded', r.kind, r.ids);
     awaited := case when not r.plain then r.ids end;

@@ -10,9 +10,8 @@ create or replace function due_jobs()
 returns table (kind text, queue text, mark text, jobs bigint, due float8, behind boolean)
 language sql stable
 begin atomic
-  select parts[1], queue_for(parts[1], nullif(parts[2], '')), tenant collate "default", jobs, due, false
-  from (select string_to_array(route collate "default", chr(31)) as parts, tenant, count(*) as jobs, min(due) as due
-        from ready group by route, tenant) lanes
+  select kind_of(route), queue_for(kind_of(route), own_queue_of(route)), tenant collate "default", count(*), min(due), false
+  from ready group by route, tenant
   union all
   select kind, queue_for(kind, queue), '', count(*), epoch(min(run_at)), false
   from scheduled where run_at <= statement_timestamp() group by kind, queue
@@ -49,7 +48,7 @@ begin atomic
     group by 1, 2
     union all select kind, queue, '{blocked,queued}', count(*) from blocked group by 1, 2
     union all select kind, queue, '{waiting}', count(*) from waiting group by 1, 2
-    union all select kind, queue, '{running}', sum(cardinality(ids)) from running group by 1, 2
+    union all select kind, own_queue, '{running}', sum(cardinality(ids)) from running group by 1, 2
     union all select kind, queue, array[state::text], sum(jobs) from tally group by kind, queue, state
   ), parts (queue, places, jobs, due) as (
     select queue, case when behind then '{ready}' else '{ready,queued}' end::text[], jobs, due from due_jobs()

@@ -17,7 +17,7 @@ language plpgsql stable as $$
 begin
   return query
   with named (kind, queue, has_due) as (
-    (select kind_of(route), nullif(split_part(route collate "default", chr(31), 2), ''), true from ready_routes() limit 1000)
+    (select kind_of(route), own_queue_of(route), true from ready_routes() limit 1000)
     union all
     select kind, null, false from task
   ), routed as (

@@ -44,6 +44,7 @@ create table running (
   limited    boolean not null,                -- it has rows in `permit`
   kind       text not null,
   queue      text not null,
+  own_queue  text,                            -- as in `job`
   span       int8range not null,              -- of `id_rank`: finds a job's row with one index entry for all its jobs
   ids        uuid[] not null
 );
@@ -64,8 +65,9 @@ with runs as materialized (
 ), permitted as (
   insert into permit (bucket, token) select bucket, own_token from permit_1 join runs using (job_id)
 )
-insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, span, ids)
-select own_token, worker_id, started_at, attempt, plain, not plain, kind, queue, int8range(rank, rank, '[]'), array[job_id]
+insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, own_queue, span, ids)
+select own_token, worker_id, started_at, attempt, plain, not plain, kind, queue, (select queue from job where id = job_id),
+       int8range(rank, rank, '[]'), array[job_id]
 from runs;
 
 drop table ready_1, running_1, permit_1;
