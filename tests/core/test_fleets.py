@@ -5,9 +5,12 @@ import secrets
 
 import pytest
 
+import surefoot
 from surefoot.db import runs
 from surefoot.db.link import BlockingLink
 from surefoot.db.session import blocking
+from surefoot.files import Files
+from surefoot.worker.runner.housekeeping import _sweep_some_files
 from surefoot.worker.supervisor.connections import SharedPool
 from tests.support import effects, tasks
 from tests.support.leases import kill_and_expire
@@ -156,3 +159,16 @@ def test_a_worker_that_stands_by_does_little_and_misses_nothing(site, fleet):
     kill_and_expire(first, site.sql)
     assert handle.result(15) == 2
     assert second.pid not in watchers(site)
+
+
+def test_sweeping_files_connects_only_if_one_is_due(site, tmp_path):
+    app = surefoot.App(site.url)
+    app.client.files = Files(str(tmp_path / "store"))
+    app.files.put(b"x", expires=3600)
+    blocking(_sweep_some_files(app))
+    assert not app.client.database.blocking.has_connected
+
+    due = app.files.put(b"x", expires=0.01)
+    until(lambda: blocking(_sweep_some_files(app)) is not None and not (tmp_path / "store" / due.path).exists())
+    assert app.client.database.blocking.has_connected
+    until(lambda: connections(site) == 0)
