@@ -23,6 +23,10 @@ class Suspend(BaseException):
     """Unwinds a task that has to wait. It is no `Exception`, so that `except Exception` lets it pass."""
 
 
+class Move(Suspend):
+    """Unwinds a task that goes on at once, in a process of its own."""
+
+
 class Stop(Interrupted):
     """Unwinds a run that was cancelled, or that has lost its job to another."""
 
@@ -45,6 +49,9 @@ class Flow:
 
 
 class Run(Flow):
+    is_shared = False  # whether its process may be killed because of another job
+    is_isolated = False  # whether it has that to itself, and so may have begun in a shared one
+
     # Most runs never touch these, so they cost nothing until they are set.
     conn: Any = None
     conn_pid = 0  # the process that may use it

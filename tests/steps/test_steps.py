@@ -32,7 +32,8 @@ def test_a_retry_resumes_after_the_last_finished_step(site, task):
     site.burst(**APP)
     assert (handle.result(0), entered()) == (["a", "b", "c", "d"], ["a", "b", "c", "c", "d"])
     keys = [entry.key for entry in effects.recorded("key")]
-    assert keys[0] == keys[1] == keys[2] != keys[3]
+    assert set(keys[:-1]) == {keys[0]} != {keys[-1]}
+    assert len(keys) > 3
 
 
 @pytest.mark.parametrize("place", ["before", "inside", "after"])
@@ -88,14 +89,13 @@ def test_stopping_a_run_inside_once_makes_it_uncertain(site, how):
     assert reaches(handle, "uncertain").error_code == ("timeout" if how == "timeout" else "interrupted")
 
 
-def test_a_neighbours_crash_spares_an_isolated_once(site):
+def test_a_neighbours_crash_spares_a_once(site):
     shared, alone = pipeline.enqueue(["once a gate"]), tasks.isolated_pipeline.enqueue(["once b gate"])
     site.worker(**APP)
     effects.await_recorded("enter", 2)
-    pipeline.enqueue(["first kill"])
-    assert reaches(shared, "uncertain").error_code == "crashed"
+    assert pipeline.enqueue(["first kill"]).result(30) == []
     effects.open_gate()
-    assert alone.result(30) == ["b"]
+    assert (shared.result(30), alone.result(30)) == (["a"], ["b"])
 
 
 def test_only_force_enters_a_once_function_again(site):

@@ -244,6 +244,45 @@ def count_ballast(ctx) -> int:
 @app.task("stubborn", retry=ONE_TRY)
 def stubborn(ctx):
     effects.record("stubborn")
-    while not effects.is_open("stubborn"):
-        with contextlib.suppress(surefoot.Interrupted):
-            sleep(0.05)
+    with contextlib.suppress(surefoot.Interrupted):
+        sleep(600)
+    effects.record("ignored")
+    sleep(600)
+
+
+def pay(label):
+    effects.record("pay", label=label)
+    effects.pass_gate()
+    return label
+
+
+async def apay(label):
+    effects.record("pay", label=label)
+    await effects.apass_gate()
+    return label
+
+
+@app.task("paying", retry=ONE_TRY)
+def paying(ctx, label: str, gate: str | None = None) -> list:
+    ctx.step("prepare", effects.record, "prepare", label=label)
+    if gate:
+        effects.pass_gate(gate)
+    with contextlib.suppress(Exception):
+        return [ctx.step("outer", lambda: ctx.once("pay", pay, label)), ctx.attempt]
+
+
+@app.task("async_paying", retry=ONE_TRY)
+async def async_paying(ctx, label: str) -> list:
+    async def prepare():
+        effects.record("prepare", label=label)
+        await asyncio.sleep(0.2)
+
+    async with asyncio.TaskGroup() as group:
+        group.create_task(ctx.step("prepare", prepare))
+        paid = group.create_task(ctx.once("pay", apay, label))
+    return [paid.result(), ctx.attempt]
+
+
+@app.task("paying_in_company", guarantee="at_most_once", isolated=False)
+async def paying_in_company(ctx, label: str) -> list:
+    return [await apay(label), ctx.attempt]

@@ -20,16 +20,17 @@ from surefoot.db.steps import NOWHERE, History, Key, Place, Step
 from surefoot.errors import Fail, InvalidInput, JobFailed, Retryable, Snooze, Uncertain, WaitTimeout
 from surefoot.journal.async_branches import AsyncBranches
 from surefoot.journal.attempts import Errors, Headway
+from surefoot.journal.moving import Departure
 from surefoot.journal.order import Order, Wait
 from surefoot.journal.storage import DatabaseStorage, Storage
 from surefoot.journal.thread_branches import ThreadBranches
 from surefoot.options import Job, as_jobs
-from surefoot.run import Flow, Keyless, Run, Stop, Suspend
+from surefoot.run import Flow, Keyless, Move, Run, Stop, Suspend
 from surefoot.states import State
 
 T = TypeVar("T")
 
-_GRAVITY = (Suspend, Keyless, Stop, Fail, Uncertain)
+_GRAVITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
 
 
 class OpenMarker(Uncertain):
@@ -83,6 +84,7 @@ class Journal:
         self._positions = itertools.count(1)
         self._headway = Headway(History({}, has_spent=False))
         self._errors = Errors()
+        self._departure = Departure(run)
         self._recurring: dict[int, tuple[BaseException, str]] = {}  # by id: each error that is on record, and its code
         self._loading = False
         self._closed = False
@@ -98,7 +100,11 @@ class Journal:
             try:
                 if raised_at.position is None:
                     await call.order.catch_up()
-                return await self._perform(call, fn, args, kwargs, codec, raised_at)
+                with self._departure.performing(call.name, call.inside, call.order.branches.current()):
+                    if self._departure.has_begun or (once and self._run.is_shared):
+                        await self._departure.hold(call.name)
+                        self._end(self.verdict or (Stop() if self._run.stopped else Move()))
+                    return await self._perform(call, fn, args, kwargs, codec, raised_at)
             finally:
                 call.order.withdraw(raised_at.position)
 

@@ -63,7 +63,7 @@ class DatabaseStorage:
         self._open_waits: set[Key] = set()
 
     async def load(self) -> History:
-        if self._run.attempt == 1:
+        if self._run.attempt == 1 and not self._run.is_isolated:
             return History({}, has_spent=False)
         history = await self._persist(lambda: steps.load(self._pool, self._run.id))
         self._recorded = history.steps

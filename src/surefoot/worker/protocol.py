@@ -16,6 +16,7 @@ SETUP, JOBS, STOP, RECALL, LIMIT, EXIT, READY, BROKEN, REPORTS = range(9)
 # Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
 SUCCEEDED = "succeeded"
 COMMITTED = "committed"  # a transactional run, which has stored its own result
+MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
 PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 

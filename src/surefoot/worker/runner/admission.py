@@ -17,6 +17,7 @@ async def admit(run: Assignment) -> tuple[str, dict[str, Any]] | None:
     if is_sealed or run.task.encrypted:
         try:
             if is_sealed:
+                run.envelope = run.payload
                 run.payload = await sealing.open(run.payload, awaited=run.task.is_async)
             run.sealer = await sealing.sealer(awaited=run.task.is_async)
         except (Sealed, ConfigurationError) as error:

@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 from surefoot.boundaries import enclosing_run
+from surefoot.db.session import Row
 from surefoot.run import Run, Stop
 from surefoot.worker.board import Board
 from surefoot.worker.protocol import MARKER, Report
@@ -24,11 +25,17 @@ class Assignment(Run):
     start_by: float  # after this monotonic time the supervisor takes the job back
 
     board: Board | None = None  # there is none under the testing helpers
+    envelope: str | None = None  # the payload as it came, if that was sealed
     asyncio_task: asyncio.Task[None] | None = None
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     _guards = 0
+
+    def as_sent(self) -> tuple[int, Row]:
+        """Its worker's id, and a group of this one job, as in a `JOBS` message."""
+        job = [self.id], self.envelope or self.payload, [self.waited], [self.tenant], [self.trace]
+        return self.worker_id, (self.task.kind, self.token, self.attempt, self.restored, *job)
 
     def tell_of_marker(self, name: str, *, is_set: bool) -> None:
         if self.report:
@@ -62,6 +69,14 @@ class Assignment(Run):
                 # The supervisor has set one if the whole run is guarded.
                 self._guards = (self._guards or self.board.guards[self.seat]) + change
                 self.board.guards[self.seat] = self._guards > 0
+
+
+class SharedAssignment(Assignment):
+    is_shared = True
+
+
+class IsolatedAssignment(Assignment):
+    is_isolated = True
 
 
 current_run = cast(ContextVar[Assignment | None], enclosing_run)

@@ -15,9 +15,9 @@ from surefoot.app import App
 from surefoot.context import AsyncContext, Context
 from surefoot.errors import Fail, Interrupted, InvalidInput, Retryable, Snooze, Uncertain
 from surefoot.journal import Journal, OpenMarker
-from surefoot.run import Keyless, Stop, Suspend
+from surefoot.run import Keyless, Move, Stop, Suspend
 from surefoot.sealing import MARK
-from surefoot.worker.protocol import COMMITTED, SUCCEEDED
+from surefoot.worker.protocol import COMMITTED, MOVED, SUCCEEDED
 from surefoot.worker.runner.admission import admit, want_of_key
 from surefoot.worker.runner.assignment import Assignment
 from surefoot.worker.runner.exits import contained
@@ -173,6 +173,8 @@ def judge(run: Assignment, error: BaseException) -> Ending:
     match error:
         case _ if code := _recurring(run, error):
             return "failed", _describe(run, error, code)
+        case Move():
+            return MOVED, run.as_sent()
         case Suspend() if run.journal:
             return "suspended", {"steps": run.journal.waits}
         case Keyless():

@@ -112,7 +112,7 @@ class Process:
             offspring.track(loop, threads=self._concurrency + 32)
             outbox = Outbox(self._deliver)
             slots = self._slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
-            slots.can_be_killed, slots.main_thread = True, self._main_thread if self._isolated else None
+            slots.own_process(self._main_thread, isolated=self._isolated)
             _start_thread("outbox", lambda: outbox.run(slots.has_backlog))
             _start_thread("inbox", lambda: self._read(slots, loop))
             if not self._isolated:

@@ -18,7 +18,7 @@ from surefoot.db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot.worker import protocol
 from surefoot.worker.board import FINISHED, Board
 from surefoot.worker.runner import offspring
-from surefoot.worker.runner.assignment import Assignment, current_run
+from surefoot.worker.runner.assignment import Assignment, IsolatedAssignment, SharedAssignment, current_run
 from surefoot.worker.runner.execution import Executor, judge
 from surefoot.worker.runner.interrupting import Interrupter
 from surefoot.worker.runner.main_thread import MainThread
@@ -39,9 +39,8 @@ def current_files() -> files.Files | None:
 class Slots:
     """A job that ends passes its slot straight to the next in line, on the same thread where it can."""
 
-    # A runner that is a process of its own says so.
-    can_be_killed = False
-    main_thread: MainThread | None = None  # for sync jobs, if it is isolated
+    _assignment = Assignment
+    _main_thread: MainThread | None = None  # for sync jobs
 
     def __init__(self, app: App, executor: Executor, board: Board, outbox: Outbox, *, log_content: bool) -> None:
         self._tasks = app.tasks
@@ -58,10 +57,16 @@ class Slots:
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
         self._for_loop: deque[Assignment] = deque()  # these have a slot, and are about to start
+        self._stopping: set[Assignment] = set()
         self._starting = False
         self._lock = threading.Lock()
         self._busy = 0
         self._limit = 0
+
+    def own_process(self, main_thread: MainThread, *, isolated: bool) -> None:
+        """Unlike a host's, it may be killed."""
+        self._assignment = IsolatedAssignment if isolated else SharedAssignment
+        self._main_thread = main_thread if isolated else None
 
     def has_backlog(self) -> bool:
         return bool(self._line)
@@ -88,7 +93,7 @@ class Slots:
             task = self._tasks[kind]
             jobs = zip(ids, payloads.split(RECORD_SEPARATOR), waits, tenants, traces, strict=True)
             for job_id, payload, waited, tenant, trace in jobs:
-                run = Assignment(task, job_id, token, attempt, tenant, self._report)
+                run = self._assignment(task, job_id, token, attempt, tenant, self._report)
                 run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
                 run.worker_id, run.start_by, run.board = worker_id, start_by, self._board
                 run.report = self._report
@@ -96,7 +101,16 @@ class Slots:
                     run.trace, run.restored = trace, restored
                 runs.append(run)
         self._seated.update(zip(seats, runs, strict=True))
+        if self._stopping:
+            runs = [run for run in runs if not self._moves_at_once(run)]
         self._fill(runs, slots)
+
+    def _moves_at_once(self, run: Assignment) -> bool:
+        """An at-most-once job cannot move once it has started, so it does not start beside one that may need a kill."""
+        self._stopping = {stopped for stopped in self._stopping if self._is_running(stopped)}
+        if moves := bool(self._stopping) and run.is_shared and run.task.guarantee == "at_most_once":
+            self._release(run, protocol.MOVED, run.as_sent(), 0.0)
+        return moves
 
     def _fill(self, runs: list[Assignment], slots: int) -> None:
         with self._lock:
@@ -109,6 +123,7 @@ class Slots:
         """Ask nicely. If that is not enough, the supervisor kills this process, where it may."""
         if run := self._seated.get(seat):
             run.stopped = True
+            self._stopping.add(run)
             if run.task.is_async:
                 self._loop.call_soon_threadsafe(self._cancel, run)
             else:
@@ -133,8 +148,8 @@ class Slots:
         for run in runs:
             if run.task.is_async:
                 continue
-            if self.main_thread:
-                self.main_thread.call(partial(self._run_on_main_thread, run))
+            if self._main_thread:
+                self._main_thread.call(partial(self._run_on_main_thread, run))
             else:
                 self._for_threads.put(run)
                 if not self._idle_threads.acquire(blocking=False):
@@ -226,7 +241,7 @@ class Slots:
         self._release(run, ending, detail, monotonic() - started)
 
     def _carries_on(self, run: Assignment, started: float) -> bool:
-        by_hand = self.can_be_killed and not run.task.is_async and offspring.has_threads(run)
+        by_hand = (run.is_shared or run.is_isolated) and not run.task.is_async and offspring.has_threads(run)
         return by_hand or offspring.carries_on(run, started)
 
     def _mark_start(self, run: Assignment) -> float:

@@ -6,12 +6,13 @@ from time import monotonic
 
 from surefoot.db.runs import Claimed
 from surefoot.worker import protocol
-from surefoot.worker.protocol import COMMITTED, MARKER, PROGRESS, SUCCEEDED, Report
+from surefoot.worker.protocol import COMMITTED, MARKER, MOVED, PROGRESS, SUCCEEDED, Report
 from surefoot.worker.settings import Settings
 from surefoot.worker.supervisor.claims import Claim, claims_of, in_turn, one_by_one
 from surefoot.worker.supervisor.crew import Runner
 from surefoot.worker.supervisor.enforcer import ending_after_stop
 from surefoot.worker.supervisor.lanes import Lane
+from surefoot.worker.supervisor.mover import Mover
 from surefoot.worker.supervisor.pace import QUICK, Pace
 from surefoot.worker.supervisor.planner import Room
 from surefoot.worker.supervisor.settler import Settler, Success
@@ -30,6 +31,7 @@ class Dispatcher:
 
     def __init__(self, settings: Settings, staffing: Staffing, settler: Settler, on_room: Callable[[], None]) -> None:
         self.pace = Pace()
+        self.mover = Mover(settings.concurrency, staffing, settler)
         self._concurrency = settings.concurrency
         self._caps = {queue: cap for queue, cap in settings.queues.items() if cap is not None}
         self._staffing = staffing
@@ -41,10 +43,11 @@ class Dispatcher:
         """Every job that the database counts as running here."""
         for runner in self._staffing.runners:
             yield from (claim for claim in runner.seated.values() if not claim.returned)
+        yield from self.mover
         yield from self._settler
 
     def has_jobs(self) -> bool:
-        return len(self._settler) > 0 or any(runner.seated for runner in self._staffing.runners)
+        return len(self._settler) + len(self.mover) > 0 or any(runner.seated for runner in self._staffing.runners)
 
     def load(self) -> float:
         """The share of the slots that is taken, and 1 if any job might have to wait."""
@@ -54,8 +57,9 @@ class Dispatcher:
     def room(self) -> Room:
         """A slot is free again once its job's end is stored, so the database never shows more than was asked for."""
         shared = self._staffing.shared()
-        slots = self._concurrency - len(self._settler) - sum([len(runner.seated) for runner in self._staffing.runners])
-        ahead = self.pace.ahead() if self._shared_slots(shared) > 0 else 0
+        seated = sum([len(runner.seated) for runner in self._staffing.runners])
+        slots = self._concurrency - seated - len(self._settler) - len(self.mover)
+        ahead = self.pace.ahead() if self._shared_slots(shared) > 0 and not self.mover else 0
         jobs = min(slots + ahead, sum([runner.jobs_left for runner in shared]))
         if slots <= 0 and jobs < ahead // 4:
             jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
@@ -118,6 +122,9 @@ class Dispatcher:
                 ending, detail = ending_after_stop(claim, ending, detail)
             if ending == SUCCEEDED:
                 successes.append((claim.group.token, claim.id, detail, seconds, claim))
+            elif ending == MOVED:
+                self.mover.add(claim, *detail, has_run=seconds > 0)
+                continue
             else:
                 self._settler.add(claim, ending, detail, seconds)
             if 0.0 < seconds < QUICK:
@@ -126,6 +133,7 @@ class Dispatcher:
         if quick:
             self.pace.saw_quick_jobs(quick, size, isolated=runner.isolated)
         runner.idle_since = monotonic()
+        self.mover.place()
         self._on_room()
 
     def _room_for_suspects(self) -> dict[int, int]:
@@ -138,7 +146,7 @@ class Dispatcher:
 
     def _shared_slots(self, shared: list[Runner]) -> int:
         elsewhere = sum([len(runner.seated) for runner in self._staffing.runners if runner not in shared])
-        return max(0, self._concurrency - elsewhere)
+        return max(0, self._concurrency - elsewhere - len(self.mover))
 
     def _send(self, runner: Runner, worker_id: int, start_by: float, lanes: list[Lane], rows: list[Claimed]) -> None:
         start_by = min(start_by, monotonic() + runner.board.time_to_stop())

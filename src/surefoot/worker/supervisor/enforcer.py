@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from time import monotonic
 from typing import Any
 
@@ -26,6 +26,8 @@ _LOST = {"code": "lost", "error": "it was stopped, since its worker could not re
 
 
 class Enforcer:
+    on_stop: Callable[[Collection[str] | None], None] = staticmethod(lambda ids: None)  # for jobs between runners
+
     def __init__(self, staffing: Staffing, settler: Settler) -> None:
         self.bell = Bell()  # ring it after a dispatch
         self._staffing = staffing
@@ -33,6 +35,7 @@ class Enforcer:
 
     def stop(self, why: str, ids: Collection[str] | None = None) -> None:
         """Stop these jobs, or all."""
+        self.on_stop(ids)
         for runner in self._staffing.runners:
             for seat, claim in runner.seated.items():
                 if ids is None or claim.id in ids:

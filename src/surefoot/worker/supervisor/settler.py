@@ -70,6 +70,8 @@ class Settler:
         return _size(successes)
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
+        if ending == "unstarted" and claim.has_run:
+            ending = "snoozed"  # which spends nothing either, but counts the run
         if ending not in ("unstarted", "held"):
             self.saw_ends([claim])
         if ending == COMMITTED:

@@ -35,7 +35,7 @@ class Staffing:
 
     def __init__(self, settings: Settings, crew: Crew) -> None:
         self.manifest: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
-        self.hiring = True
+        self.hiring = True  # of shared runners: a job may need an isolated one to finish within the grace
         self._settings = settings
         self._crew = crew
         self._crew.news = News(self._welcome, self._hear, self._part_with)
@@ -152,7 +152,7 @@ class Staffing:
         return [runner for runner in self.runners if runner.isolated and not runner.ready]
 
     def _hire(self, count: int, *, isolated: bool) -> None:
-        if count <= 0 or not self.hiring or monotonic() < self._not_before[isolated]:
+        if count <= 0 or not (self.hiring or isolated) or monotonic() < self._not_before[isolated]:
             return
         seats = 1 if isolated else self._settings.concurrency + MOST_AHEAD
         try:

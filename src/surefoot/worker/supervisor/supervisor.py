@@ -76,7 +76,8 @@ class Supervisor:
         # What points back at the parts that were made later.
         staffing.on_reports = self._dispatcher.take_reports
         staffing.on_death = enforcer.settle_the_dead
-        staffing.on_change = self._claimer.on_room
+        staffing.on_change = self._on_staffed
+        enforcer.on_stop, self._dispatcher.mover.on_placed = self._dispatcher.mover.give_back, enforcer.bell.ring
         pool.has_jobs = self._dispatcher.has_jobs
         settler.more_soon = self._dispatcher.expects_reports
         settler.saw_ends, self._dispatcher.saw_marker = witness.saw_ends, witness.saw_marker
@@ -122,6 +123,7 @@ class Supervisor:
             ("claiming", self._claimer.claim),
             ("storing outcomes", self._settler.settle),
             ("watching runners", self._enforcer.watch),
+            ("moving jobs", self._dispatcher.mover.watch),
             ("renewing the lease", self._lease.renew),
             ("watching for restores", lambda: self._witness.beat(self._pool, self._lease.worker_id)),
             ("standing by", self._standby.glance),
@@ -194,6 +196,7 @@ class Supervisor:
     def _quit_for_other_code(self, stop: asyncio.Event) -> None:
         log.error("the app's tasks have changed on disk since this worker started: draining, so that it is restarted")
         self._exit_code = 1
+        self._dispatcher.mover.give_back()
         stop.set()
 
     def _on_renewed(self, term: Term, renewal: Renewal) -> None:
@@ -201,6 +204,10 @@ class Supervisor:
         if renewal.cancelled:
             self._enforcer.stop("cancel", set(renewal.cancelled))
         self._upkeep.follow(renewal)
+        self._claimer.on_room()
+
+    def _on_staffed(self) -> None:
+        self._dispatcher.mover.place()
         self._claimer.on_room()
 
     def _on_settled(self, freed_jobs: bool) -> None:
