@@ -57,8 +57,12 @@ class Evidence:
     def runs(self):
         """By job, in order."""
         runs = defaultdict(list)
+        moves = {(line["job"], line["attempt"]): line["at"] for line in self.all("moved")}
         for line in self.all("start"):
             job, at = line["job"], line["at"]
+            if moves.get((job, line["attempt"]), at) < at:  # the same run, in a process of its own
+                del moves[job, line["attempt"]]
+                continue
             runs[job].append(Run(job, line["attempt"], line["order"], line["act"], line["worker"], at, at))
         for line in self.all("alive"):
             for run in runs[line["job"]]:

@@ -13,6 +13,7 @@ import time
 from uuid import UUID
 
 import surefoot
+from surefoot.run import Move
 from tests.support.effects import record
 
 CONCURRENCY = 2  # of `limited`, for each tenant
@@ -38,6 +39,9 @@ def running(ctx, order=None, act="work"):
     note(ctx, "start", order=order, act=act, worker=WORKER)
     try:
         yield stamp(ctx.id, ctx.attempt)
+    except Move:
+        note(ctx, "moved")
+        raise
     finally:
         note(ctx, "alive")
 
