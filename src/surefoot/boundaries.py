@@ -98,10 +98,8 @@ async def _is_same_database(one: Database, other: Database, *, awaited: bool) ->
     if one is other or one.address == other.address:
         return True
     known = _is_same.setdefault(one, WeakKeyDictionary())
-    while other not in known:
-        before, theirs, after = [
-            await jobs.incarnation(each.awaited if awaited else each.blocking) for each in (one, other, one)
-        ]
-        if before == after:  # no restart came between
-            known[other] = before == theirs
+    if other not in known:
+        known[other] = await jobs.in_one_database(
+            *(each.awaited if awaited else each.blocking for each in (one, other))
+        )
     return known[other]

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from surefoot import boundaries, privacy, sealing, tracing
+from surefoot import boundaries, frameworks, privacy, sealing, tracing
 from surefoot.content import Codec, codec_for
 from surefoot.db.address import find_address
 from surefoot.db.borrowed import borrow
@@ -21,6 +21,8 @@ log = logging.getLogger("surefoot")
 
 
 class Client:
+    is_apart = False  # in a test's database, to which none of the application's own connections lead
+
     def __init__(self, url: str | None, password: Password | None = None) -> None:
         self.url = url
         self.password = password
@@ -95,7 +97,8 @@ class Client:
 
     def ambient_connection(self, *, awaited: bool) -> object:
         """What an enqueue with no `conn` goes through outside a transactional task. None is a connection of our own."""
-        return None
+        framework = None if awaited or self.is_apart else frameworks.in_use()
+        return framework and framework.connection_to_join(self.database)
 
     async def _transaction(self, conn: object, *, awaited: bool) -> Session | None:
         """The one that an enqueue is part of, unless it commits by itself."""

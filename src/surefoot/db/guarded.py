@@ -62,7 +62,7 @@ def _checked(query: Any, cursor: AdaptContext) -> Any:
     return query
 
 
-class _Cursor(psycopg.Cursor[Any]):
+class JobCursor(psycopg.Cursor[Any]):
     def execute(self, query: Any, *args: Any, **kwargs: Any) -> Any:
         return super().execute(_checked(query, self), *args, **kwargs)
 
@@ -206,7 +206,7 @@ class GuardedBlockingLink(GuardedLink, BlockingLink):
 
     def _new_connection(self) -> JobConnection:
         conn = JobConnection(self.conn.pgconn)
-        conn.cursor_factory = _Cursor
+        conn.cursor_factory = JobCursor
         return conn
 
     async def _take_back(self) -> None:

@@ -176,7 +176,14 @@ def _is_tenantless(options: Options) -> bool:
     return options.get("tenant", ...) is None
 
 
-async def incarnation(session: Session) -> str:
+async def in_one_database(one: Session, other: Session) -> bool:
+    while True:
+        before, theirs, after = [await _incarnation(each) for each in (one, other, one)]
+        if before == after:  # no restart came between
+            return before == theirs
+
+
+async def _incarnation(session: Session) -> str:
     """Equal for two sessions only if they are in one database."""
     sql = (
         "select concat_ws(' ', extract(epoch from pg_postmaster_start_time()), oid) "

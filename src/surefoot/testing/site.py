@@ -61,6 +61,8 @@ class Site(contextlib.ExitStack):
         url, folder = self._places
         self.callback(_point, app, app.client.url, app.client.password, app.task_url, app.files)
         _point(app, url, None, None, Files(folder))
+        self.callback(setattr, app.client, "is_apart", False)
+        app.client.is_apart = True
 
 
 def _point(app: App, url: str | None, password: Password | None, task_url: str | None, files: Files) -> None:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from surefoot import files, tracing
+from surefoot import files, frameworks, tracing
 from surefoot.app import App
 from surefoot.db import runs
 from surefoot.db.pool import Pool
@@ -95,8 +95,10 @@ class Worker:
         watched.middlewares = [self._watch, *watched.middlewares]
         executor = Executor(watched)
         executor.loop = portal.loop
+        framework = frameworks.in_use()
         with (
             contextlib.closing(executor.transactions),
+            framework.lending_thread() if framework else contextlib.nullcontext(),
             sync_lifespans(self._app),
             portal.inside(async_lifespans(self._app)) as variables,
         ):

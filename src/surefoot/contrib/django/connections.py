@@ -1,22 +1,24 @@
 """Django's connections: where they lead, and keeping them fresh between jobs as Django does between requests."""
 
 import contextlib
-import functools
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterator, Mapping
 from typing import Any
 
-from asgiref.sync import ThreadSensitiveContext, sync_to_async
+from asgiref.sync import AsyncToSync, SyncToAsync, ThreadSensitiveContext, sync_to_async
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import make_conninfo
 
-from surefoot.contrib.django.sessions import end_session_if_changed, watch_sessions
+from surefoot import thread_locals
+from surefoot.contrib.django.sessions import end_session_if_changed, on_lent_thread, watch_sessions
 from surefoot.db.roles import role_option
 from surefoot.db.urls import LIBPQ_OPTIONS
 from surefoot.errors import ConfigurationError
 
 log = logging.getLogger("surefoot")
+
+thread_locals.spared.append(lambda: connections.all(initialized_only=True))
 
 
 def conninfo_of(database: str) -> str:
@@ -53,8 +55,8 @@ def makes_credentials(database: str) -> bool:
 
 @contextlib.contextmanager
 def fresh_connections() -> Iterator[None]:
-    """Leaves alone those that are in a transaction already: a transactional task's, or a test's."""
-    watch_sessions()
+    """Leaves alone those that are in a transaction already: a test's."""
+    _prepare()
     busy = [connection for connection in connections.all(initialized_only=True) if connection.in_atomic_block]
     _close_stale(busy)
     try:
@@ -63,10 +65,41 @@ def fresh_connections() -> Iterator[None]:
         _close_stale(busy)
 
 
-def with_fresh_connections(_: object) -> Iterator[None]:
-    """A middleware."""
-    with fresh_connections():
+@contextlib.asynccontextmanager
+async def own_thread() -> AsyncIterator[None]:
+    """Gives an async task a thread for its ORM calls, as an async view has. Otherwise all jobs would share one."""
+    _prepare()
+    async with ThreadSensitiveContext() as context:  # type: ignore[no-untyped-call, unused-ignore]
+        try:
+            yield
+        finally:
+            if context in SyncToAsync.context_to_thread_executor:  # the thread is made at its first use
+                await sync_to_async(_close_all)()
+
+
+@contextlib.contextmanager
+def lending_thread() -> Iterator[None]:
+    """Closes only what the jobs have opened: the caller may be halfway through a cursor. Needs a context of its own."""
+    kept = [each for each in connections.all(initialized_only=True) if each.connection is not None]
+    on_lent_thread.set(True)
+    AsyncToSync.executors.current = None  # it may be this very thread, which waits for the job
+    try:
         yield
+    finally:
+        _close_all(kept)
+
+
+def _prepare() -> None:
+    watch_sessions()
+    if not on_lent_thread.get():
+        check_health(connections.settings)
+
+
+def check_health(databases: Mapping[str, dict[str, Any]]) -> None:
+    """Or a connection that broke while it was idle would fail a job."""
+    for database in databases.values():
+        if database:
+            database["CONN_HEALTH_CHECKS"] = True
 
 
 def _close_stale(busy: list[BaseDatabaseWrapper]) -> None:
@@ -77,28 +110,15 @@ def _close_stale(busy: list[BaseDatabaseWrapper]) -> None:
             log.error("a job left an atomic() block open, so its writes in that block are rolled back")
             connection.close()
             del connections[connection.alias]
-        else:
+        elif not on_lent_thread.get():
+            connection.health_check_enabled = True  # it may have connected before any job
             connection.queries_log.clear()
             end_session_if_changed(connection)
             connection.close_if_unusable_or_obsolete()
 
 
-def with_own_thread(fn: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
-    """Gives an async task a thread for its ORM calls, as an async view has. Otherwise all jobs would share one."""
-
-    @functools.wraps(fn)
-    async def run(*args: Any, **kwargs: Any) -> Any:
-        async with ThreadSensitiveContext():  # type: ignore[no-untyped-call, unused-ignore]
-            try:
-                return await fn(*args, **kwargs)
-            finally:
-                await sync_to_async(_close_all)()
-
-    return run
-
-
-def _close_all() -> None:
+def _close_all(kept: Collection[BaseDatabaseWrapper] = ()) -> None:
     for connection in connections.all(initialized_only=True):
-        if not connection.in_atomic_block:
+        if not connection.in_atomic_block and connection not in kept:
             end_session_if_changed(connection)
             connection.close()

@@ -9,15 +9,12 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import conninfo_to_dict
 
-from surefoot import thread_locals
 from surefoot.app import App, TaskDecorator
 from surefoot.client import Client
 from surefoot.contrib.django.connections import (
     conninfo_of,
     credentials_of,
     makes_credentials,
-    with_fresh_connections,
-    with_own_thread,
 )
 from surefoot.contrib.django.transactions import job_transaction, transactions_side_by_side
 from surefoot.db.conninfo import Credentials
@@ -80,8 +77,6 @@ class DjangoApp(App):
         super().__init__()
         self.alias = alias
         self.client = DjangoClient(alias)
-        self.middleware(with_fresh_connections)
-        thread_locals.spared.append(lambda: connections.all(initialized_only=True))
 
     def task(self, kind: str, **options: Any) -> TaskDecorator:
         declare_plain: Any = super().task(kind, **options)
@@ -91,8 +86,6 @@ class DjangoApp(App):
             if task.is_async and task.guarantee == "transactional":
                 del self.tasks[task.kind]
                 raise InvalidInput(f"task {kind} is transactional, and Django's transactions are sync: use `def`")
-            if task.is_async:
-                task.fn = with_own_thread(fn)
             return task
 
         return cast(TaskDecorator, declare)

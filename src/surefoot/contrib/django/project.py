@@ -12,15 +12,14 @@ from django.conf import settings
 
 from surefoot import logs
 from surefoot.contrib.django.configuration import database_of
+from surefoot.contrib.django.connections import check_health
 from surefoot.contrib.django.hosting import app_for
 from surefoot.contrib.django.launching import BACKEND_VARIABLE, adopt_databases
 from surefoot.contrib.django.loading import load_tasks
 
 if not apps.ready:
     adopt_databases()
-    for database in settings.DATABASES.values():
-        if database:  # a connection that broke while it was idle would fail a job, which by default has no retry
-            database["CONN_HEALTH_CHECKS"] = True
+    check_health(settings.DATABASES)  # before a pool is made
     django.setup()
 
 app = app_for(database_of(os.environ.get(BACKEND_VARIABLE)))

@@ -3,14 +3,19 @@
 Resetting it instead would undo what the project sets up when it connects.
 """
 
+import contextlib
 import functools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from typing import Any
 from weakref import WeakSet
 
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
+from psycopg.sql import Composable
+
+from surefoot.db.guarded import JobConnection, JobCursor
 
 _OUTLASTS_TRANSACTION = re.compile(
     r"""(?:^|;|\*/|--.*\n)\s*(?:set\s+(?!local\b|transaction\b|constraints\b)|(?:reset|listen|prepare|call|do)\b)
@@ -23,6 +28,9 @@ _OUTLASTS_TRANSACTION = re.compile(
 
 _changed = WeakSet[BaseDatabaseWrapper]()
 
+# Then the sessions are a test's or a producer's, and not the job's to end.
+on_lent_thread = ContextVar("on_lent_thread", default=False)
+
 
 @functools.cache
 def watch_sessions() -> None:
@@ -31,7 +39,7 @@ def watch_sessions() -> None:
 
 
 def end_session(connection: BaseDatabaseWrapper) -> None:
-    if connection.connection is not None:
+    if connection.connection is not None and not on_lent_thread.get():
         connection.connection.close()  # or Django's pool would keep it
         connection.close()
 
@@ -42,6 +50,26 @@ def end_session_if_changed(connection: BaseDatabaseWrapper) -> None:
         end_session(connection)
 
 
+@contextlib.contextmanager
+def as_job_connection(connection: BaseDatabaseWrapper) -> Iterator[JobConnection]:
+    """Django's session as the `ctx.conn` that a plain app's tasks expect, with psycopg's adapters and not Django's."""
+
+    class Cursor(JobCursor):
+        def execute(self, query: Any, *args: Any, **kwargs: Any) -> Any:
+            _note(connection, query.as_string(self) if isinstance(query, Composable) else query)
+            return super().execute(query, *args, **kwargs)
+
+    pgconn = connection.connection.pgconn
+    handlers = pgconn.notice_handler, pgconn.notify_handler
+    conn = JobConnection(pgconn)
+    conn.cursor_factory, conn.prepare_threshold, conn.lock = Cursor, None, connection.connection.lock
+    try:
+        yield conn
+    finally:
+        conn.retire()
+        pgconn.notice_handler, pgconn.notify_handler = handlers
+
+
 def _watch(connection: BaseDatabaseWrapper, **_: object) -> None:
     _changed.discard(connection)
     if connection.vendor == "postgresql" and _note_change not in connection.execute_wrappers:
@@ -49,6 +77,10 @@ def _watch(connection: BaseDatabaseWrapper, **_: object) -> None:
 
 
 def _note_change(execute: Callable[..., Any], sql: Any, params: Any, many: bool, context: Any) -> Any:
-    if _OUTLASTS_TRANSACTION.search(str(sql)):
-        _changed.add(context["connection"])
+    _note(context["connection"], sql)
     return execute(sql, params, many, context)
+
+
+def _note(connection: BaseDatabaseWrapper, sql: object) -> None:
+    if _OUTLASTS_TRANSACTION.search(str(sql)):
+        _changed.add(connection)

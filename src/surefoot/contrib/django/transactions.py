@@ -11,7 +11,6 @@ from django import db
 from django.db import transaction
 
 from surefoot import logs
-from surefoot.contrib.django.connections import fresh_connections
 from surefoot.contrib.django.sessions import end_session
 from surefoot.db.guarded import ends_transaction
 from surefoot.errors import DatabaseUnavailable
@@ -22,10 +21,15 @@ log = logging.getLogger("surefoot")
 outlasting: ContextVar[contextlib.ExitStack | None] = ContextVar("outlasting", default=None)
 
 
+def open_blocks(connection: Any) -> list[Any]:
+    """The `atomic()` blocks of the application's own, as opposed to those that a `TestCase` puts around a test."""
+    return [block for block in connection.atomic_blocks if not block._from_testcase]
+
+
 @contextlib.contextmanager
 def job_transaction(database: str, first_statement: str) -> Iterator[object]:
     connection = db.connections[database]
-    with fresh_connections(), contextlib.ExitStack() as outside:
+    with contextlib.ExitStack() as outside:
         outside.callback(outlasting.reset, outlasting.set(outside))
         committed: list[bool] = []
         try:

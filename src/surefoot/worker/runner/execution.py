@@ -7,10 +7,11 @@ import inspect
 import os
 import threading
 import weakref
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
+from functools import partial
 from typing import Any
 
-from surefoot import checks, interruptible, logs, tracing
+from surefoot import checks, frameworks, interruptible, logs, tracing
 from surefoot.app import App
 from surefoot.context import AsyncContext, Context
 from surefoot.errors import Fail, Interrupted, InvalidInput, Retryable, Snooze, Uncertain
@@ -60,7 +61,10 @@ class Executor:
             text = str(error) if isinstance(error, InvalidInput) else traceback_of(error)
             return "failed", {"code": "bad_payload", "error": run.sealed(_storable(text, _LONGEST_ERROR))}
         commits = run.task.guarantee == "transactional"
+        perform: Callable[[Assignment, dict[str, Any]], Awaitable[Any]]
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
+        if framework := frameworks.in_use():
+            perform = partial(_perform_within, framework, perform)
         culprits = None
         try:
             if self.traced:
@@ -152,6 +156,12 @@ def _note_fork() -> None:
 
 
 os.register_at_fork(after_in_child=_note_fork)
+
+
+async def _perform_within(
+    framework: frameworks.Framework, perform: Callable[..., Awaitable[Any]], run: Assignment, arguments: dict[str, Any]
+) -> Any:
+    return await framework.run_job(partial(perform, run, arguments), is_async=run.task.is_async)
 
 
 async def _conclude(run: Assignment, journal: Journal, ending: Ending, culprits: set[str]) -> Ending:

@@ -7,6 +7,7 @@ from typing import Protocol, cast, runtime_checkable
 
 import psycopg
 
+from surefoot import frameworks
 from surefoot.app import App
 from surefoot.db import steps
 from surefoot.db.borrowed import borrow
@@ -37,6 +38,7 @@ class Host(Protocol):
 class Transactions:
     def __init__(self, app: App) -> None:
         self._host = app if isinstance(app, Host) else None
+        self._has_own_role = app.task_url is not None
         conninfo = app.task_conninfo
         self._blocking = BlockingPool(conninfo, GuardedBlockingLink)
         self._awaited = AsyncPool(conninfo, GuardedAsyncLink)
@@ -52,9 +54,32 @@ class Transactions:
     async def run(self, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
         """Returns once the result has committed. If the commit's answer is lost, the error's report will be stale."""
         run.conn_pid = os.getpid()
-        if self._host is not None:
-            await self._run_hosted(self._host, run, body)
+        if (hosting := self._hosting(run)) is None:
+            await self._run_own(run, body)
             return
+        with contextlib.ExitStack() as stack:
+            try:
+                run.conn = stack.enter_context(hosting)
+            except DatabaseUnavailable as error:
+                await self._blocking.sleep(_PAUSE_WITHOUT_DATABASE)
+                raise NotBegun(str(error)) from None
+            if run.conn is None:
+                await self._run_own(run, body)
+                return
+            stack.callback(setattr, run, "conn", None)
+            result = await body()
+            await _complete(await borrow(run.conn, awaited=False), run, result)
+
+    def _hosting(self, run: Assignment) -> contextlib.AbstractContextManager[object] | None:
+        if self._host is not None:
+            return self._host.transaction(_marking(run))
+        if (framework := frameworks.in_use()) is None or run.task.client.is_apart:
+            return None
+        return framework.transaction(
+            run.database, _marking(run), is_async=run.task.is_async, has_own_role=self._has_own_role
+        )
+
+    async def _run_own(self, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
         pool = self._awaited if run.task.is_async else self._blocking
         link = await self._begin(pool, run)
         try:
@@ -70,17 +95,6 @@ class Transactions:
             if run.stopped:
                 link.close()  # a request to cancel its statement may still be on its way
             pool.give(link)
-
-    async def _run_hosted(self, host: Host, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
-        with contextlib.ExitStack() as stack:
-            try:
-                run.conn = stack.enter_context(host.transaction(_marking(run)))
-            except DatabaseUnavailable as error:
-                await self._blocking.sleep(_PAUSE_WITHOUT_DATABASE)
-                raise NotBegun(str(error)) from None
-            stack.callback(setattr, run, "conn", None)
-            result = await body()
-            await _complete(await borrow(run.conn, awaited=False), run, result)
 
     async def _begin(self, pool: Pool, run: Assignment) -> GuardedLink:
         """Sets `run.conn`. A connection that is broken, or was opened while the database was read-only, is closed."""
