@@ -102,7 +102,6 @@ def test_a_failure_among_many_costs_few_pages_and_one_event(site, claimant, endi
 def test_counting_reads_no_job_that_has_ended(site, claimant):
     app.enqueue_many([echo.job()] * 3000)
     claimant.drain(1000)
-    site.sql("insert into surefoot.tally select 0, 'failed', 'echo' from generate_series(1, 1001)")
     call(claimant, runs.retain)
     assert site.value("select count(*) from surefoot.tally") == 1
     with claimant.conn.transaction():

@@ -27,7 +27,7 @@ def kept(site):
 def stored(site):
     """The text of all that the tables hold, but for what workers publish."""
     tables = site.sql("select tablename from pg_tables where schemaname = 'surefoot'")
-    skipped = {"access", "identity", "migration", "task"}
+    skipped = {"access", "identity", "migration", "task", "witness"}
     return {
         table: rows
         for (table,) in tables

@@ -160,12 +160,12 @@ begin atomic
   from kinds k left join task t on t.kind = any(array[k.kind]) where k.kind is not null;
 end;
 
--- Replace the differences in `tally` by their sums, once it has many more rows than those.
+-- Replace the differences in `tally` by their sums, once that halves its rows.
 create or replace function add_up_tally() returns void
 language plpgsql as $$
 begin
   if pg_try_advisory_xact_lock(hashtextextended('surefoot.tally', 0))
-     and (select sum(rows - 1) from (select count(*) as rows from tally group by state, kind, queue) alike) > 1000 then
+     and (select avg(rows) from (select count(*) as rows from tally group by state, kind, queue) alike) >= 2 then
     with parts as (delete from tally returning *)
     insert into tally (jobs, state, kind, queue)
     select sum(jobs), state, kind, queue from parts group by 2, 3, 4 having sum(jobs) <> 0;
