@@ -22,6 +22,6 @@ language sql set work_mem = '256MB' set jit = off as $$
   ), counted as (
     insert into surefoot.tally (jobs, state, kind, queue) select count(*), 'succeeded', 'noop', 'default' from piece
   )
-  insert into surefoot.ended (at, state, kind, ids)
+  insert into surefoot.retention_queue (at, state, kind, ids)
   select max(at) + interval '90 ms', 'succeeded', 'noop', array_agg(id) from piece group by n / 16 order by n / 16;
 $$;

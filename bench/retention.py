@@ -73,7 +73,7 @@ def sample(conn, minutes, rate):
         done = flow(conn, INTERVAL, rate)
         [(size, oldest, written)] = conn.execute(
             "select pg_database_size(current_database()) / 1e6, extract(epoch from now() - min(at)),"
-            " pg_current_wal_lsn() - %s::pg_lsn from surefoot.ended",
+            " pg_current_wal_lsn() - %s::pg_lsn from surefoot.retention_queue",
             [wal],
         )
         rows.append((done, float(size)))

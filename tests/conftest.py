@@ -3,7 +3,7 @@ import signal
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
-from surefoot.db import watcher
+from surefoot._db import watcher
 from tests.support.site import Server, Site
 
 # A suite that runs in the background ignores Ctrl-C, and the commands under test would inherit that.

@@ -97,7 +97,11 @@ FLEETS = [
         for label, key, bound in (
             ("start", "start_ms", 2),
             ("statements per enqueue", "statements_enqueue", 3),
-            ("statements of each", "idle_statements_worker_s", 0.5),  # each renews its own lease, but upkeep is shared
+            (
+                "statements of each",
+                "idle_statements_worker_s",
+                0.5,
+            ),  # each renews its own lease, but maintenance is shared
         )
     ),
 ]

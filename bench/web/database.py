@@ -6,8 +6,8 @@ from pathlib import Path
 import psycopg
 import surefoot
 from bench.harness.home import POSTGRES_URL
-from surefoot.db.session import blocking
-from surefoot.operating.tokens import mint
+from surefoot._admin.tokens import mint
+from surefoot._db.session import blocking
 
 
 def sql(database, statement):

@@ -28,13 +28,13 @@ insert into job_name select name_digest(kind, tenant, key, null), id from plan w
 insert into scheduled (id, run_at, kind, queue)
 select id, at + interval '1 year', kind, 'queue-' || n % 4 from plan where place = 'scheduled';
 insert into ready (route, tenant, due, id, size)
-select route(kind, 'queue-' || n % 4, null, 0), tenant_mark(tenant), epoch(at), id, 20
+select route(kind, 'queue-' || n % 4, null, 0), tenant_digest(tenant), epoch(at), id, 20
 from plan where place = 'ready';
 
 delete from plan where place in ('scheduled', 'ready');
 insert into outcome (id, started_at, finished_at, attempts, state)
 select id, at + interval '10 ms', at + interval '90 ms', 1, place::state from plan;
-insert into ended (at, state, kind, ids)
+insert into retention_queue (at, state, kind, ids)
 select max(at) + interval '90 ms', place::state, kind, array_agg(id)
 from plan group by n / 80, place, kind;
 insert into tally (jobs, state, kind, queue) select count(*), place::state, kind, 'queue-' || n % 4 from plan group by 2, 3, 4;

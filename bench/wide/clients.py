@@ -10,7 +10,7 @@ from typing import NamedTuple
 from bench.web import database
 from bench.wide.site import check
 from bench.wide.timing import DATA, JOBS_PER_CALL, calls
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 
 DELAY = 1
 PAGE = 50

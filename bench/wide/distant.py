@@ -1,4 +1,4 @@
-"""The database is 5 ms away, there and back. Round trips are those of all connections, a worker's upkeep included."""
+"""The database is 5 ms away, there and back. Round trips are those of all connections, a worker's maintenance included."""
 
 import contextlib
 

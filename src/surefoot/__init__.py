@@ -1,7 +1,13 @@
 """Durable background jobs for Python, on PostgreSQL alone."""
 
-from surefoot.app import App
-from surefoot.context import AsyncContext, Context
+from surefoot._app.app import App
+from surefoot._client.handle import Handle
+from surefoot._client.options import Job
+from surefoot._client.policy import Limit, Retry
+from surefoot._client.task import Call, Task
+from surefoot._common.records import Event, JobInfo
+from surefoot._run.context import AsyncContext, Context
+from surefoot._states import State
 from surefoot.errors import (
     ConfigurationError,
     Conflict,
@@ -23,14 +29,8 @@ from surefoot.errors import (
     WrongState,
 )
 from surefoot.files import File, Files
-from surefoot.handle import Handle
-from surefoot.options import Job
-from surefoot.policy import Limit, Retry
-from surefoot.records import Event, JobInfo
 from surefoot.sandbox import SandboxError, sandboxed
 from surefoot.sealing import aseal, aunseal, seal, unseal
-from surefoot.states import State
-from surefoot.task import Call, Task
 
 __all__ = [
     "App",

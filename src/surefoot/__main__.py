@@ -1,3 +1,3 @@
-from surefoot.cli import main
+from surefoot._cli import main
 
 main()

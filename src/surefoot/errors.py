@@ -3,7 +3,7 @@
 from datetime import timedelta
 from uuid import UUID
 
-from surefoot.states import State
+from surefoot._states import State
 
 
 class SurefootError(Exception):

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
 
-from surefoot.db.database import Database
+from surefoot._db.database import Database
 
 T = TypeVar("T")
 

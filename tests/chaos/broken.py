@@ -26,7 +26,7 @@ BREAKS = {
     "at-most-once-retried": Break("repeated", _DEATHS, [("next_state", "'at_most_once'", "NULL")]),
     "once-forgotten": Break("repeated", _DEATHS, [("load_steps", "= of_job;", "= of_job and s.call <> 'once';")]),
     "no-locks": Break("lock", ["cut"], [("place", "case when lock is not null", "case when false")]),
-    "permits-not-counted": Break("limit", ["cut"], [("room", "where p.bucket = room.bucket", "where false")]),
+    "permits-not-counted": Break("limit", ["cut"], [("capacity", "where p.bucket = capacity.bucket", "where false")]),
     "rescue-drops-jobs": Break("lost", ["kill host"], [("end_runs", "perform place(joint.ids);", _DROP_THE_LOST)]),
     "no-rescue": Break("stuck", ["kill host"], [("rescue", "if watched_since is null or", "if true or")]),
 }

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from surefoot import sealing
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 from tests.chaos.overlaps import answerable_spans
 
 _QUEUE_TABLES = ["blocked", "scheduled", "waiting", "ready", "running", "holder", "permit"]

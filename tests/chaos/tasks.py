@@ -13,7 +13,7 @@ import time
 from uuid import UUID
 
 import surefoot
-from surefoot.run import Move
+from surefoot._run.run import Move
 from tests.support.effects import record
 
 CONCURRENCY = 2  # of `limited`, for each tenant

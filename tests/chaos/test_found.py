@@ -5,8 +5,8 @@ import contextlib
 import pytest
 
 import surefoot
-from surefoot.db.operations import unless_barred
-from surefoot.db.session import blocking
+from surefoot._db.operations import unless_barred
+from surefoot._db.session import blocking
 from tests.support import effects
 from tests.support.proxy import Proxy
 from tests.support.waiting import throughout
@@ -32,7 +32,7 @@ def test_a_crowd_of_suspects_does_not_start_a_process_for_each_at_once(site):
     site.sql("update surefoot.scheduled set run_at = now()")
     worker = site.worker("--concurrency", 100, "--no-preload", app="slow:app")
     effects.await_recorded("import", 1 + 8, timeout=60)
-    throughout(0.5, lambda: len(worker.family()) == 3 + 8)  # with the supervisor, the keeper and the shared runner
+    throughout(0.5, lambda: len(worker.family()) == 3 + 8)  # with the supervisor, the forkserver and the shared runner
     effects.open_gate()
     site.await_states(succeeded=14)
 

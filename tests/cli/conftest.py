@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from surefoot.cli import main
+from surefoot._cli import main
 from tests.support.site import COMMAND
 from tests.support.waiting import until
 

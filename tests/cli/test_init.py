@@ -12,8 +12,8 @@ from dotenv import dotenv_values
 from typer.testing import CliRunner
 
 from surefoot import sealing
-from surefoot.cli.main import cli
-from surefoot.db.address import find_address
+from surefoot._cli.main import cli
+from surefoot._db.address import find_address
 from surefoot.errors import ConfigurationError, NoDatabase
 from tests.support.sealing import Keys, use
 from tests.support.site import COMMAND

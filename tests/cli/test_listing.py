@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from surefoot.operating import matches
+from surefoot._admin import matches
 from tests.cli import pipelines
 from tests.cli.pipelines import app, mail, review, scripted
 

@@ -3,7 +3,7 @@ import uuid
 
 import pytest
 
-from surefoot.operating import bulk
+from surefoot._admin import bulk
 from tests.cli import pipelines
 from tests.cli.pipelines import app, charge, mail, review, risky, scripted
 from tests.support import effects

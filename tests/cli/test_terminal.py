@@ -10,8 +10,8 @@ from importlib.metadata import version
 import pytest
 import typer
 
-from surefoot.cli.main import cli as commands
-from surefoot.operating.words import duration
+from surefoot._admin.words import duration
+from surefoot._cli.main import cli as commands
 from tests.cli import pipelines
 from tests.cli.pipelines import app, scripted, shout
 from tests.support.site import COMMAND, ROOT
@@ -95,7 +95,7 @@ def test_version(cli):
 
 
 def test_starting_a_command_loads_no_drawing_library():
-    script = "import sys, surefoot.cli; print(*{name.split('.')[0] for name in sys.modules})"
+    script = "import sys, surefoot._cli; print(*{name.split('.')[0] for name in sys.modules})"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert "typer" in loaded
     assert not {"rich", "pygments", "watchfiles", "rattler"} & set(loaded)

@@ -1,6 +1,6 @@
 import pytest
 
-from surefoot.operating.words import gist
+from surefoot._admin.words import gist
 
 FRAMES = 'Traceback (most recent call last):\n  File "tasks.py", line 1, in send\n    send()\n'
 

@@ -12,7 +12,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 import surefoot
-from surefoot.db import conninfo
+from surefoot._db import conninfo
 from tests.connecting.rotating import make_app, secret
 from tests.contrib.djangos import SETTINGS, django_on
 from tests.support.servers import free_port
@@ -96,7 +96,7 @@ def test_a_worker_follows_the_password_even_while_a_task_has_frozen_its_runner(s
 
     hog = app.enqueue("hog")
     until((site.folder / "hogging").exists)
-    [agent] = [process for process in worker.family() if "surefoot.worker.passwords" in process.cmdline()]
+    [agent] = [process for process in worker.family() if "surefoot._worker.passwords" in process.cmdline()]
     for _ in range(2):
         rotate(site)
         site.await_renewals()

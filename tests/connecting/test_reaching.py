@@ -10,7 +10,7 @@ import sqlalchemy
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import surefoot
-from surefoot.db.urls import read_url
+from surefoot._db.urls import read_url
 from surefoot.dev import account
 from tests.contrib.djangos import django_on
 from tests.support.servers import pgbouncer

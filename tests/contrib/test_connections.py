@@ -9,7 +9,7 @@ import sqlalchemy
 from sqlalchemy import orm
 
 import surefoot
-from surefoot.db.borrowed import borrow
+from surefoot._db.borrowed import borrow
 from tests.contrib.callers import CALLERS
 from tests.support.servers import pgbouncer
 from tests.support.tasks import add, app, echo

@@ -17,13 +17,13 @@ def claimant(site):
         yield Claimant(conn, app, queues=["default"])
 
 
-def cycle_cost(claimant, *, survey=True):
+def cycle_cost(claimant, *, scan=True):
     """Pages read to claim and finish ten jobs."""
     app.enqueue_many([echo.job() for _ in range(10)])
 
     def cycle():
-        if survey:
-            claimant.survey()
+        if scan:
+            claimant.scan()
         claimed = claimant.claim(10)
         assert len(claimed) == 10
         claimant.succeed(claimed)
@@ -37,7 +37,7 @@ def enqueue_two_kinds(count):
 
 def churn(claimant, count):
     enqueue_two_kinds(count)
-    claimant.survey()
+    claimant.scan()
     while claimed := claimant.claim(5000):
         claimant.succeed(claimed)
 
@@ -66,10 +66,10 @@ def test_misleading_statistics_change_neither_the_count_nor_the_cost(site, claim
     claimant.conn.execute(planner)
     echo.enqueue()
     site.sql("analyze")
-    claimant.survey()
+    claimant.scan()
     claimant.succeed(claimant.claim(1))
     enqueue_two_kinds(20_000)
-    claimant.survey()
+    claimant.scan()
     first = claimant.claim(1)
     assert site.states() == {"succeeded": 1, "running": 1, "queued": 19_999}
     claimant.claim(10_000)
@@ -81,13 +81,13 @@ def test_dead_rows_under_an_old_snapshot_slow_no_claim(site, claimant):
     with site.connect() as old:
         old.execute("set transaction isolation level repeatable read; select 1")
         churn(claimant, CROWD)
-        assert cycle_cost(claimant, survey=False) < 2.2 * usual < cycle_cost(claimant) / 1.2
+        assert cycle_cost(claimant, scan=False) < 2.2 * usual < cycle_cost(claimant) / 1.2
 
 
 def test_a_claim_reads_as_much_among_many_tenants_as_among_few(claimant):
     def cost_among(tenants):
         app.enqueue_many([echo.using(tenant=str(tenant)).job() for tenant in range(tenants)])
-        return claimant.pages_read(lambda: (claimant.survey(), claimant.claim(10)))
+        return claimant.pages_read(lambda: (claimant.scan(), claimant.claim(10)))
 
     few = cost_among(100)
     assert cost_among(20_000) < 2.2 * few
@@ -95,7 +95,7 @@ def test_a_claim_reads_as_much_among_many_tenants_as_among_few(claimant):
 
 def test_a_claim_stops_at_its_budget_of_bytes(claimant):
     app.enqueue_many([echo.job("x" * 100_000)] * 50)
-    claimant.survey()
+    claimant.scan()
     assert len(claimant.claim(50, budget=450_000)) == 5
 
 

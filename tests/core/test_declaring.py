@@ -9,7 +9,7 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 import surefoot
-from surefoot.db.address import find_address
+from surefoot._db.address import find_address
 from tests.core.hooked import Line, invoice
 from tests.support.tasks import add
 
@@ -145,7 +145,7 @@ def test_a_bad_url_is_explained_without_its_password(url):
 def test_importing_surefoot_loads_no_command_line_or_worker():
     code = "import sys, surefoot; surefoot.App(); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"typer", "rich", "uvloop", "psutil", "obstore", "surefoot.worker", "surefoot.cli"}
+    assert not loaded & {"typer", "rich", "uvloop", "psutil", "obstore", "surefoot._worker", "surefoot._cli"}
 
 
 def test_the_public_names_are_listed():

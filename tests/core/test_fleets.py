@@ -6,12 +6,12 @@ import secrets
 import pytest
 
 import surefoot
-from surefoot.db import runs
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
+from surefoot._db import runs
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
+from surefoot._worker.runner.housekeeping import _sweep_some_files
+from surefoot._worker.supervisor.connections import SharedPool
 from surefoot.files import Files
-from surefoot.worker.runner.housekeeping import _sweep_some_files
-from surefoot.worker.supervisor.connections import SharedPool
 from tests.support import effects, tasks
 from tests.support.leases import kill_and_expire
 from tests.support.servers import free_port
@@ -47,11 +47,11 @@ def fleet(site):
         yield Fleet(site, conn)
 
 
-def test_two_of_each_team_watch_and_two_of_all_do_the_upkeep(fleet):
+def test_two_of_each_team_watch_and_two_of_all_do_the_maintenance(fleet):
     fleet.add(8)
     renewals = [fleet.renew(number, team) for number, team in enumerate("aaaabbbc")]
     assert [number for number, renewal in enumerate(renewals) if renewal.watches] == [0, 1, 4, 5, 7]
-    assert [number for number, renewal in enumerate(renewals) if renewal.does_upkeep] == [0, 1]
+    assert [number for number, renewal in enumerate(renewals) if renewal.does_maintenance] == [0, 1]
     assert not any(renewal.sees_lapse for renewal in renewals)
 
     fleet.set(0, "renewed_at = now() - interval '3 s'")
@@ -114,8 +114,8 @@ def test_slow_calls_hold_up_no_other_for_long(site):
 
 
 def test_only_calls_that_keep_meeting_while_there_are_jobs_get_a_second_connection(site, monkeypatch):
-    monkeypatch.setattr("surefoot.worker.supervisor.connections._SLOW", 60)
-    monkeypatch.setattr("surefoot.worker.supervisor.connections._LATELY", 60)
+    monkeypatch.setattr("surefoot._worker.supervisor.connections._SLOW", 60)
+    monkeypatch.setattr("surefoot._worker.supervisor.connections._LATELY", 60)
 
     async def sessions_for(calls, has_jobs):
         pool = SharedPool(site.url, patience=60)
@@ -134,7 +134,7 @@ def watchers(site):
 def test_a_worker_that_stands_by_does_little_and_misses_nothing(site, fleet):
     site.sql(f"alter database {site.database} set track_functions = pl")
     first = site.worker()
-    team = until(lambda: site.value("select team from surefoot.worker"))
+    team = until(lambda: site.value("select team from surefoot._worker"))
     fleet.add(6)  # they come first, and do nothing
     site.sql("update surefoot.worker set steady_since = '-infinity', watches = true where pid = 0")
     site.sql("update surefoot.worker set team = %s, load = 0 where pid = 0", team)

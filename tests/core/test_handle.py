@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import surefoot
-from surefoot.db import watcher
+from surefoot._db import watcher
 from tests.support import tasks
 from tests.support.tasks import add, app, plain
 from tests.support.waiting import until

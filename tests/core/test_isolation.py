@@ -147,7 +147,7 @@ def test_a_crashed_runners_subprocesses_end(site):
     assert not is_alive(spawned.child)
 
 
-def test_sync_jobs_carry_on_while_an_async_one_blocks_the_loop(site):
+def test_sync_jobs_requeue_reopened_while_an_async_one_blocks_the_loop(site):
     site.worker()
     tasks.aplain.enqueue("block:600")
     effects.await_recorded("start")

@@ -146,7 +146,7 @@ def test_a_job_whose_workers_were_only_cut_off_spends_nothing_however_often(site
         for number in range(1, 6):
             claimant = Claimant(conn, app, worker_id=number)
             site.sql("select surefoot.advance()")
-            claimant.survey()
+            claimant.scan()
             [(job_id, token)] = claimant.claim(1)
             site.sql("select surefoot.end_runs_of(%s, 'lost', 'lost', null)", number)
             late = {"id": job_id, "token": token, "ending": "interrupted"}

@@ -108,7 +108,7 @@ def test_no_job_is_given_a_dead_connection(site, style):
     assert [handle.result(30) for handle in [task.enqueue() for _ in range(5)]] == [1] * 5
 
 
-def test_a_producer_and_its_waiters_carry_on_across_a_restart(private_site):
+def test_a_producer_and_its_waiters_requeue_reopened_across_a_restart(private_site):
     private_site.worker()
     handle = tasks.plain.enqueue("gate")
 

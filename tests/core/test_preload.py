@@ -50,11 +50,11 @@ signal.signal(signal.SIGUSR1, handler := lambda *_: 1 / 0)
     assert same == other_same == [0.13436424411240122, "bc", None, True]
     assert (site.folder / "log").read_text() == "imported "
 
-    [keeper] = [effect.pid for effect in effects.recorded("import")]
-    assert pids("evaluating") < pids("lifespan") <= {child.pid for child in psutil.Process(keeper).children()}
-    os.kill(keeper, signal.SIGUSR1)  # the app's handler would end it
+    [forkserver] = [effect.pid for effect in effects.recorded("import")]
+    assert pids("evaluating") < pids("lifespan") <= {child.pid for child in psutil.Process(forkserver).children()}
+    os.kill(forkserver, signal.SIGUSR1)  # the app's handler would end it
     assert tasks.app.enqueue("plain").result(30) == 1
-    assert pids("import") == {keeper}
+    assert pids("import") == {forkserver}
     assert worker.stop() == 0
     assert "ERROR" not in worker.log()
 
@@ -115,7 +115,7 @@ HAZARDS = {
 IN_A_FORK_EACH = """
 import os, sys
 import tests.support.tasks
-from surefoot.worker.preload import Preload
+from surefoot._worker.preload import Preload
 for os.environ["TEST_IMPORT"] in sys.argv[2:]:
     if not os.fork():
         print(Preload(sys.argv[1]).hazard(), flush=True)

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from surefoot.worker.supervisor import capacity
+from surefoot._worker.supervisor import capacity
 from tests.support import effects, tasks
 from tests.support.site import COMMAND, is_alive
 from tests.support.waiting import until
@@ -13,8 +13,8 @@ from tests.support.waiting import until
 # The command, as if on three cores and with memory to spare, and calm after a second.
 ADJUSTED = """
 import os
-from surefoot.cli.main import main
-from surefoot.worker.supervisor import capacity, scaling
+from surefoot._cli.main import main
+from surefoot._worker.supervisor import capacity, scaling
 capacity.cores = lambda: 3
 capacity.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34))
 scaling._CALM = 1.5

@@ -219,7 +219,7 @@ def test_the_first_worker_back_from_an_outage_gives_the_others_a_whole_lease(sit
     with site.connect(autocommit=True) as conn:
         slow = Claimant(conn, tasks.app, worker_id=1)
         Claimant(conn, tasks.app, worker_id=2)
-        slow.survey()
+        slow.scan()
         slow.claim(1)
     site.sql("update surefoot.worker set renewed_at = now() - interval '1 h', steady_since = now() - interval '2 h'")
     assert site.sql("select * from surefoot.rescue(2)") == []
@@ -252,7 +252,7 @@ def test_only_the_databases_clock_counts(site):
     hours = {re.findall(r"T(\d\d):.*worker started", worker.log())[0] for worker in workers}
     assert len(hours) == 2  # their clocks really differ
     site.await_renewals()
-    assert site.value("select bool_and(renewed_at between now() - lease and clock_timestamp()) from surefoot.worker")
+    assert site.value("select bool_and(renewed_at between now() - lease and clock_timestamp()) from surefoot._worker")
     long = tasks.aplain.enqueue("sleep:1")
     soon, later = (tasks.aplain.using(delay=delay).enqueue() for delay in (1, 1800))
     assert (long.result(30), soon.result(30)) == (1, 1)

@@ -75,7 +75,7 @@ def test_a_worker_that_cannot_store_outcomes_is_not_ready_and_loses_none(site):
     watched.becomes("ok")
 
     with site.connect() as conn:
-        conn.execute("lock table surefoot.ended in share mode")
+        conn.execute("lock table surefoot.retention_queue in share mode")
         held = echo.enqueue("held")
         until(lambda: watched.get("/health/ready") == (503, "outcomes_not_stored\n"))
     reaches(held, "succeeded")
@@ -103,7 +103,7 @@ def test_a_refused_end_of_a_run_that_its_worker_does_not_know_holds_up_no_other(
     site.sql(
         "with due as (delete from surefoot.scheduled) "
         "insert into surefoot.running (token, ids, worker_id, started_at, attempt, kind, queue, plain, limited, span) "
-        "select -1, %s, id, now(), 1, 'echo', 'default', true, false, '(,)' from surefoot.worker",
+        "select -1, %s, id, now(), 1, 'echo', 'default', true, false, '(,)' from surefoot._worker",
         ids,
     )
     assert reaches(strays[0], "uncertain", 20).error_code == "bad_report"

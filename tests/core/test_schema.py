@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import surefoot
-from surefoot.db import schema
+from surefoot._db import schema
 from tests.support import tasks
 from tests.support.tasks import add
 

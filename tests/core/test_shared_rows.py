@@ -4,9 +4,9 @@ from itertools import islice
 
 import pytest
 
-from surefoot.db import runs, steps
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
+from surefoot._db import runs, steps
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
 from tests.support import effects
 from tests.support.claiming import Claimant
 from tests.support.tasks import aplain, app, echo
@@ -20,7 +20,7 @@ def claimant(site):
 
 def claim_together(site, claimant, count=5):
     handles = app.enqueue_many([echo.job(i) for i in range(count)])
-    claimant.survey()
+    claimant.scan()
     claimed = claimant.claim(count)
     assert site.value("select count(*) from surefoot.running") == 1
     return handles, claimed
@@ -43,7 +43,7 @@ def test_each_job_has_its_own_state_story_and_result(site, claimant):
 
 def test_a_claim_that_leaves_jobs_wakes_the_workers_that_skipped_them(site, claimant):
     app.enqueue_many([echo.job(), aplain.job()])
-    claimant.survey()
+    claimant.scan()
     site.sql("select setval('surefoot.idle_until', 1e15::bigint)")
     with site.connect(autocommit=True) as idle:
         idle.execute("listen surefoot")

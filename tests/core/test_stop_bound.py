@@ -10,11 +10,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from surefoot.db.session import blocking
-from surefoot.worker.board import Board
-from surefoot.worker.supervisor import enforcer
-from surefoot.worker.supervisor.claims import Claim
-from surefoot.worker.supervisor.crew import Runner
+from surefoot._db.session import blocking
+from surefoot._worker.board import Board
+from surefoot._worker.supervisor import watchdog
+from surefoot._worker.supervisor.claims import Claim
+from surefoot._worker.supervisor.spawner import Runner
 from tests.support import effects, tasks
 from tests.support.site import is_alive
 from tests.support.waiting import until
@@ -38,20 +38,20 @@ def test_a_kill_is_due_in_time(monkeypatch, why, is_async, neighbours):
     now = start = 1000.0
 
     class Clock:
-        """Stands in for the enforcer's bells: to wait is to move the time on."""
+        """Stands in for the watchdog's bells: to wait is to move the time on."""
 
         async def wait(self, seconds):
             nonlocal now
             now += seconds
 
-    monkeypatch.setattr(enforcer, "monotonic", lambda: now)
-    monkeypatch.setattr(enforcer, "Bell", Clock)
+    monkeypatch.setattr(watchdog, "monotonic", lambda: now)
+    monkeypatch.setattr(watchdog, "Bell", Clock)
     runner = Deaf(Board(Board.blank(2)), isolated=False)
     for seat in range(1 + neighbours):
         task = {"kind": "stuck", "is_async": is_async, "timeout": 0 if (seat, why) == (0, "timeout") else None}
         runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task)), str(seat), 0)
         runner.marks[seat] = start
-    watcher = enforcer.Enforcer(SimpleNamespace(runners=[runner], review=lambda: None), settler=None)
+    watcher = watchdog.Watchdog(SimpleNamespace(runners=[runner], review=lambda: None), completer=None)
 
     if why != "timeout":
         watcher.stop(why, {"0"})

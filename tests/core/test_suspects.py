@@ -32,7 +32,7 @@ def test_only_the_job_that_kills_its_container_spends_attempts(site):
         effects.await_recorded("start", label="culprit", attempt=run)
         effects.await_recorded("start", 3, label="neighbour", attempt=run)
         worker.kill()
-        site.sql("select surefoot.end_runs_of(id, 'lost', 'lost', null) from surefoot.worker")
+        site.sql("select surefoot.end_runs_of(id, 'lost', 'lost', null) from surefoot._worker")
         assert site.states().get("failed", 0) == (run == 4)
     assert culprit.info().error_code == "lost"
     assert [handle.result(0) for handle in neighbours] == [4] * 3
@@ -41,7 +41,7 @@ def test_only_the_job_that_kills_its_container_spends_attempts(site):
 def test_a_culprit_is_found_among_steady_work_and_a_newcomer_cannot_frame_a_suspect(site):
     def lose_all(number):
         claimant = Claimant(conn, tasks.app, worker_id=number)
-        claimant.survey()
+        claimant.scan()
         assert len(claimant.claim(2)) == 2
         site.sql("select surefoot.end_runs_of(%s, 'lost', 'lost', null)", number)
 
@@ -71,7 +71,7 @@ def test_suspects_take_a_few_processes_and_hold_up_no_other_job(site):
         psutil.Process(effects.await_recorded("start", 40, attempt=run)[0].pid).kill()
     effects.await_recorded("start", 8, attempt=3)
     assert tasks.add.enqueue(1).result(30) == 2
-    throughout(0.5, lambda: len(worker.family()) <= 3 + 8)  # with the supervisor, the keeper and the shared runner
+    throughout(0.5, lambda: len(worker.family()) <= 3 + 8)  # with the supervisor, the forkserver and the shared runner
     effects.open_gate()
     assert [handle.result(30) for handle in crowd] == [3] * 40
 

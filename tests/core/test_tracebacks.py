@@ -4,7 +4,7 @@ import traceback
 
 import pytest
 
-from surefoot.worker.runner.tracebacks import traceback_of
+from surefoot._worker.runner.tracebacks import traceback_of
 
 
 def plain(n):

@@ -39,7 +39,7 @@ def test_jobs_that_are_claimed_together_come_in_that_order_too(site):
     _, ids = enqueue_in_disorder()
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, tasks.app)
-        claimant.survey()
+        claimant.scan()
         claimed = []
         while more := claimant.claim(12):
             claimed += [job_id for job_id, _ in more]
@@ -125,7 +125,7 @@ def test_only_the_first_start_can_be_too_late(site):
     site.sql(
         "update surefoot.job set run_at = run_at - interval '2 h', expires_at = expires_at - interval '2 h';"
         "update surefoot.scheduled set run_at = run_at - interval '2 h';"
-        "update surefoot.alarm set at = at - interval '2 h'"
+        "update surefoot.timer set at = at - interval '2 h'"
     )
     assert handle.result(30) == 2
 
@@ -184,7 +184,7 @@ def test_a_signal_to_every_process_still_drains(site, number):
     assert [handle.result(0) for handle in handles] == [1] * 3
     assert late.info().state == "queued"
     assert not any(map(is_alive, family))
-    until(lambda: not site.sql("table surefoot.worker"))  # it does not wait long for the answer to its goodbye
+    until(lambda: not site.sql("table surefoot._worker"))  # it does not wait long for the answer to its goodbye
 
 
 def test_a_second_signal_ends_the_grace(site):

@@ -16,8 +16,8 @@ from dotenv import dotenv_values
 from psycopg.conninfo import conninfo_to_dict
 from typer.main import get_command
 
-from surefoot.cli.main import cli
-from surefoot.db.address import find_address
+from surefoot._cli.main import cli
+from surefoot._db.address import find_address
 from tests.support.programs import conda_program
 from tests.support.servers import missing
 from tests.support.site import COMMAND, ROOT

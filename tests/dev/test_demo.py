@@ -14,7 +14,7 @@ from surefoot.dev.demo.sources import find_sources, path_of
 
 # The demo, with a row stored twice before it counts.
 SABOTAGED = """
-from surefoot.cli import main
+from surefoot._cli import main
 from surefoot.dev.demo import story
 
 def gather_evidence(stage, gather=story.gather_evidence):

@@ -42,9 +42,9 @@ def ask(url, query):
 
 
 def processes_of(data_dir):
-    """The keeper, the postmaster and its children."""
-    keeper = psutil.Process(int((data_dir / "postmaster.pid").read_text().split()[0])).parent()
-    return [keeper, *keeper.children(recursive=True)]
+    """The watchdog, the postmaster and its children."""
+    watchdog = psutil.Process(int((data_dir / "postmaster.pid").read_text().split()[0])).parent()
+    return [watchdog, *watchdog.children(recursive=True)]
 
 
 def is_alive(process):

@@ -54,7 +54,7 @@ def pair():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as script:
         assert {script.stdout.readline() for _ in range(2)} == {"first\n", "second\n"}
         script.keepers = psutil.Process(script.pid).children()
-        script.shells = {shell.cmdline()[-1]: shell for keeper in script.keepers for shell in keeper.children()}
+        script.shells = {shell.cmdline()[-1]: shell for watchdog in script.keepers for shell in watchdog.children()}
         yield script
         script.kill()
 
@@ -78,7 +78,7 @@ def test_one_with_restart_comes_back_and_the_other_goes_on():
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as script:
         try:
             assert {script.stdout.readline() for _ in range(2)} == {"first\n", "second\n"}
-            shells = [shell for keeper in psutil.Process(script.pid).children() for shell in keeper.children()]
+            shells = [shell for watchdog in psutil.Process(script.pid).children() for shell in watchdog.children()]
             next(shell for shell in shells if shell.cmdline()[-1] == "second").kill()
             assert script.stdout.readline() == "second\n"
         finally:
@@ -93,4 +93,4 @@ def test_none_outlives_a_killed_script(pair):
 
 def test_variables_are_on_no_command_line(pair):
     assert pair.shells["second"].environ()["KEY"] == "marzipan"
-    assert "marzipan" not in str([keeper.cmdline() for keeper in pair.keepers])
+    assert "marzipan" not in str([watchdog.cmdline() for watchdog in pair.keepers])

@@ -19,7 +19,7 @@ def test_retention(open_page, site):
     with site.connect() as conn:
         conn.execute("select surefoot.raise_barrier()")  # retention must not move the rows meanwhile
         conn.execute("update surefoot.outcome set finished_at = finished_at - interval '1 h'")
-        conn.execute("update surefoot.ended set at = at - interval '1 h'")
+        conn.execute("update surefoot.retention_queue set at = at - interval '1 h'")
     until(lambda: handle.info().erased)
     with pytest.raises(surefoot.ContentExpired):
         handle.result()

@@ -92,7 +92,7 @@ def test_sql(open_page, site):
 def test_workers(open_page, site):
     page = open_page("docs/workers.md")
     worker = page.worker("surefoot worker")
-    assert len(worker.family()) == 3  # the supervisor, the keeper and a runner
+    assert len(worker.family()) == 3  # the supervisor, the forkserver and a runner
     handle = page.tasks.ping.enqueue()
     worker.logs(f"job {handle.id} ended")
     for line in page.block("INFO surefoot").code.splitlines():

@@ -17,8 +17,8 @@ import uvloop
 
 import surefoot
 from surefoot import Retry
-from surefoot.worker.embedded import crew
-from surefoot.worker.supervisor import enforcer
+from surefoot._worker.embedded import spawner
+from surefoot._worker.supervisor import watchdog
 from tests.support.waiting import reaches, until
 
 AT_ONCE = Retry(delay=0)
@@ -26,8 +26,8 @@ AT_ONCE = Retry(delay=0)
 
 @pytest.fixture
 def app(site, monkeypatch):
-    monkeypatch.setattr(enforcer, "_TIME_TO_UNWIND", 0.3)
-    monkeypatch.setattr(crew, "_TIME_TO_STOP", 30)
+    monkeypatch.setattr(watchdog, "_TIME_TO_UNWIND", 0.3)
+    monkeypatch.setattr(spawner, "_TIME_TO_STOP", 30)
     app = surefoot.App()
     yield app
     until(lambda: not worker_threads())
@@ -100,7 +100,7 @@ def test_jobs_of_every_sort_run_with_the_hosts_resources(app, site, run):
     run(host())
     assert trail[1:] == ["async down", "sync down"]
     assert site.sql("table notes") == [("noted",)]
-    until(lambda: site.sql("table surefoot.worker") == [])
+    until(lambda: site.sql("table surefoot._worker") == [])
 
 
 def test_the_host_keeps_what_is_its_own(app):
@@ -156,7 +156,7 @@ def test_a_blocked_loop_keeps_its_lease_and_hands_back_what_it_cannot_start(app,
                 not site.sql("select 1 from surefoot.running where %s = any(ids) and token = %s", stranded.id, token)
             )
         )
-        until(lambda: site.value("select renewed_at > %s + lease from surefoot.worker", since))
+        until(lambda: site.value("select renewed_at > %s + lease from surefoot._worker", since))
         return str(stranded.id)
 
     @app.task("quick")
@@ -311,7 +311,7 @@ def test_what_does_not_finish_is_stopped(app, how, caplog):
 
 
 def test_a_job_that_outlives_the_block_keeps_its_lease(app, site, caplog, monkeypatch):
-    monkeypatch.setattr(crew, "_TIME_TO_STOP", 0.3)
+    monkeypatch.setattr(spawner, "_TIME_TO_STOP", 0.3)
     started, release = threading.Event(), threading.Event()
     handle = app.task("stubborn")(lambda ctx: started.set() or outwait(release)).enqueue()
 
@@ -323,12 +323,12 @@ def test_a_job_that_outlives_the_block_keeps_its_lease(app, site, caplog, monkey
         asyncio.run(host())
         assert "keeps its lease" in caplog.text
         since = site.value("select clock_timestamp()")
-        until(lambda: site.value("select renewed_at > %s + lease from surefoot.worker", since))
+        until(lambda: site.value("select renewed_at > %s + lease from surefoot._worker", since))
         assert handle.info().state == "running"
     finally:
         release.set()
     assert reaches(handle, "succeeded").attempts == 1
-    until(lambda: site.sql("table surefoot.worker") == [])
+    until(lambda: site.sql("table surefoot._worker") == [])
 
 
 def test_queues_isolated_tasks_and_suspects(app, site, caplog):

@@ -92,8 +92,8 @@ class Example:
         family = psutil.Process(self.process.pid).children(recursive=True)
         sandboxed = [process for process in family if _is_sandbox(process)]
         keepers = [process for process in sandboxed if process.parent() not in sandboxed]
-        keeper = max(keepers, key=psutil.Process.create_time)
-        keeper.suspend()
+        watchdog = max(keepers, key=psutil.Process.create_time)
+        watchdog.suspend()
         try:
             link = self.order()
             # One copy of the template is fetched from the store, and a second is handed to the sandbox.
@@ -101,12 +101,12 @@ class Example:
             yield link
         finally:
             with contextlib.suppress(psutil.NoSuchProcess):
-                keeper.resume()
+                watchdog.resume()
 
 
 def _is_sandbox(process):
     with contextlib.suppress(psutil.NoSuchProcess):
-        return "surefoot.sandbox.keeper" in " ".join(process.cmdline())
+        return "surefoot.sandbox.monitor" in " ".join(process.cmdline())
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from surefoot.dev.keeper import Keeper
+from surefoot.dev.watchdog import Watchdog
 from tests.support.programs import conda_program
 from tests.support.servers import free_port
 
@@ -58,13 +58,13 @@ def minio_server():
             "MINIO_CI_CD": "on",  # allocates less, and accepts the system's disk
         }
         command = [program, "server", "--quiet", "--address", f"127.0.0.1:{server.port}", server.data]
-        keeper = Keeper(command, options={"env": environment}, log=log, remove_if_orphaned=[home])
+        watchdog = Watchdog(command, options={"env": environment}, log=log, remove_if_orphaned=[home])
         try:
             deadline = time.monotonic() + 60
             while not server.is_ready():
-                assert keeper.running, log.read_text()
+                assert watchdog.running, log.read_text()
                 assert time.monotonic() < deadline, log.read_text()
                 time.sleep(0.02)
             yield server
         finally:
-            keeper.stop()
+            watchdog.stop()

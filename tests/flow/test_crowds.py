@@ -1,4 +1,4 @@
-"""What a long line, a flood of alarms or a long history costs, in pages and in rounds of upkeep."""
+"""What a long line, a flood of alarms or a long history costs, in pages and in rounds of maintenance."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -6,9 +6,9 @@ from uuid import UUID
 
 import pytest
 
-from surefoot.db import jobs, runs
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
+from surefoot._db import jobs, runs
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
 from tests.support.claiming import Claimant
 from tests.support.tasks import app, echo
 
@@ -27,7 +27,7 @@ def call(claimant, function, *arguments):
 
 def admit(claimant):
     call(claimant, runs.advance)
-    claimant.survey()
+    claimant.scan()
 
 
 def run_next(claimant):
@@ -58,9 +58,9 @@ def test_a_job_that_joins_a_line_before_its_holder_is_next(site, claimant, latec
     if latecomer != "commits late":
         late = LOCKED.using(run_at=datetime.now(UTC) - timedelta(hours=1)).enqueue()
     if "restart" in latecomer:
-        site.sql("update surefoot.holder set born_in = 0, horizon = '999999999999'")
+        site.sql("update surefoot.lock_holder set born_in = 0, horizon = '999999999999'")
     assert run_next(claimant) == line[1]
-    claimant.survey()
+    claimant.scan()
     assert [run_next(claimant) for _ in range(3)] == [late.id, *line[2:]]
 
 
@@ -78,20 +78,20 @@ def test_a_job_that_commits_after_its_line_has_ended_gets_the_lock(site, claiman
 @pytest.mark.parametrize("flood", ["expire", "admit"])
 def test_a_job_gets_its_lock_in_one_round_behind_a_flood_of_alarms(site, claimant, flood):
     site.sql(
-        "insert into surefoot.alarm select * from surefoot.alarms(now() - interval '1 s', %s,"
+        "insert into surefoot.timer select * from surefoot.timers(now() - interval '1 s', %s,"
         " array(select gen_random_uuid() from generate_series(1, 20000)))",
         flood,
     )
     handle = LOCKED.enqueue()
     admit(claimant)
     assert run_next(claimant) == handle.id
-    assert site.value("select count(*) from surefoot.alarm") > 150
+    assert site.value("select count(*) from surefoot.timer") > 150
 
 
 @pytest.mark.parametrize("ending", ["failed", "error"])
 def test_a_failure_among_many_costs_few_pages_and_one_event(site, claimant, ending):
     [first, *_] = app.enqueue_many([echo.job()] * 500)
-    claimant.survey()
+    claimant.scan()
     reports = [{"id": job_id, "token": token, "ending": ending, "code": "no"} for job_id, token in claimant.claim(500)]
     assert claimant.pages_read(lambda: call(claimant, runs.settle, reports)) < 500 * 36
     assert site.value("select count(*) from surefoot.event") == 500

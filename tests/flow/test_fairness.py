@@ -36,7 +36,7 @@ def test_tenants_take_turns_within_a_claim_too(site):
     tenants = dict(site.sql("select id::text, tenant from surefoot.jobs"))
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         order = [tenants[job_id] for count in (1, 3, 10, 49) for job_id, _ in claimant.claim(count)]
     assert len(order) == len(tenants)
     assert_turns(order)
@@ -46,10 +46,10 @@ def test_a_huge_backlog_does_not_delay_another_tenants_job(site):
     app.enqueue_many([free.job()] * 50_000)
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         claimant.claim(100)
         small = free.using(tenant="small").enqueue()
-        claimant.survey()
+        claimant.scan()
         assert str(small.id) in [job_id for job_id, _ in claimant.claim(1) + claimant.claim(1)]
 
 
@@ -59,7 +59,7 @@ def test_more_tenants_than_slots_all_get_a_turn_before_any_gets_two(site):
         claimant = Claimant(conn, app)
         claimed = 0
         while claimed < 100:
-            claimant.survey()
+            claimant.scan()
             claimed += len(claimant.claim(min(4, 100 - claimed)))
     assert site.value("select count(distinct tenant) from surefoot.jobs where state = 'running'") == 100
 
@@ -113,11 +113,11 @@ def test_a_pause_is_kept_in_the_database_and_spares_running_jobs(site):
     assert [handle.result(30) for handle in held] == [1, 1]
 
 
-def test_a_pause_holds_from_its_commit_even_against_an_old_survey(site):
+def test_a_pause_holds_from_its_commit_even_against_an_old_scan(site):
     free.enqueue()
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         site.sql("select surefoot.set_paused('default', true)")
         assert claimant.claim(1) == []
 

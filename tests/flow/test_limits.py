@@ -7,9 +7,9 @@ import pytest
 
 import surefoot
 from surefoot import Limit
-from surefoot.db import runs
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
+from surefoot._db import runs
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
 from surefoot.testing.clock import Clock
 from tests.flow import tasks
 from tests.flow.tasks import app, free, most_at_once, one, spans
@@ -80,11 +80,11 @@ def test_two_claims_cannot_both_see_the_last_permit(site, priority):
     one.enqueue()
     with site.connect(autocommit=True) as a, site.connect(autocommit=True) as b:
         first, second = Claimant(a, app, 1), Claimant(b, app, 2)
-        first.survey()
+        first.scan()
         with a.transaction():
             assert len(first.claim(2)) == 1
             one.using(priority=priority).enqueue()
-            second.survey()
+            second.scan()
             assert second.claim(2) == []
         assert second.claim(2) == []
     assert site.states() == {"running": 1, "queued": 1}
@@ -132,7 +132,7 @@ def throttle_tenants(claimant, tenants, jobs_each=3):
     return handles
 
 
-def test_tenants_that_a_rate_holds_back_cost_a_survey_nothing(site):
+def test_tenants_that_a_rate_holds_back_cost_a_scan_nothing(site):
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
         costs = []
@@ -141,7 +141,7 @@ def test_tenants_that_a_rate_holds_back_cost_a_survey_nothing(site):
             app.enqueue_many([tasks.one_a_minute_each.using(tenant=str(tenant)).job() for tenant in tenants])
             claimant.drain()
             site.sql("vacuum surefoot.ready")
-            costs.append(claimant.pages_read(claimant.survey))
+            costs.append(claimant.pages_read(claimant.scan))
     assert site.states() == {"succeeded": 400, "queued": 800}
     assert costs[1] < 2 * costs[0]
 
@@ -175,7 +175,7 @@ def test_raising_a_rate_frees_the_jobs_that_it_had_parked(site):
     assert site.states() == {"succeeded": 4, "queued": 2}
 
 
-def test_more_tenants_than_a_survey_shows_take_turns_at_a_shared_limit(site):
+def test_more_tenants_than_a_scan_shows_take_turns_at_a_shared_limit(site):
     app.enqueue_many([one.using(tenant=str(tenant)).job() for tenant in range(50) for _ in range(2)])
     tenants = dict(site.sql("select id::text, tenant from surefoot.jobs"))
     with site.connect(autocommit=True) as conn:
@@ -190,29 +190,29 @@ def test_tenants_take_turns_at_a_shared_limit(site):
 
 
 @pytest.mark.parametrize("per_call", [1, 5])
-def test_a_limit_holds_for_a_worker_that_surveyed_before_it_was_published(site, per_call):
+def test_a_limit_holds_for_a_worker_that_scanned_before_it_was_published(site, per_call):
     for _ in range(5 // per_call):
         app.enqueue_many([free.job()] * per_call)
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         site.sql("insert into surefoot.task_limit values ('free', 'new', 1, null, null, false)")
         assert claimant.claim(5) == []
-        claimant.survey()
+        claimant.scan()
         assert len(claimant.claim(5)) == 1
 
 
-def test_a_permit_that_comes_free_during_a_survey_goes_to_nobody_out_of_turn(site):
+def test_a_permit_that_comes_free_during_a_scan_goes_to_nobody_out_of_turn(site):
     app.enqueue_many([tasks.one_and_rated.using(tenant=tenant).job() for tenant in "aabb"])
     with site.connect(autocommit=True) as conn, site.connect() as settling, ThreadPoolExecutor() as background:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         assert len(claimant.claim(1)) == 1
         settling.execute("lock surefoot.start_count; delete from surefoot.permit")
-        survey = background.submit(conn.execute, "select tenants from surefoot.survey(1, '{}', 16, '[]', 0)")
+        scan = background.submit(conn.execute, "select tenants from surefoot.scan(1, '{}', 16, '[]', 0)")
         until(lambda: site.value("select count(*) from pg_locks where pid = %s and not granted", conn.info.backend_pid))
         settling.commit()
-        assert survey.result().fetchall() == [(None,)]
+        assert scan.result().fetchall() == [(None,)]
 
 
 @pytest.mark.parametrize(
@@ -250,7 +250,7 @@ def test_a_limit_needs_a_bound_and_one_definition():
 
 def test_room_that_comes_free_during_a_claim_goes_to_nobody_out_of_turn(site):
     site.sql(
-        "create sequence looks; create or replace function surefoot.room(of_kind text, mark text, moment timestamptz)"
+        "create sequence looks; create or replace function surefoot.capacity(of_kind text, mark text, moment timestamptz)"
         " returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8) language sql"
         " as $$ select false, surefoot.digest('one', null), nextval('public.looks') - 1, null::float8 $$"
     )

@@ -80,7 +80,7 @@ def test_a_holder_that_never_runs_passes_the_lock_on(site, fate):
     holder = app.enqueue("unknown", lock="l", expires=1 if fate == "expired" else None)
     follower = free.using(lock="l").enqueue()
     if fate == "cancelled":
-        until(lambda: site.value("select count(*) from surefoot.holder"))
+        until(lambda: site.value("select count(*) from surefoot.lock_holder"))
         holder.cancel()
     assert follower.result(30) == 1
     assert holder.info().finished_at < follower.info().started_at
@@ -139,7 +139,7 @@ def test_a_producer_that_loses_the_race_to_a_claim_makes_a_new_job_and_blocks_no
     claimed = free.using(coalesce="c").enqueue()
     with site.connect(autocommit=True) as conn, site.connect() as producer, ThreadPoolExecutor() as pool:
         claimant = Claimant(conn, app)
-        claimant.survey()
+        claimant.scan()
         with conn.transaction():
             [(job_id, token)] = claimant.claim(1)
             racing = pool.submit(free.using(coalesce="c", conn=producer).enqueue)

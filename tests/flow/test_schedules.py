@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import surefoot
-from surefoot.cron import next_tick
+from surefoot._client.cron import next_tick
 from tests.support.servers import skewed
 from tests.support.waiting import throughout, until
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
-from surefoot.db import jobs, runs, steps
-from surefoot.db.jobs import Batches, enqueue
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
-from surefoot.options import Job as NewJob
-from surefoot.states import State
+from surefoot._client.options import Job as NewJob
+from surefoot._db import jobs, runs, steps
+from surefoot._db.jobs import Batches, enqueue
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
+from surefoot._states import State
 from surefoot.testing.clock import Clock
 from tests.model import model
 from tests.model.model import A_WHILE, KINDS, Model
@@ -25,7 +25,7 @@ _LEASE = 10_000 * DAY
 _ENDINGS = ["error", "killer", "failed", "uncertain", "snoozed", "unstarted", "held", "interrupted", "bystander"]
 _JOBS = """
     select v.id::text, v.kind, v.payload, v.state, v.attempts, v.result, j.restored, coalesce(places.ready, false),
-           exists (select from surefoot.holder where job_id = j.id),
+           exists (select from surefoot.lock_holder where job_id = j.id),
            (select coalesce(json_object_agg(call, state), '{}') from surefoot.step
             where job_id = j.id and call <> 'step'), places.count
     from surefoot.jobs v join surefoot.job j using (id) left join (
@@ -85,7 +85,7 @@ class Queue(RuleBasedStateMachine):
         self.model = Model()
         self.runs = []  # stale ones too
         self.numbers = itertools.count(_RESCUER + 1)
-        self.upkeep_lags = False
+        self.maintenance_lags = False
         conn.execute("begin")
         self.call(runs.publish, "app", [*map(_task, KINDS)], [])
         until(lambda: self.value("may_act()"))
@@ -194,7 +194,9 @@ class Queue(RuleBasedStateMachine):
             assert self.value("quarantine()") == self.model.quarantine(self.model.jobs)
         else:
             self.conn.execute("update surefoot.job set born_in = 0")
-            self.conn.execute("""update surefoot.identity set incarnation = 0, traits = traits || '{"table": 0}'""")
+            self.conn.execute(
+                """update surefoot.database_identity set incarnation = 0, traits = traits || '{"table": 0}'"""
+            )
             self.model.quarantine(self.model.jobs)
             self.enqueue("payment", 1, {})  # after the restore, and before any worker notices it
         until(lambda: self.value("may_act()"))  # it marks the jobs
@@ -207,7 +209,7 @@ class Queue(RuleBasedStateMachine):
         kind = _pick(self.model.jobs, choice, lambda job: job.ready).kind
         claimable, most = self.model.claimable(kind)
         by_id, wanted = {job.id: job for job in claimable}, min(share, most)
-        for route in self.call(runs.survey, self.worker, {}, 16):
+        for route in self.call(runs.scan, self.worker, {}, 16):
             if route.kind != kind or not route.tenants or not share:
                 continue
             pick = {"route": route.route, "tenant": "", "due": route.dues[0], "id": route.ids[0], "queue": route.queue}
@@ -302,8 +304,8 @@ class Queue(RuleBasedStateMachine):
         self.worker = self.register(next(self.numbers))
 
     @rule(lags=st.booleans())
-    def set_the_pace_of_upkeep(self, lags):
-        self.upkeep_lags = lags
+    def set_the_pace_of_maintenance(self, lags):
+        self.maintenance_lags = lags
 
     @rule()
     def let_a_day_pass(self):
@@ -318,7 +320,7 @@ class Queue(RuleBasedStateMachine):
         self.assert_alike(stored := self.stored())
         [queue] = self.call(jobs.backlog)
         assert Counter({state: getattr(queue, state) for state in State}) == Counter(row[2] for row in stored.values())
-        if not self.upkeep_lags:
+        if not self.maintenance_lags:
             while self.call(runs.advance)[0]:
                 stored = None
             self.model.advance()

@@ -121,7 +121,7 @@ class Model:
             self._end(job, "failed")
         elif job.steps.get("once") == "open":
             job.steps["once"] = "done"
-            self._carry_on(job)
+            self._requeue_reopened(job)
         else:
             self._end(job, "succeeded", result)
         return True
@@ -189,7 +189,7 @@ class Model:
             if ending == "failed":
                 self._end(job, "failed")
             elif ending in ("unstarted", "snoozed"):
-                self._carry_on(job)
+                self._requeue_reopened(job)
 
     def enter_once(self, job, run):
         """Whether the call may be made, or None if the run must stop."""
@@ -205,7 +205,7 @@ class Model:
             if done:
                 job.steps["once"] = "done"
             if not current:
-                self._carry_on(job)
+                self._requeue_reopened(job)
         return current
 
     def wait(self, job, run, call, children):
@@ -287,7 +287,7 @@ class Model:
         if state != "succeeded" and (handler := KINDS[job.kind][1]):
             self.enqueue(handler, {"job_id": job.id}, restored=job.restored)
 
-    def _carry_on(self, job):
+    def _requeue_reopened(self, job):
         if job.cancelled:
             self._end(job, "cancelled")
         elif job.payload is None:

@@ -1,7 +1,7 @@
 """Counting what there is to do."""
 
-from surefoot.db import jobs
-from surefoot.db.session import blocking
+from surefoot._db import jobs
+from surefoot._db.session import blocking
 from tests.flow import tasks
 from tests.flow.tasks import app, free, one, two_each
 

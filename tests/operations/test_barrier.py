@@ -36,7 +36,7 @@ def is_inside(site):
     return (site.folder / "inside").exists()
 
 
-def test_it_waits_for_running_jobs_then_stops_claims_and_upkeep_until_the_command_ends(site, barrier):
+def test_it_waits_for_running_jobs_then_stops_claims_and_maintenance_until_the_command_ends(site, barrier):
     site.workers(2, app=APP)
     running = fleeting.enqueue("gate")
     reaches(running, "running")

@@ -7,7 +7,7 @@ import signal
 import psycopg
 import pytest
 
-from surefoot.doctor import examine
+from surefoot._cli.doctor import examine
 from tests.operations.tasks import app, approve, heartbeat, pay, send, usual
 from tests.support import effects
 from tests.support.replicas import base_backup, either
@@ -108,7 +108,7 @@ def test_jobs_are_marked_if_a_worker_is_not_there_to_vouch(pair):
     pair.promote()
     until(lambda: pair.standby.execute("select 1 from surefoot.witness where vouches").fetchall())
     assert pair.standby.execute("select surefoot.may_act()").fetchone() == (False,)
-    pair.standby.execute("update surefoot.identity set successor_since = now() - interval '1 minute'")
+    pair.standby.execute("update surefoot.database_identity set successor_since = now() - interval '1 minute'")
     waiting.signal("approval")
     assert reaches(waiting, "uncertain").error_code == "restored"
 
@@ -205,7 +205,7 @@ def set_setting(site, name, value):
 
 def restart(site):
     """As far as surefoot can tell."""
-    site.sql("update surefoot.identity set incarnation = 0; update surefoot.job set born_in = 0")
+    site.sql("update surefoot.database_identity set incarnation = 0; update surefoot.job set born_in = 0")
     with site.connect() as conn:
         assert conn.execute("select surefoot.may_act()").fetchone() == (True,)
         return marked(conn)

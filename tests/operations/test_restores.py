@@ -82,7 +82,7 @@ def test_a_base_backup_repeats_nothing_and_a_crash_holds_nothing(private_site):
         check_restored(site, backup.url(site.database))
 
 
-def test_workers_carry_on_through_the_promotion_of_a_replica_that_lags(private_site):
+def test_workers_requeue_reopened_through_the_promotion_of_a_replica_that_lags(private_site):
     site = private_site
     with base_backup(site.postgres, "--write-recovery-conf") as replica:
         replica.start()

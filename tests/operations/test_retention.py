@@ -3,9 +3,9 @@
 import pytest
 
 import surefoot
-from surefoot.db import overview, runs
-from surefoot.db.session import blocking
-from surefoot.manifest import task_specs
+from surefoot._app.manifest import task_specs
+from surefoot._db import overview, runs
+from surefoot._db.session import blocking
 from tests.operations.tasks import HOUR, app, discreet, fleeting, forever, hourly, lingering, parent, private, usual
 from tests.support.waiting import until
 
@@ -14,7 +14,7 @@ APP = "tests.operations.tasks:app"
 
 def later(site, hours):
     """Let time pass for the jobs that have ended, and do all the retention that is then due."""
-    site.sql("update surefoot.ended set at = at - make_interval(secs => %s)", hours * HOUR)
+    site.sql("update surefoot.retention_queue set at = at - make_interval(secs => %s)", hours * HOUR)
     site.sql("update surefoot.outcome set finished_at = finished_at - make_interval(secs => %s)", hours * HOUR)
     while blocking(runs.retain(app.client.database.blocking)):
         pass
@@ -59,7 +59,7 @@ def test_a_worker_deletes_in_bounded_steps_and_leaves_nothing(site):
     app.enqueue_many([hourly.job() for _ in range(1000)])
     parent.enqueue("usual", ["ok", "ok"], wait=True).signal("go")
     site.burst("--log-level", "warning", app=APP)
-    site.sql("update surefoot.ended set at = at - interval '2 h'")
+    site.sql("update surefoot.retention_queue set at = at - interval '2 h'")
     site.sql("update surefoot.outcome set finished_at = finished_at - interval '2 h'")
     assert blocking(runs.retain(app.client.database.blocking, 100))
     assert site.states()["succeeded"] > 500
@@ -177,7 +177,7 @@ def test_a_job_that_retention_must_look_at_again_counts_once_in_the_throughput(s
     session = app.client.database.blocking
     blocking(runs.publish(session, APP, task_specs(app), []))
     handle.cancel()
-    site.sql("update surefoot.ended set state = 'failed'")
+    site.sql("update surefoot.retention_queue set state = 'failed'")
     site.sql("update surefoot.outcome set state = 'failed'")
     with site.connect() as conn:
         conn.execute("select from surefoot.job for update")

@@ -9,8 +9,8 @@ from psycopg.conninfo import make_conninfo
 from psycopg.errors import InsufficientPrivilege
 
 import surefoot
-from surefoot.db import operations
-from surefoot.db.session import blocking
+from surefoot._db import operations
+from surefoot._db.session import blocking
 from tests.steps import tasks as pipelines
 from tests.support import effects, tasks
 from tests.support.waiting import reaches, until
@@ -24,7 +24,7 @@ PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_
 MAY_CALL = {
     "task": f"{EVERYONE} complete",
     "producer": PRODUCER,
-    "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs survey claim has_work advance
+    "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs scan claim has_work advance
         succeed save_progress complete settle fire list_schedules holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits
         gather child_results retain forget_old_starts may_act fleet testify glance""",

@@ -119,7 +119,7 @@ def test_a_forked_caller_gets_a_server_of_its_own():
     assert its_template != template == remember(0)[2]
 
 
-@pytest.mark.parametrize("lost", ["template", "keeper", "folder"])
+@pytest.mark.parametrize("lost", ["template", "monitor", "folder"])
 def test_a_server_that_was_lost_while_idle_is_replaced(lost, until, alive):
     template = psutil.Process(remember(0)[2])
     if lost == "folder":
@@ -132,13 +132,13 @@ def test_a_server_that_was_lost_while_idle_is_replaced(lost, until, alive):
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux ends a process with its parent")
-@pytest.mark.parametrize("lost", ["template", "keeper"])
+@pytest.mark.parametrize("lost", ["template", "monitor"])
 def test_a_server_that_is_lost_during_a_call_crashes_it(lost, until, alive):
     root = Path(folder_of_calls())
     with ThreadPoolExecutor() as threads:
         call = threads.submit(hold)
         [child] = until(lambda: holders(root))
-        child.parents()[lost == "keeper"].kill()
+        child.parents()[lost == "monitor"].kill()
         with pytest.raises(SandboxError) as caught:
             call.result()
     assert caught.value.code == "crashed"
@@ -185,11 +185,11 @@ def calling(project, until):
     def start(**environment):
         caller = project.start(CALLER, **environment)
         [marker] = until(lambda: list(project.temporary.glob("*/*/tmp/holding")))
-        [keeper] = [process for process in psutil.Process(caller.pid).children() if process.children()]
-        [template] = keeper.children()
+        [monitor] = [process for process in psutil.Process(caller.pid).children() if process.children()]
+        [template] = monitor.children()
         until(lambda: len(template.children()) == 2)
         child, spare = sorted(template.children(), key=lambda process: process.cwd() != str(marker.parent))
-        return caller, [keeper, template, child, spare], marker.with_name("release")
+        return caller, [monitor, template, child, spare], marker.with_name("release")
 
     return start
 
@@ -203,7 +203,7 @@ def test_nothing_outlives_a_caller_that_is_killed(how, calling, project, until, 
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="only Linux ends a process with its parent")
-def test_nothing_outlives_a_keeper_that_is_killed_with_its_caller(calling, project, until, alive):
+def test_nothing_outlives_a_monitor_that_is_killed_with_its_caller(calling, project, until, alive):
     caller, sandbox, release = calling()
     sandbox[0].suspend()
     caller.kill()
@@ -226,9 +226,9 @@ def test_a_call_finishes_when_every_process_is_asked_to_stop(calling, project, a
 
 
 def test_an_interrupt_kills_the_call(calling, until, alive):
-    caller, (keeper, _, child, _), _ = calling()
+    caller, (monitor, _, child, _), _ = calling()
     caller.send_signal(signal.SIGINT)
     assert caller.stdout.readline() == "interrupted\n"
     until(lambda: not alive(child))
-    assert alive(keeper)
+    assert alive(monitor)
     caller.communicate()

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from surefoot import sealing
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 from surefoot.errors import ConfigurationError, InvalidInput, Sealed
 from tests.support.sealing import NO_KEYS, Keys, use
 

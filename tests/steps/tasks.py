@@ -7,7 +7,7 @@ from datetime import date
 from typing import Any
 
 import surefoot
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 from tests.support import effects
 from tests.support.tasks import QUICK_RETRY, act, declare
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 import pytest
 
 import surefoot
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 
 CALLS = ["step", "step", "once", "nested", "raises", "wait_for"]
 JOINS = ["gather", "group", "as_completed", "first"]

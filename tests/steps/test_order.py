@@ -9,7 +9,7 @@ import psycopg
 import pytest
 
 import surefoot
-from surefoot.journal import order
+from surefoot._run.steps import order
 from surefoot.testing import AsyncStandIn
 
 

@@ -12,7 +12,7 @@ import anyio
 import pytest
 
 import surefoot
-from surefoot.journal import order
+from surefoot._run.steps import order
 
 A_WHILE = 0.05
 

@@ -21,7 +21,7 @@ def test_a_sleep_outlasts_its_worker(site, task):
     site.burst(**APP)
     assert handle.info().reason == "sleep"
     site.sql("update surefoot.step set wake_at = wake_at - interval '599 s'")
-    site.sql("update surefoot.alarm set at = at - interval '599 s'")
+    site.sql("update surefoot.timer set at = at - interval '599 s'")
     site.worker(**APP)
     assert handle.result(30) == ["a", "b"]
     a, b = effects.recorded("enter")
@@ -87,7 +87,7 @@ def test_a_signal_between_the_check_and_the_suspension_wakes_the_job(site):
     site.worker(**APP)
     effects.await_recorded("first")
     handle.signal("go", 1)
-    until(lambda: site.value("select count(*) from surefoot.alarm") == 0)  # rung while the job still ran
+    until(lambda: site.value("select count(*) from surefoot.timer") == 0)  # rung while the job still ran
     effects.open_gate()
     assert handle.result(30) == [1]
 

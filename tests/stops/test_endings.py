@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from surefoot.worker.runner.execution import Executor
+from surefoot._worker.runner.execution import Executor
 from tests.stops import tasks
 from tests.support import effects
 from tests.support.waiting import reaches, until

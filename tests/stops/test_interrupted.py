@@ -10,8 +10,8 @@ import pytest
 
 import surefoot
 from surefoot import interruptible
-from surefoot.worker.runner import interrupting
-from surefoot.worker.runner.assignment import Assignment
+from surefoot._worker.runner import interrupting
+from surefoot._worker.runner.assignment import Assignment
 from tests.stops import tasks
 from tests.support import effects
 from tests.support.site import is_alive

@@ -47,7 +47,7 @@ def test_moved_jobs_keep_to_the_concurrency_and_reuse_their_processes(site):
     throughout(0.3, lambda: len(effects.recorded("prepare")) == 2)
     effects.open_gate()
     assert [handle.result(30)[1] for handle in handles] == [1] * 12
-    assert len(worker.family()) <= 3 + 3  # with the supervisor, the keeper and the shared runner, and one to spare
+    assert len(worker.family()) <= 3 + 3  # with the supervisor, the forkserver and the shared runner, and one to spare
 
 
 def test_a_job_moves_within_the_grace(site):

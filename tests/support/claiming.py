@@ -2,13 +2,13 @@
 
 import math
 
-from surefoot.db import runs
-from surefoot.db.link import BlockingLink
-from surefoot.db.session import blocking
-from surefoot.manifest import task_specs
-from surefoot.worker.supervisor.claims import in_turn
-from surefoot.worker.supervisor.lanes import Lanes
-from surefoot.worker.supervisor.planner import Room, plan_claim
+from surefoot._app.manifest import task_specs
+from surefoot._db import runs
+from surefoot._db.link import BlockingLink
+from surefoot._db.session import blocking
+from surefoot._worker.supervisor.claims import in_turn
+from surefoot._worker.supervisor.lanes import Lanes
+from surefoot._worker.supervisor.planner import Capacity, plan_claim
 
 
 class Claimant:
@@ -22,17 +22,17 @@ class Claimant:
             blocking(runs.publish(self._session, "app", specs, []))
             blocking(runs.register(self._session, worker_id, 600, "host", 1, list(queues), specs))
 
-    def survey(self, page=32):
+    def scan(self, page=32):
         turns = self._lanes.turns
         self._lanes.update(
-            blocking(runs.survey(self._session, self._worker_id, turns, page, self._lanes.isolated_kinds)), turns
+            blocking(runs.scan(self._session, self._worker_id, turns, page, self._lanes.isolated_kinds)), turns
         )
 
     def claim(self, count, budget=2**30):
-        """The ids and tokens of the jobs claimed, from the lanes as last surveyed."""
+        """The ids and tokens of the jobs claimed, from the lanes as last scanned."""
         if not self._lanes:
             self._lanes.assume_refilled()
-        plan = plan_claim(self._lanes, Room(count, count, math.inf, {}))
+        plan = plan_claim(self._lanes, Capacity(count, count, math.inf, {}))
         rows, yields = blocking(runs.claim(self._session, self._worker_id, plan.picks, budget))
         self._lanes.advance(plan.lanes, yields)
         return [(job_id, row.token) for row in in_turn(plan.lanes, rows) for job_id in row.ids]
@@ -47,7 +47,7 @@ class Claimant:
         """Claim and finish jobs until none can start, and give their ids."""
         done = []
         while True:
-            self.survey()
+            self.scan()
             claimed = self.claim(count)
             self.succeed(claimed)
             done += [job_id for job_id, _ in claimed]

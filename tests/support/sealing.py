@@ -14,7 +14,7 @@ from pathlib import Path
 import hvac
 import pytest
 
-from surefoot.dev.keeper import Keeper
+from surefoot.dev.watchdog import Watchdog
 from surefoot.sealing import new_key_pair
 from tests.support.programs import conda_program
 from tests.support.servers import free_port
@@ -66,15 +66,15 @@ def running_vault():
         command = [program, "server", "-dev", "-dev-no-store-token", f"-dev-root-token-id={ROOT_TOKEN}"]
         command.append(f"-dev-listen-address=127.0.0.1:{port}")
         environment = {"HOME": home, "PATH": os.defpath} | NO_SESSION_BUS
-        keeper = Keeper(command, options={"env": environment}, log=log, remove_if_orphaned=[Path(home)])
+        watchdog = Watchdog(command, options={"env": environment}, log=log, remove_if_orphaned=[Path(home)])
         try:
             server = VaultServer(port, hvac.Client(f"http://127.0.0.1:{port}", ROOT_TOKEN))
-            until(lambda: server.is_ready() or not keeper.running, 60)
-            assert keeper.running, log.read_text()
+            until(lambda: server.is_ready() or not watchdog.running, 60)
+            assert watchdog.running, log.read_text()
             server.root.sys.enable_secrets_engine("transit")
             yield server
         finally:
-            keeper.stop(signal.SIGKILL)
+            watchdog.stop(signal.SIGKILL)
 
 
 @pytest.fixture(scope="session")

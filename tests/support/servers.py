@@ -19,7 +19,7 @@ from psycopg import pq
 from psycopg.conninfo import conninfo_to_dict
 
 from surefoot.dev import account
-from surefoot.dev.keeper import Keeper
+from surefoot.dev.watchdog import Watchdog
 
 BUILT_PGBOUNCER = Path(__file__).parents[2] / ".cache" / "pgbouncer"
 PREPARED_STATEMENTS_SINCE = (1, 21)
@@ -95,16 +95,16 @@ def pgbouncer(postgres, *, pool_size, prepared_statements, pool_mode="transactio
         command = [Path(shutil.copy(program, directory)), ini]
         for path in (*command, directory):
             account.give_to_server(path)
-        keeper = Keeper(command, options=account.process_options(), log=log, remove_if_orphaned=[directory])
+        watchdog = Watchdog(command, options=account.process_options(), log=log, remove_if_orphaned=[directory])
         try:
             deadline = time.monotonic() + 30
             while pq.PGconn.ping(f"{bouncer.url('pgbouncer')}?connect_timeout=2".encode()) != pq.Ping.OK:
-                assert keeper.running, log.read_text()
+                assert watchdog.running, log.read_text()
                 assert time.monotonic() < deadline, log.read_text()
                 time.sleep(0.01)
             yield bouncer
         finally:
-            keeper.stop(signal.SIGQUIT)
+            watchdog.stop(signal.SIGQUIT)
 
 
 def _find_pgbouncer(oldest):

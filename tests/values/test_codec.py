@@ -20,7 +20,7 @@ from asgiref.sync import sync_to_async
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, PrivateAttr, SecretStr, create_model
 
 import surefoot
-from surefoot.content import Codec, codec_for, untyped
+from surefoot._serialization.codec import Codec, codec_for, untyped
 from surefoot.testing import AsyncStandIn, StandIn
 from tests.values.cases import CASES, GIVE, MORNING, SHOW, Cents, Charge, Named, Patch, Refund, changed, portrait
 

@@ -12,7 +12,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pydantic import Field, create_model
 
-from surefoot.content import Codec, untyped
+from surefoot._serialization.codec import Codec, untyped
 from tests.values.cases import BERLIN, Amount, Charge, Colour, Level, Light, Price, Refund, portrait
 
 _names = (f"Generated{number}" for number in itertools.count())

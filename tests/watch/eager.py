@@ -1,7 +1,7 @@
 """The command line, with metrics that stay fresh: on a busy machine a slow count would earn minutes of rest."""
 
-from surefoot.cli import main
-from surefoot.worker.health.samples import Sample
+from surefoot._cli import main
+from surefoot._worker.health.samples import Sample
 
 
 def start(sample, subject, query, *, longest_rest, usual=Sample.__init__):

@@ -13,8 +13,8 @@ import psycopg
 import pytest
 
 import surefoot
+from surefoot._cli.doctor import examine, host, visit
 from surefoot.dev.postgres import Postgres
-from surefoot.doctor import examine, host, visit
 from tests.support import tasks
 from tests.support.sealing import NO_KEYS, Keys, use
 from tests.support.servers import free_port, pgbouncer
@@ -326,7 +326,7 @@ def test_the_sandbox(tmp_path):
     )
     script = """
         import errno, os, pyseccomp, surefoot
-        from surefoot.doctor.host import check_sandbox
+        from surefoot._cli.doctor.host import check_sandbox
         from surefoot.sandbox import function
 
         def look():

@@ -11,9 +11,9 @@ import psycopg
 import pytest
 
 import surefoot
-from surefoot.cli.inputs import read_address
+from surefoot._cli.inputs import read_address
+from surefoot._worker.health.server import Server
 from surefoot.errors import ConfigurationError, InvalidInput
-from surefoot.worker.health.server import Server
 from tests.support import effects, tasks
 from tests.support.proxy import Proxy
 from tests.support.waiting import until
@@ -146,10 +146,10 @@ def test_health_works_without_the_metrics_extra(site):
 
 def test_a_supervisor_that_is_stuck_is_not_live(site):
     program = """
-import signal, time, surefoot.cli, surefoot.worker.health.monitor as monitor
+import signal, time, surefoot._cli, surefoot._worker.health.monitor as monitor
 monitor._STALLED_AFTER = 0.5
 signal.signal(signal.SIGUSR1, lambda *_: time.sleep(600))
-surefoot.cli.main()
+surefoot._cli.main()
 """
     worker = site.worker("--health=127.0.0.1:0", program=[sys.executable, "-c", program])
     watched = Endpoints(int(re.search(r"127.0.0.1:(\d+)", worker.log())[1]))
@@ -160,8 +160,8 @@ surefoot.cli.main()
 def test_a_worker_without_health_or_tracing_imports_nothing_for_them(site):
     tasks.add.enqueue(1)
     imports = site.burst(env={"PYTHONPROFILEIMPORTTIME": "1"}).log()
-    assert "surefoot.worker.supervisor" in imports
-    for module in "worker.health", "surefoot.doctor", "prometheus_client", "opentelemetry", "http.server":
+    assert "surefoot._worker.supervisor" in imports
+    for module in "worker.health", "surefoot._cli.doctor", "prometheus_client", "opentelemetry", "http.server":
         assert module not in imports
 
 

@@ -12,8 +12,8 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from surefoot.worker.health.samples import Sample
-from surefoot.worker.health.tally import BOUNDS, Histogram
+from surefoot._worker.health.samples import Sample
+from surefoot._worker.health.tally import BOUNDS, Histogram
 from tests.support import effects, tasks
 from tests.support.servers import missing
 from tests.support.site import ROOT
@@ -118,7 +118,7 @@ def test_made_up_names_do_not_multiply_series(site):
 
 
 def test_clients_share_a_query_and_a_slow_one_rests_longer(monkeypatch):
-    monkeypatch.setattr("surefoot.worker.health.samples._LONGEST_WAIT", 60)
+    monkeypatch.setattr("surefoot._worker.health.samples._LONGEST_WAIT", 60)
 
     async def main():
         calls = []

@@ -11,9 +11,9 @@ import httpx
 from psycopg.conninfo import make_conninfo
 
 import surefoot
-from surefoot.db import operations
-from surefoot.db.session import blocking
-from surefoot.operating.tokens import mint
+from surefoot._admin.tokens import mint
+from surefoot._db import operations
+from surefoot._db.session import blocking
 from tests.support.sealing import Keys
 from tests.support.site import COMMAND, Worker
 from tests.support.waiting import reaches, until

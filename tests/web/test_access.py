@@ -8,9 +8,9 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from surefoot.db import operations, tokens
-from surefoot.db.session import blocking
-from surefoot.operating.tokens import id_of
+from surefoot._admin.tokens import id_of
+from surefoot._db import operations, tokens
+from surefoot._db.session import blocking
 from surefoot.web import create_app
 from surefoot.web.dashboard import actions, assets, pages, signing
 from tests.web import tasks

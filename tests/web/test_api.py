@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from surefoot.content import LARGEST
-from surefoot.db import runs
-from surefoot.db.session import blocking
+from surefoot._db import runs
+from surefoot._db.session import blocking
+from surefoot._serialization.codec import LARGEST
 from tests.support.waiting import reaches, until
 from tests.web.deployment import events, hidden, problem, submit, unique
 from tests.web.tasks import MARKUP

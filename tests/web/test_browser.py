@@ -5,9 +5,9 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from surefoot.db import tokens
-from surefoot.db.session import blocking
-from surefoot.operating.tokens import id_of
+from surefoot._admin.tokens import id_of
+from surefoot._db import tokens
+from surefoot._db.session import blocking
 from tests.support.chromium import chromium
 from tests.support.waiting import reaches, until
 from tests.web.deployment import unique

@@ -16,8 +16,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import surefoot
-from surefoot.content import codec_for
-from surefoot.operating.verbatim import Verbatim, to_json
+from surefoot._admin.verbatim import Verbatim, to_json
+from surefoot._serialization.codec import codec_for
 from surefoot.web import Access, content, create_app
 from surefoot.web.paths import foreign_file
 from surefoot.web.problems import Problem

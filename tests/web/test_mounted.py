@@ -12,9 +12,9 @@ import psycopg
 import pytest
 from fastapi import FastAPI, HTTPException
 
-from surefoot.db import runs
-from surefoot.db.session import blocking
-from surefoot.manifest import task_specs
+from surefoot._app.manifest import task_specs
+from surefoot._db import runs
+from surefoot._db.session import blocking
 from surefoot.web import Access, create_app
 from surefoot.web.batching import Batcher
 from surefoot.web.dashboard.figures import Figure
@@ -227,7 +227,7 @@ def test_no_page_waits_for_a_slow_count(monkeypatch):
 
 
 def test_only_a_server_loads_the_web_libraries():
-    script = "import sys, surefoot.cli, surefoot.web, surefoot.dev.develop; print(*sys.modules)"
+    script = "import sys, surefoot._cli, surefoot.web, surefoot.dev.develop; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"fastapi", "starlette", "jinja2", "uvicorn"} & set(loaded)
 

@@ -5,8 +5,8 @@ import uuid
 
 import pytest
 
-from surefoot.db import jobs, search
-from surefoot.db.session import blocking
+from surefoot._db import jobs, search
+from surefoot._db.session import blocking
 from surefoot.web.api.reading import _cursor
 from tests.web import tasks
 

@@ -1,8 +1,8 @@
 """How long a token that has ended stays on the list."""
 
-from surefoot.db.session import blocking
-from surefoot.db.tokens import list_tokens
-from surefoot.operating.tokens import mint
+from surefoot._admin.tokens import mint
+from surefoot._db.session import blocking
+from surefoot._db.tokens import list_tokens
 from tests.web import tasks
 
 

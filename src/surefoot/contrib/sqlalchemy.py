@@ -14,7 +14,7 @@ from sqlalchemy import Engine, NullPool, create_engine
 from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession, async_sessionmaker, create_async_engine
 from sqlalchemy.orm import Session, sessionmaker
 
-from surefoot.context import AsyncContext, Context
+from surefoot._run.context import AsyncContext, Context
 from surefoot.errors import InvalidInput
 
 __all__ = ["job_session"]

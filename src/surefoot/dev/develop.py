@@ -10,18 +10,18 @@ from urllib.parse import quote
 
 from psycopg.conninfo import conninfo_to_dict
 
-from surefoot.db.address import Address, find_address
-from surefoot.db.database import Database
+from surefoot._common.logs import word
+from surefoot._db.address import Address, find_address
+from surefoot._db.database import Database
+from surefoot._worker.passwords import PasswordAgent
 from surefoot.dev import changes
-from surefoot.dev.keeper import Keeper
 from surefoot.dev.postgres import Postgres
 from surefoot.dev.probe import BrokenApp, database_of
 from surefoot.dev.signals import interrupt_once
+from surefoot.dev.watchdog import Watchdog
 from surefoot.dev.website import Website
 from surefoot.errors import ConfigurationError, SurefootError
 from surefoot.files.current import URL_VARIABLE as FILES_VARIABLE
-from surefoot.logs import word
-from surefoot.worker.passwords import PasswordAgent
 
 _DATABASE_VARIABLE = "SUREFOOT_DATABASE_URL"
 
@@ -63,7 +63,7 @@ class Stack:
     """What an app needs to run. Settings reach the app through this process's environment."""
 
     def __init__(self, app_path: str, home: Path) -> None:
-        self.worker: Keeper | None = None
+        self.worker: Watchdog | None = None
         self._app_path = app_path
         self._home = home
         self._postgres = Postgres(home / "postgres")
@@ -90,7 +90,7 @@ class Stack:
             Database(address).migrate()
             self._migrated = address
             self._introduce(address, embedded, self._website.open(address))
-        self.worker = Keeper([sys.executable, "-P", "-m", "surefoot.dev.worker", self._app_path])
+        self.worker = Watchdog([sys.executable, "-P", "-m", "surefoot.dev.worker", self._app_path])
         self._website.restart()  # only now, so that the dashboard stays up while the code is broken
 
     def stop_worker(self) -> None:

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from psycopg import pq
 
 from surefoot.dev import account, binaries
-from surefoot.dev.keeper import Keeper
+from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import ConfigurationError
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class Postgres:
         digest = hashlib.sha256(bytes(self._home)).hexdigest()[:16]
         self._socket_dir = Path(f"/tmp/surefoot-{os.geteuid()}-{digest}")
         self._is_temporary = False
-        self._keeper: Keeper | None = None
+        self._watchdog: Watchdog | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -83,7 +83,7 @@ class Postgres:
 
     def start(self) -> None:
         """Return once the server accepts connections. Does nothing if it is running."""
-        if self._keeper and self._keeper.running:
+        if self._watchdog and self._watchdog.running:
             return
         self.stop()  # Lets go of a server that ended by itself.
         try:
@@ -99,9 +99,9 @@ class Postgres:
 
     def stop(self, mode: Literal["fast", "immediate"] = "fast") -> None:
         """Return once the server has ended. `immediate` is like a crash: the next start has to recover."""
-        if self._keeper:
-            self._keeper.stop(_STOP_SIGNALS[mode])
-            self._keeper = None
+        if self._watchdog:
+            self._watchdog.stop(_STOP_SIGNALS[mode])
+            self._watchdog = None
 
     def remove(self) -> None:
         """Stop the server and delete its data, wherever it is."""
@@ -174,7 +174,7 @@ class Postgres:
             "unix_socket_directories": str(self._socket_dir),
         }
         self.log_file.write_bytes(b"")
-        self._keeper = Keeper(
+        self._watchdog = Watchdog(
             [
                 self.bin_dir / "postgres",
                 "-D",
@@ -188,15 +188,15 @@ class Postgres:
             remove_if_orphaned=[self.data_dir, self._home] if self._is_temporary else [],
         )
         try:
-            self._wait_until_ready(self._keeper)
+            self._wait_until_ready(self._watchdog)
         except BaseException:
             self.stop("immediate")
             raise
 
-    def _wait_until_ready(self, keeper: Keeper) -> None:
+    def _wait_until_ready(self, watchdog: Watchdog) -> None:
         deadline = time.monotonic() + _START_SECONDS
         while not self._accepts_connections():
-            if not keeper.running or time.monotonic() > deadline:
+            if not watchdog.running or time.monotonic() > deadline:
                 last_lines = self.log_file.read_text(errors="replace").splitlines()[-6:]
                 raise ConfigurationError("\n".join(["PostgreSQL did not start. Its log ends:", *last_lines]))
             time.sleep(0.01)

@@ -6,11 +6,11 @@ import signal
 import sys
 from typing import Any
 
-from surefoot.db.address import Address, find_address
-from surefoot.db.conninfo import Credentials
-from surefoot.dev.keeper import Keeper
+from surefoot._app.loader import load_app
+from surefoot._db.address import Address, find_address
+from surefoot._db.conninfo import Credentials
+from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import BrokenImport, ConfigurationError, NoDatabase
-from surefoot.loader import load_app
 
 
 class BrokenApp(ConfigurationError):
@@ -23,7 +23,7 @@ def database_of(app_path: str, agent: Credentials) -> Address | None:
     with open(ours) as answers:
         with open(theirs, "w"):
             command = [sys.executable, "-P", "-m", __name__, app_path, str(theirs)]
-            process = Keeper(command, options={"pass_fds": [theirs]}, hold=[theirs])
+            process = Watchdog(command, options={"pass_fds": [theirs]}, hold=[theirs])
         try:
             answer = json.loads(answers.readline() or "null")
         finally:

@@ -9,8 +9,8 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from surefoot.dev.keeper import Keeper
 from surefoot.dev.signals import interrupt_once
+from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import SurefootError
 
 
@@ -51,13 +51,13 @@ class _Process:
 
     def _start(self) -> None:
         with _environment(self._command.env):
-            self._keeper = Keeper(self._command.argv)
+            self._watchdog = Watchdog(self._command.argv)
 
     def stop(self) -> None:
-        self._keeper.stop(signal.SIGTERM)
+        self._watchdog.stop(signal.SIGTERM)
 
     def check(self) -> None:
-        if self._keeper.running:
+        if self._watchdog.running:
             return
         stopped = f"`{shlex.join(map(str, self._command.argv))}` has stopped"
         if not self._command.restart:
@@ -70,7 +70,7 @@ class _Process:
 
 @contextlib.contextmanager
 def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """For a keeper to inherit. Its options are on its command line, where every user could read a key."""
+    """For a watchdog to inherit. Its options are on its command line, where every user could read a key."""
     before = dict(os.environ)
     os.environ.update(variables)
     try:

@@ -6,15 +6,15 @@ import socket
 import sys
 from datetime import timedelta
 
-from surefoot import logs
-from surefoot.db import tokens
-from surefoot.db.address import Address
-from surefoot.db.database import Database
-from surefoot.db.session import blocking
-from surefoot.dev.keeper import Keeper
+from surefoot._admin.tokens import id_of, mint
+from surefoot._app.loader import load_app
+from surefoot._common import logs
+from surefoot._db import tokens
+from surefoot._db.address import Address
+from surefoot._db.database import Database
+from surefoot._db.session import blocking
+from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import ConfigurationError, SurefootError
-from surefoot.loader import load_app
-from surefoot.operating.tokens import id_of, mint
 from surefoot.web import check_installed
 from surefoot.web.listening import DEFAULT_HOST, DEFAULT_PORT, listen, url_of
 
@@ -27,7 +27,7 @@ class Website:
     def __init__(self, app_path: str) -> None:
         self._app_path = app_path
         self._listener: socket.socket | None = None
-        self._server: Keeper | None = None
+        self._server: Watchdog | None = None
         self._token: tuple[Database, str] | None = None
 
     def open(self, address: Address) -> list[str]:
@@ -52,7 +52,7 @@ class Website:
         if self._listener:
             shared = [self._listener.fileno()]
             command = [sys.executable, "-P", "-m", __name__, self._app_path, str(shared[0])]
-            self._server = Keeper(command, options={"pass_fds": shared}, hold=shared)
+            self._server = Watchdog(command, options={"pass_fds": shared}, hold=shared)
 
     def close(self) -> None:
         self._stop()

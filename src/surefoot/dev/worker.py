@@ -2,10 +2,10 @@
 
 import sys
 
+from surefoot._common.logs import LogSettings
+from surefoot._worker.settings import Settings
+from surefoot._worker.supervisor import run_worker
 from surefoot.errors import SurefootError
-from surefoot.logs import LogSettings
-from surefoot.worker.settings import Settings
-from surefoot.worker.supervisor import run_worker
 
 if __name__ == "__main__":
     try:

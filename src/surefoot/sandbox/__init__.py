@@ -1,7 +1,7 @@
 """Run a function that reads untrusted input in a fresh, confined process.
 
 caller   `call` copies the arguments in, and asks its `server` for a process
-  keeper   a new interpreter that runs none of the user's code, and enforces the limits
+  monitor   a new interpreter that runs none of the user's code, and enforces the limits
     template   confines itself, imports the function's module, and forks
       child      narrows the guards to one call, and runs it
 """

@@ -11,10 +11,10 @@ from typing import Any, BinaryIO
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from surefoot._serialization.mending import for_sender
 from surefoot.errors import InvalidInput
 from surefoot.files import File
 from surefoot.sandbox.fidelity import Fidelity
-from surefoot.serialization.mending import for_sender
 
 
 class Signature:

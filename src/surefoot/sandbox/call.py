@@ -16,7 +16,7 @@ from surefoot.sandbox.errors import breach
 from surefoot.sandbox.function import Declaration
 from surefoot.sandbox.server import Server, ServerGone, server_for
 
-_GRACE_SECONDS = 30  # how long past a deadline the keeper may stay silent before it counts as stuck
+_GRACE_SECONDS = 30  # how long past a deadline the monitor may stay silent before it counts as stuck
 
 
 class Call:

@@ -19,8 +19,8 @@ def main(orders: int, confinement: Confinement, find: Callable[[str], Callable[.
     """Wait for one order. Read its arguments from the file that comes with it, and leave the outcome in their place."""
     confinement.isolate()
     function.role = "child"
-    with Channel(orders) as keeper:
-        fields, [exchange] = keeper.receive_with_descriptors()
+    with Channel(orders) as monitor:
+        fields, [exchange] = monitor.receive_with_descriptors()
     order = Order(*fields)
     confinement.narrow(order)
     tempfile.tempdir = str(Path(order.folder, workspace.TEMPORARY))

@@ -12,11 +12,11 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from surefoot.serialization import mending, notes, schemas, screening
-from surefoot.serialization.annotated import Note
-from surefoot.serialization.classes import Classes, UnknownClass
-from surefoot.serialization.faults import Unfit, path_of
-from surefoot.serialization.parts import is_record
+from surefoot._serialization import mending, notes, schemas, screening
+from surefoot._serialization.annotated import Note
+from surefoot._serialization.classes import Classes, UnknownClass
+from surefoot._serialization.faults import Unfit, path_of
+from surefoot._serialization.parts import is_record
 
 _HARMLESS = {"unset", "zone", "fold", "pairs"}
 

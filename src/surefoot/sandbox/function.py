@@ -6,8 +6,8 @@ import os
 from collections.abc import Callable, Coroutine, Iterable
 from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
-from surefoot import checks
-from surefoot.checks import Duration
+from surefoot._common import validation
+from surefoot._common.validation import Duration
 from surefoot.errors import ConfigurationError, InvalidInput
 
 P = ParamSpec("P")
@@ -99,11 +99,11 @@ def sandboxed(
     `reads` names files and folders that every call may read as well, such as fonts.
     """
     if isinstance(reads, str | os.PathLike):
-        checks.refuse("reads", "a list of paths", reads)
+        validation.refuse("reads", "a list of paths", reads)
     options = (
-        checks.seconds("timeout", timeout, positive=True),
-        checks.size("memory", memory, least="1MiB"),
-        checks.size("max_result", max_result, least="1KiB"),
+        validation.seconds("timeout", timeout, positive=True),
+        validation.size("memory", memory, least="1MiB"),
+        validation.size("max_result", max_result, least="1KiB"),
         tuple(sorted(os.path.abspath(path) for path in reads)),
     )
 
@@ -141,7 +141,7 @@ def _already_confined() -> bool:
 
 def _check_importable(fn: object) -> None:
     if not inspect.isfunction(fn):
-        checks.refuse("what @sandboxed decorates", "a function (options go by name, as in timeout=30)", fn)
+        validation.refuse("what @sandboxed decorates", "a function (options go by name, as in timeout=30)", fn)
     if "<" in fn.__qualname__:
         raise InvalidInput(f"the sandbox imports {fn.__qualname__} by name: define it at the top level of a module")
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):

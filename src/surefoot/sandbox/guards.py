@@ -72,7 +72,7 @@ class Confinement:
 
     def narrow(self, order: Order) -> None:
         _lower(resource.RLIMIT_FSIZE, max(_GIB, order.max_result))
-        if sys.platform == "linux":  # only a backstop for the keeper's poll: it counts pages that were never touched
+        if sys.platform == "linux":  # only a backstop for the monitor's poll: it counts pages that were never touched
             _lower(resource.RLIMIT_DATA, 2 * order.memory + 4 * _GIB)
         for guard in self._guards:
             guard.narrow(Path(order.folder))

@@ -1,4 +1,4 @@
-"""The caller's handle on a keeper and its template. Each module has one, started at its first call."""
+"""The caller's handle on a monitor and its template. Each module has one, started at its first call."""
 
 import atexit
 import os
@@ -13,7 +13,7 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from surefoot import checks
+from surefoot._common import validation
 from surefoot.errors import ConfigurationError
 from surefoot.sandbox import code, workspace
 from surefoot.sandbox.arguments import signature_of
@@ -21,7 +21,7 @@ from surefoot.sandbox.channel import Channel, Order, Plan
 from surefoot.sandbox.function import Declaration
 from surefoot.sandbox.guards import ALLOW_MISSING, GUARDS
 
-_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.sandbox.keeper import main; main()"
+_BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.sandbox.monitor import main; main()"
 _INTERPRETER_NEEDS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX")
 _ENVIRONMENT = {"PYTHON_DOTENV_DISABLED": "1", "OMP_NUM_THREADS": "1"}
 _START_SECONDS = 60
@@ -30,7 +30,7 @@ Key = tuple[str, tuple[str, ...]]
 
 
 class ServerGone(Exception):
-    """The keeper has died, or does not answer."""
+    """The monitor has died, or does not answer."""
 
 
 class Server:
@@ -38,14 +38,14 @@ class Server:
         self._key = key
         self._lock = threading.RLock()
         self._control, self._far = Channel.pair()
-        self._keeper: subprocess.Popen[bytes] | None = None
+        self._monitor: subprocess.Popen[bytes] | None = None
         self._root: Path | None = None
         self.stopped = False
 
     def start(self) -> None:
         """Return once the module is imported. Harmless if repeated."""
         with self._lock:
-            if self._keeper or self.stopped:
+            if self._monitor or self.stopped:
                 return
             try:
                 self._launch(_plan(*self._key))
@@ -56,7 +56,7 @@ class Server:
     def _launch(self, plan: Plan) -> None:
         with workspace.anonymous_file() as log:
             with self._far:
-                self._keeper = subprocess.Popen(
+                self._monitor = subprocess.Popen(
                     [sys.executable, "-B", "-P", "-Xutf8", "-c", _BOOTSTRAP, *code.search_path()],
                     stdin=self._far.fileno(),
                     stdout=log,
@@ -95,7 +95,7 @@ class Server:
                 raise ServerGone from None
 
     def receive(self, line: Channel, seconds: float) -> Any:
-        """The keeper's next message on `line`. Once started, it is silent on the control channel until it dies."""
+        """The monitor's next message on `line`. Once started, it is silent on the control channel until it dies."""
         deadline = time.monotonic() + seconds
         try:
             while not (ready := wait({line.fileno(), self._control.fileno()}, 1)):
@@ -112,12 +112,12 @@ class Server:
         self._control.hang_up()  # before the lock, which a thread that waits for the start may hold
         with self._lock:
             self.stopped = True
-            if self._keeper:
+            if self._monitor:
                 try:
-                    self._keeper.wait(5)
+                    self._monitor.wait(5)
                 except subprocess.TimeoutExpired:
-                    self._keeper.kill()
-                    self._keeper.wait()
+                    self._monitor.kill()
+                    self._monitor.wait()
             if self._root:
                 workspace.remove(self._root)
             self._close()
@@ -125,8 +125,8 @@ class Server:
     def disown(self) -> None:
         """In a forked process: let go of the parent's server, which must not live on for our sake."""
         self._close()
-        if self._keeper:
-            self._keeper.returncode = 0  # or Popen would warn of a child that is not ours
+        if self._monitor:
+            self._monitor.returncode = 0  # or Popen would warn of a child that is not ours
 
     def _close(self) -> None:
         self._control.close()
@@ -179,7 +179,7 @@ def _plan(name: str, reads: tuple[str, ...]) -> Plan:
     for guard in allow_missing:
         if guard not in GUARDS:
             raise ConfigurationError(
-                f"{ALLOW_MISSING} takes {' and '.join(GUARDS)}, not {guard!r}{checks.suggestion(guard, GUARDS)}"
+                f"{ALLOW_MISSING} takes {' and '.join(GUARDS)}, not {guard!r}{validation.suggestion(guard, GUARDS)}"
             )
     is_main = module is sys.modules.get("__main__")
     if is_main:  # under any other name, its `if __name__ == "__main__":` block stays idle

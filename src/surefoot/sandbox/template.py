@@ -54,7 +54,7 @@ def _replace_descriptors(keep: list[int], output: int | None) -> None:
         low = kept + 1
 
 
-def main(keeper: Channel, plan: Plan, root: Path) -> None:
+def main(monitor: Channel, plan: Plan, root: Path) -> None:
     function.role = "template"
     try:
         confinement = guards.Confinement(code.readable(plan), root, plan.allow_missing)
@@ -63,26 +63,26 @@ def main(keeper: Channel, plan: Plan, root: Path) -> None:
         os.chdir(tempfile.tempdir)
         module = _import(plan)
     except ConfigurationError as error:
-        keeper.send(str(error))
+        monitor.send(str(error))
         return
     except Exception as error:
-        keeper.send(f"the sandbox for module {plan.module} could not be set up: {error!r}")
+        monitor.send(f"the sandbox for module {plan.module} could not be set up: {error!r}")
         return
     os.environ.clear()
     os.putenv("OMP_NUM_THREADS", "1")  # for native libraries that load later
     sys.stdout.flush()
     gc.collect()
     gc.freeze()  # a child's collector would otherwise copy every page
-    keeper.send(None)
+    monitor.send(None)
     while True:
-        (request, pid), descriptors = keeper.receive_with_descriptors()
+        (request, pid), descriptors = monitor.receive_with_descriptors()
         if request == "reap":
             _, status, usage = os.wait4(pid, 0)
-            keeper.send([os.waitstatus_to_exitcode(status), usage.ru_maxrss * _MAXRSS_UNIT])
+            monitor.send([os.waitstatus_to_exitcode(status), usage.ru_maxrss * _MAXRSS_UNIT])
             continue
         orders, output = descriptors
         body = functools.partial(child.main, orders, confinement, functools.partial(_find, module))
-        keeper.send(fork(body, keep=descriptors, output=output))
+        monitor.send(fork(body, keep=descriptors, output=output))
         os.close(orders)
         os.close(output)
 

@@ -37,7 +37,7 @@ def remove(top: Path) -> None:
     pending = [top]
     while pending:
         folder = pending.pop()
-        with suppress(OSError):  # the keeper and the caller may both be at it
+        with suppress(OSError):  # the monitor and the caller may both be at it
             with os.scandir(folder) as found:
                 entries = list(found)
             for entry in entries:

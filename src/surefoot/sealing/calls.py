@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from surefoot.db.session import blocking
+from surefoot._db.session import blocking
 from surefoot.errors import InvalidInput
 from surefoot.sealing import keyring
 from surefoot.sealing.envelope import Sealer, damaged, parse

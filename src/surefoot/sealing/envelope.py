@@ -9,7 +9,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from surefoot.db.files import marks_in
+from surefoot._db.files import marks_in
 from surefoot.errors import InvalidInput, Sealed
 
 MARK = '{"$sealed":'

@@ -2,12 +2,12 @@
 
 from datetime import UTC, datetime, timedelta
 
-from surefoot import privacy
-from surefoot.app import App
-from surefoot.cron import next_tick
-from surefoot.db import runs
-from surefoot.db.jobs import Batches
-from surefoot.db.session import Session
+from surefoot._app.app import App
+from surefoot._client import encryption
+from surefoot._client.cron import next_tick
+from surefoot._db import runs
+from surefoot._db.jobs import Batches
+from surefoot._db.session import Session
 
 # Schedules go by a calendar of their own, so that what fires does not depend on when the test runs.
 _START = datetime(2029, 1, 1, tzinfo=UTC)  # a Monday
@@ -41,4 +41,4 @@ class Clock:
             for name, (expression, tz, job) in app.schedules.items():
                 if next_tick(expression, tz, before) <= self._calendar:
                     [(now,)] = await session.fetch("select clock_timestamp()")
-                    await runs.fire(session, name, now, Batches.of(await privacy.seal_jobs([job], awaited=False)))
+                    await runs.fire(session, name, now, Batches.of(await encryption.seal_jobs([job], awaited=False)))

@@ -4,11 +4,11 @@ from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NoReturn
 
-from surefoot.db.steps import Key, Place, Step
+from surefoot._client.options import Job
+from surefoot._db.steps import Key, Place, Step
+from surefoot._run.run import Run
+from surefoot._run.steps import DatabaseStorage, Journal
 from surefoot.errors import WrongState
-from surefoot.journal import DatabaseStorage, Journal
-from surefoot.options import Job
-from surefoot.run import Run
 
 
 class Crash(BaseException):

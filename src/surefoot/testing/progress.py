@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from surefoot.run import Run
+from surefoot._run.run import Run
 
 Report = tuple[float, float | None, str | None]  # done, total and message
 

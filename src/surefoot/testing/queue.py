@@ -7,15 +7,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from surefoot import checks, privacy
-from surefoot.app import App
-from surefoot.checks import Duration
-from surefoot.db import jobs
-from surefoot.db.session import blocking
+from surefoot._app.app import App
+from surefoot._client import encryption
+from surefoot._client.task import Task
+from surefoot._common import validation
+from surefoot._common.records import JobInfo
+from surefoot._common.validation import Duration
+from surefoot._db import jobs
+from surefoot._db.session import blocking
+from surefoot._states import State
 from surefoot.errors import InvalidInput, Snooze, WrongState
-from surefoot.records import JobInfo
-from surefoot.states import State
-from surefoot.task import Task
 from surefoot.testing.clock import Clock
 from surefoot.testing.crashes import Plan
 from surefoot.testing.portal import Portal
@@ -48,10 +49,10 @@ class Queue:
         where: dict[str, Any] = {} if task is None else {"kind": _kind_of(task)}
         if state is not None:
             if state not in list(State):
-                checks.refuse("state", f"one of {', '.join(State)}", state)
+                validation.refuse("state", f"one of {', '.join(State)}", state)
             where["states"] = [state]
         ids = blocking(jobs.find(self._worker.pool, where, None, 2**31 - 1))
-        return sorted(blocking(privacy.read_jobs(self._worker.pool, ids, awaited=False)), key=lambda job: job.id)
+        return sorted(blocking(encryption.read_jobs(self._worker.pool, ids, awaited=False)), key=lambda job: job.id)
 
     def drain(self, *, limit: int | None = None, raise_errors: bool = False) -> list[JobRun]:
         """Run jobs one at a time, until none is due, one crashes, or `limit` have run.
@@ -81,7 +82,7 @@ class Queue:
 
     def advance(self, seconds: Duration) -> None:
         """Let this much time pass, as if no job could start meanwhile."""
-        seconds = checks.seconds("the time to advance", seconds)
+        seconds = validation.seconds("the time to advance", seconds)
         blocking(self._worker.publish())
         blocking(self._clock.advance(self._worker.pool, seconds))
         blocking(self._worker.catch_up())
@@ -93,14 +94,14 @@ class Queue:
         Or name a step or `once` call: it dies `during` it, with the effect made and not recorded, or just `after` it.
         """
         if (kind := _kind_of(task)) not in self._app.tasks:
-            raise InvalidInput(f"this app has no task {kind!r}{checks.suggestion(kind, self._app.tasks)}")
+            raise InvalidInput(f"this app has no task {kind!r}{validation.suggestion(kind, self._app.tasks)}")
         if during is not None and after is not None:
             raise InvalidInput("a run can crash only once: give during or after, and call crash() again for the other")
         self._worker.crashes.append(Plan(kind, during, after))
 
     def _drain(self, portal: Portal, limit: int | None, raise_errors: bool) -> list[JobRun]:
         if limit is not None:
-            checks.integer("limit", limit, lowest=1)
+            validation.integer("limit", limit, lowest=1)
         if self._draining:
             raise WrongState("this queue is being drained already: that drain() also runs the jobs that come meanwhile")
         done: list[JobRun] = []
@@ -131,4 +132,4 @@ class Queue:
 
 
 def _kind_of(task: Task[..., Any] | str) -> str:
-    return task.kind if isinstance(task, Task) else checks.name("a task's kind", task)
+    return task.kind if isinstance(task, Task) else validation.name("a task's kind", task)

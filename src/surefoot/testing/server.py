@@ -12,7 +12,7 @@ from unittest import mock
 
 import psycopg
 
-from surefoot.db import schema
+from surefoot._db import schema
 from surefoot.dev.postgres import Postgres
 
 # The data is thrown away, so none of it needs to reach the disk.

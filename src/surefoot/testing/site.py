@@ -5,9 +5,10 @@ import tempfile
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
 
-from surefoot import checks, sealing
-from surefoot.app import App
-from surefoot.db.conninfo import Password
+from surefoot import sealing
+from surefoot._app.app import App
+from surefoot._common import validation
+from surefoot._db.conninfo import Password
 from surefoot.errors import ConfigurationError
 from surefoot.files import Files
 from surefoot.files.current import URL_VARIABLE
@@ -40,7 +41,7 @@ class Site(contextlib.ExitStack):
 
     def queue_of(self, app: App) -> Queue:
         if not isinstance(app, App):
-            checks.refuse("what surefoot_queue() is given", "a surefoot.App", app)
+            validation.refuse("what surefoot_queue() is given", "a surefoot.App", app)
         if app not in self._queues:
             self._redirect(app)
             queue = self._queues[app] = Queue(app, self._places.url, self._clock, self._server)

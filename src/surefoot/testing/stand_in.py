@@ -10,18 +10,18 @@ from functools import cached_property
 from typing import Any
 from uuid import UUID, uuid4
 
-from surefoot import checks
-from surefoot.app import App
-from surefoot.content import untyped
-from surefoot.context import AsyncContext, Context
-from surefoot.db.jobs import load_json
-from surefoot.db.pool import AsyncPool, BlockingPool, Pool
-from surefoot.db.steps import NOWHERE, History, Key, Place, Step
+from surefoot._app.app import App
+from surefoot._client.options import Job
+from surefoot._common import validation
+from surefoot._db.jobs import load_json
+from surefoot._db.pool import AsyncPool, BlockingPool, Pool
+from surefoot._db.steps import NOWHERE, History, Key, Place, Step
+from surefoot._run.context import AsyncContext, Context
+from surefoot._run.run import Run
+from surefoot._run.steps import Journal
+from surefoot._serialization.annotated import split
+from surefoot._serialization.codec import untyped
 from surefoot.files import Files
-from surefoot.journal import Journal
-from surefoot.options import Job
-from surefoot.run import Run
-from surefoot.serialization.annotated import split
 from surefoot.testing.progress import Report, noting
 
 
@@ -69,7 +69,12 @@ class _Record:
 
         task = App().task(kind)(_async_task if isinstance(self, AsyncContext) else _sync_task)
         run = self._run = _Run(
-            task, str(id or uuid4()), 0, checks.integer("attempt", attempt, 1), tenant, noting(self.progress_reports)
+            task,
+            str(id or uuid4()),
+            0,
+            validation.integer("attempt", attempt, 1),
+            tenant,
+            noting(self.progress_reports),
         )
         run.conn, run.store = conn, files
         run.journal = Journal(run, _Storage(self))

@@ -12,30 +12,31 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from surefoot import files, frameworks, tracing
-from surefoot.app import App
-from surefoot.db import runs
-from surefoot.db.pool import Pool
-from surefoot.db.runs import Claimed
-from surefoot.db.session import blocking
-from surefoot.manifest import ScheduleSpec, TaskSpec, schedule_specs, task_specs
-from surefoot.records import JobInfo
-from surefoot.run import Stop, Suspend
+from surefoot import files, frameworks
+from surefoot._app.app import App
+from surefoot._app.manifest import ScheduleSpec, TaskSpec, schedule_specs, task_specs
+from surefoot._client import tracing
+from surefoot._common.records import JobInfo
+from surefoot._db import runs
+from surefoot._db.pool import Pool
+from surefoot._db.runs import Claimed
+from surefoot._db.session import blocking
+from surefoot._run.run import Stop, Suspend
+from surefoot._worker.embedded.watching import watching
+from surefoot._worker.protocol import SUCCEEDED
+from surefoot._worker.runner.assignment import Assignment, current_run
+from surefoot._worker.runner.execution import Ending, Executor
+from surefoot._worker.runner.exits import BranchExited
+from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
+from surefoot._worker.runner.slots import current_files
+from surefoot._worker.supervisor.claims import Claim, claims_of
+from surefoot._worker.supervisor.completer import Completer
+from surefoot._worker.supervisor.lanes import Lane, Lanes
+from surefoot._worker.supervisor.planner import Capacity, plan_claim
+from surefoot._worker.supervisor.prefetch import BYTES_AHEAD
 from surefoot.testing.crashes import Crash, Fuse, Plan, current_fuse
 from surefoot.testing.portal import Portal
 from surefoot.testing.progress import Report, noting
-from surefoot.worker.embedded.watching import watching
-from surefoot.worker.protocol import SUCCEEDED
-from surefoot.worker.runner.assignment import Assignment, current_run
-from surefoot.worker.runner.execution import Ending, Executor
-from surefoot.worker.runner.exits import BranchExited
-from surefoot.worker.runner.lifespans import async_lifespans, sync_lifespans
-from surefoot.worker.runner.slots import current_files
-from surefoot.worker.supervisor.claims import Claim, claims_of
-from surefoot.worker.supervisor.lanes import Lane, Lanes
-from surefoot.worker.supervisor.pace import BYTES_AHEAD
-from surefoot.worker.supervisor.planner import Room, plan_claim
-from surefoot.worker.supervisor.settler import Settler
 
 _LEASE = 86400.0  # nothing renews it, and a breakpoint may last
 _PAGE = 16
@@ -108,8 +109,8 @@ class Worker:
     async def _claim(self) -> tuple[Lane, Claimed] | None:
         await self.catch_up()
         turns = self._lanes.turns
-        self._lanes.update(await runs.survey(self.pool, self._id, turns, _PAGE, self._lanes.isolated_kinds), turns)
-        while (plan := plan_claim(self._lanes, Room(jobs=1, slots=1, isolated=1, queues={}))).picks:
+        self._lanes.update(await runs.scan(self.pool, self._id, turns, _PAGE, self._lanes.isolated_kinds), turns)
+        while (plan := plan_claim(self._lanes, Capacity(jobs=1, slots=1, isolated=1, queues={}))).picks:
             rows, yields = await runs.claim(self.pool, self._id, plan.picks, BYTES_AHEAD)
             self._lanes.advance(plan.lanes, yields)
             if rows:
@@ -153,15 +154,15 @@ class Worker:
         current_fuse.get().passing()
 
     async def _settle(self, claim: Claim, ending: Ending, progress: str | None, seconds: float) -> None:
-        settler = Settler(self.pool, lambda _: None, log_content=True)
+        completer = Completer(self.pool, lambda _: None, log_content=True)
         if progress:
-            settler.add_progress(claim, progress)
+            completer.add_progress(claim, progress)
         if ending[0] == SUCCEEDED:
-            settler.add_successes([(claim.token, claim.id, ending[1], seconds, claim)])
+            completer.add_successes([(claim.token, claim.id, ending[1], seconds, claim)])
         else:
-            settler.add(claim, *ending, seconds)
-        if progress or settler:
-            await settler.settle()
+            completer.add(claim, *ending, seconds)
+        if progress or completer:
+            await completer.settle()
 
 
 async def _execute_watched(executor: Executor, run: Assignment) -> Ending:

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from surefoot import checks
+from surefoot._common import validation
 from surefoot.files.paths import tenant_prefix
 
 _TENANTS = "tenants/"
@@ -25,12 +25,12 @@ class Access:
     admin: bool = False
 
     def __post_init__(self) -> None:
-        checks.label("name", self.name)
-        checks.flag("admin", self.admin)
+        validation.label("name", self.name)
+        validation.flag("admin", self.admin)
         if self.tenant is not None:
-            checks.label("tenant", self.tenant)
+            validation.label("tenant", self.tenant)
         if isinstance(self.kinds, str):
-            checks.refuse("kinds", "a list of kinds, or None for all", self.kinds)
+            validation.refuse("kinds", "a list of kinds, or None for all", self.kinds)
 
     @property
     def spans_tenants(self) -> bool:

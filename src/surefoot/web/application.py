@@ -8,8 +8,8 @@ from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.responses import PlainTextResponse, Response
 
-from surefoot import checks
-from surefoot.app import App
+from surefoot._app.app import App
+from surefoot._common import validation
 from surefoot.web import api
 from surefoot.web.dashboard import install as install_dashboard
 from surefoot.web.requests import Tracked, answer_error
@@ -26,11 +26,11 @@ def create_app(
     `authorize` takes the place of bearer tokens: given a request, it returns an `Access`, or None to refuse.
     """
     if not isinstance(app, App):
-        checks.refuse("the first argument", "a surefoot.App", app)
+        validation.refuse("the first argument", "a surefoot.App", app)
     if not (authorize is None or callable(authorize)):
-        checks.refuse("authorize", "a function of the request", authorize)
+        validation.refuse("authorize", "a function of the request", authorize)
     if type(max_upload) is not int or max_upload < 0:
-        checks.refuse("max_upload", "a number of bytes", max_upload)
+        validation.refuse("max_upload", "a number of bytes", max_upload)
 
     application = FastAPI(
         docs_url=None,  # these pages load their scripts from another host
@@ -44,7 +44,7 @@ def create_app(
     application.add_middleware(Tracked)
     api.install(application)
     application.add_api_route("/health/live", _live, include_in_schema=False)
-    if checks.flag("dashboard", dashboard):
+    if validation.flag("dashboard", dashboard):
         install_dashboard(application)
     return application
 

@@ -14,8 +14,8 @@ import msgspec
 import pydantic
 from starlette.requests import Request
 
-from surefoot.content import DEEPEST, LARGEST
-from surefoot.operating.verbatim import strict_decoder
+from surefoot._admin.verbatim import strict_decoder
+from surefoot._serialization.codec import DEEPEST, LARGEST
 from surefoot.web.problems import FAULTS_SHOWN, Problem, invalid, invalid_fields
 
 T = TypeVar("T")

@@ -10,11 +10,12 @@ from urllib.parse import quote
 from fastapi import Depends
 from starlette.requests import Request
 
-from surefoot import checks, privacy
-from surefoot.db import actions
-from surefoot.db.actions import Act, Verb
-from surefoot.db.search import Summary
-from surefoot.operating.bulk import ACTIONS
+from surefoot._admin.bulk import ACTIONS
+from surefoot._client import encryption
+from surefoot._common import validation
+from surefoot._db import actions
+from surefoot._db.actions import Act, Verb
+from surefoot._db.search import Summary
 from surefoot.web import bodies, content, problems
 from surefoot.web.access import Access
 from surefoot.web.problems import Problem
@@ -71,7 +72,7 @@ class Caller:
     async def steer(self, job: Summary, verb: Verb, result: str = "null") -> None:
         """Change the job and record who did, or say why not. `result` is JSON."""
         pool, job_id = self.service.pool, str(job.id)
-        text = await privacy.seal_for(pool, job_id, await self.checked(result, "result"), awaited=True)
+        text = await encryption.seal_for(pool, job_id, await self.checked(result, "result"), awaited=True)
         if not await actions.steer(pool, [job_id], self.act(), verb, text):
             job = await self.reach(job_id)
             if (verb, job.state) != ("cancel", "cancelled"):  # so that a client can safely send that twice
@@ -80,7 +81,7 @@ class Caller:
     async def set_paused(self, queue: str, paused: bool) -> None:
         self.check_operator()
         with problems.blaming("queue"):
-            checks.name("queue", queue)
+            validation.name("queue", queue)
         await actions.set_paused(self.service.pool, self.act(), queue, paused)
 
     async def outwait(self, job: Summary, awaited: asyncio.Future[Any], seconds: float) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 
 import pydantic
 
-from surefoot.content import Codec, codec_for
+from surefoot._serialization import bounds
+from surefoot._serialization.codec import Codec, codec_for
+from surefoot._serialization.faults import first_faults
 from surefoot.errors import InvalidInput
-from surefoot.serialization import bounds
-from surefoot.serialization.faults import first_faults
 from surefoot.web import bodies, problems
 from surefoot.web.access import Access
 from surefoot.web.paths import foreign_file

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from surefoot.logs import origin, word
+from surefoot._common.logs import origin, word
 from surefoot.web.problems import Problem, problem_for
 
 log = logging.getLogger("surefoot")

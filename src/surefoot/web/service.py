@@ -9,15 +9,15 @@ from typing import Any
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 
-from surefoot.app import App
-from surefoot.client import Client
-from surefoot.db import search, tokens
-from surefoot.db.database import Database
-from surefoot.db.pool import AsyncPool
-from surefoot.db.search import Summary
-from surefoot.db.tokens import Token
-from surefoot.handle import Handle
-from surefoot.operating.tokens import digest, session_digest
+from surefoot._admin.tokens import digest, session_digest
+from surefoot._app.app import App
+from surefoot._client.client import Client
+from surefoot._client.handle import Handle
+from surefoot._db import search, tokens
+from surefoot._db.database import Database
+from surefoot._db.pool import AsyncPool
+from surefoot._db.search import Summary
+from surefoot._db.tokens import Token
 from surefoot.web.access import Access
 from surefoot.web.batching import Batcher
 from surefoot.web.submissions import Submissions

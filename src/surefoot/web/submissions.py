@@ -5,10 +5,10 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot import privacy, tracing
-from surefoot.client import Client
-from surefoot.db import jobs, submissions
-from surefoot.options import Job
+from surefoot._client import encryption, tracing
+from surefoot._client.client import Client
+from surefoot._client.options import Job
+from surefoot._db import jobs, submissions
 from surefoot.web.batching import Batcher
 
 log = logging.getLogger("surefoot")
@@ -26,14 +26,14 @@ class Submissions:
         """The job's id and state, once it is committed."""
         kind = job.options["kind"]
         given = [job]
-        [job] = await privacy.seal_jobs([job], awaited=True)
+        [job] = await encryption.seal_jobs([job], awaited=True)
         with tracing.enqueueing([kind]) as trace:
             if trace:
                 job = Job(job.options | {"trace": trace}, job.payload)
             stored = await self._together.ask(job) if len(job.payload) <= _LARGEST_IN_COMPANY else None
             job_id, state = stored or await self._enqueue_alone(job)
-        if privacy.can_compare(given):  # its key is taken now, so this stores nothing, and may raise `Conflict`
-            await privacy.enqueue(self._client.database.awaited, given, awaited=True)
+        if encryption.can_compare(given):  # its key is taken now, so this stores nothing, and may raise `Conflict`
+            await encryption.enqueue(self._client.database.awaited, given, awaited=True)
         log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": kind})
         return job_id, state
 

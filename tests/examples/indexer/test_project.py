@@ -54,9 +54,9 @@ def test_one_command_starts_it_and_it_syncs_again_though_its_worker_is_killed(st
     (tmp_path / "docs/tea.txt").write_text("Tea is a drink.")
     with start("docs", schedule="* * * * * *") as (page, script):
         until(lambda: page.search("drink") == ["docs/tea.txt"], 60)
-        [keeper] = [child for child in script.children() if "indexer.worker:app" in child.cmdline()[-1]]
-        keeper.children()[0].kill()
-        until(lambda: not is_alive(keeper.pid))
+        [watchdog] = [child for child in script.children() if "indexer.worker:app" in child.cmdline()[-1]]
+        watchdog.children()[0].kill()
+        until(lambda: not is_alive(watchdog.pid))
         (tmp_path / "docs/jam.txt").write_text("Jam is a spread.")
         until(lambda: page.search("spread") == ["docs/jam.txt"], 60)
 

@@ -7,7 +7,7 @@ import socketserver
 import threading
 from dataclasses import dataclass
 
-from surefoot.dev.keeper import Keeper
+from surefoot.dev.watchdog import Watchdog
 from tests.support.programs import conda_program
 from tests.support.servers import free_port
 from tests.support.waiting import until
@@ -56,16 +56,16 @@ def mailpit(folder, certificate, *options):
     ]
 
     def is_ready():
-        assert keeper.running, log.read_text()
+        assert watchdog.running, log.read_text()
         with contextlib.suppress(OSError):
             return server.request("messages") and is_listening(server.port)
 
-    keeper = Keeper(command, options={"env": {}}, log=log)
+    watchdog = Watchdog(command, options={"env": {}}, log=log)
     try:
         until(is_ready)
         yield server
     finally:
-        keeper.stop()
+        watchdog.stop()
 
 
 def is_listening(port):

@@ -9,7 +9,7 @@ from surefoot.contrib.django.hosting import app_for
 __all__ = ["Backend", "TaskContext", "app", "as_job", "options"]
 
 if TYPE_CHECKING:
-    from surefoot.app import App
+    from surefoot._app.app import App
     from surefoot.contrib.django.backend import Backend, as_job
     from surefoot.contrib.django.declaring import options
     from surefoot.contrib.django.running import TaskContext

@@ -7,12 +7,12 @@ from typing import Any, TypeVar
 
 from django.db import connections
 
+from surefoot._db.database import Database
 from surefoot.contrib.django.connections import fresh_connections, lending_thread, own_thread
 from surefoot.contrib.django.matching import connection_to, leads_to
 from surefoot.contrib.django.sessions import as_job_connection
 from surefoot.contrib.django.transactions import job_transaction, open_blocks
 from surefoot.contrib.django.writes import refusing_writes
-from surefoot.db.database import Database
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from django.db.backends.base.creation import TEST_DATABASE_PREFIX
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
-from surefoot.app import App
+from surefoot._app.app import App
 from surefoot.contrib.django.configuration import backends
 from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.hosting import APP_NAME, close_apps
@@ -27,7 +27,7 @@ class SurefootConfig(AppConfig):
         # The schema has versions of its own. It comes first, so that a data migration can enqueue.
         pre_migrate.connect(_migrate, sender=self)
         post_migrate.connect(_empty_test_database, sender=self)
-        connection_created.connect(_let_go)
+        connection_created.connect(_release_locks)
 
 
 def _holds_jobs(database: str) -> bool:
@@ -67,7 +67,7 @@ def _is_for_tests(database: dict[str, Any]) -> bool:
     return hasattr(mail, "outbox") and str(database["NAME"]).startswith(name)  # Django's test set-up adds the outbox
 
 
-def _let_go(connection: Any, **_: Any) -> None:
+def _release_locks(connection: Any, **_: Any) -> None:
     """Django opens this connection to create, copy or drop a test database, which an open session would prevent."""
     if connection.alias == NO_DB_ALIAS:
         close_apps()

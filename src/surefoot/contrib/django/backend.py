@@ -9,7 +9,9 @@ from django.core import checks as system
 from django.db import DEFAULT_DB_ALIAS, connections
 from django.utils import timezone
 
-from surefoot import checks
+from surefoot._client.options import Job
+from surefoot._client.task import Task
+from surefoot._common import validation
 from surefoot.contrib.django import declaring, finding, results
 from surefoot.contrib.django.configuration import is_imported_by_workers
 from surefoot.contrib.django.finding import DjangoTask
@@ -23,8 +25,6 @@ from surefoot.contrib.django.framework import (
 from surefoot.contrib.django.hosting import APP_NAME, DjangoApp, app_for
 from surefoot.contrib.django.reading import read_result
 from surefoot.contrib.django.results import Result
-from surefoot.options import Job
-from surefoot.task import Task
 
 _OPTIONS = ("DATABASE", "IMPORTS")
 
@@ -98,7 +98,7 @@ class Backend(BaseTaskBackend):
         if not apps.is_installed(APP_NAME):
             yield 1, f"{here} needs {APP_NAME!r} in INSTALLED_APPS, for its schema and its commands."
         for name in sorted(self.options.keys() - _OPTIONS):
-            hint = checks.suggestion(name.upper(), _OPTIONS) or f": they are {' and '.join(_OPTIONS)}."
+            hint = validation.suggestion(name.upper(), _OPTIONS) or f": they are {' and '.join(_OPTIONS)}."
             yield 2, f"{name!r} is none of the OPTIONS of {here}{hint}"
         if self.database not in connections or connections[self.database].vendor != "postgresql":
             yield 3, f"{here} needs DATABASES[{self.database!r}] to be PostgreSQL; OPTIONS['DATABASE'] names another."

@@ -10,10 +10,10 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import make_conninfo
 
-from surefoot import thread_locals
+from surefoot._common import thread_locals
+from surefoot._db.roles import role_option
+from surefoot._db.urls import LIBPQ_OPTIONS
 from surefoot.contrib.django.sessions import end_session_if_changed, on_lent_thread, watch_sessions
-from surefoot.db.roles import role_option
-from surefoot.db.urls import LIBPQ_OPTIONS
 from surefoot.errors import ConfigurationError
 
 log = logging.getLogger("surefoot")

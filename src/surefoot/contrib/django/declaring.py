@@ -7,10 +7,12 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from asgiref.sync import sync_to_async
 
-from surefoot import checks
-from surefoot.app import App
-from surefoot.checks import Duration
-from surefoot.context import AsyncContext, Context
+from surefoot._app.app import App
+from surefoot._client.policy import Guarantee, Limit, Retry
+from surefoot._client.task import Task
+from surefoot._common import validation
+from surefoot._common.validation import Duration
+from surefoot._run.context import AsyncContext, Context
 from surefoot.contrib.django import framework
 from surefoot.contrib.django.finding import DjangoTask, find_task
 from surefoot.contrib.django.hosting import DjangoApp
@@ -18,8 +20,6 @@ from surefoot.contrib.django.reading import ON_DEMAND, ON_DEMAND_ASYNC, read_res
 from surefoot.contrib.django.results import Result, variant
 from surefoot.contrib.django.running import Attempt
 from surefoot.errors import Fail, InvalidInput
-from surefoot.policy import Guarantee, Limit, Retry
-from surefoot.task import Task
 
 F = TypeVar("F")
 
@@ -43,7 +43,9 @@ def options(**given: Unpack[TaskOptions]) -> Callable[[F], F]:
     """surefoot's options for a Django task. Other backends ignore them, so tests can still use Django's own."""
     for name in given.keys() - TaskOptions.__optional_keys__:
         known = sorted(TaskOptions.__optional_keys__)
-        hint = checks.suggestion(name, known) or f": it takes {', '.join(known)}; queue_name and priority go in @task"
+        hint = (
+            validation.suggestion(name, known) or f": it takes {', '.join(known)}; queue_name and priority go in @task"
+        )
         raise InvalidInput(f"@options has no option {name!r}{hint}")
 
     def mark(task_or_function: Any) -> Any:

@@ -9,17 +9,17 @@ from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from psycopg.conninfo import conninfo_to_dict
 
-from surefoot.app import App, TaskDecorator
-from surefoot.client import Client
+from surefoot._app.app import App, TaskDecorator
+from surefoot._client.client import Client
+from surefoot._client.options import Job
+from surefoot._db.conninfo import Credentials
 from surefoot.contrib.django.connections import (
     conninfo_of,
     credentials_of,
     makes_credentials,
 )
 from surefoot.contrib.django.transactions import job_transaction, transactions_side_by_side
-from surefoot.db.conninfo import Credentials
 from surefoot.errors import InvalidInput, SchemaError
-from surefoot.options import Job
 
 APP_NAME = "surefoot.contrib.django"
 

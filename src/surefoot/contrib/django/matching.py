@@ -8,12 +8,12 @@ import psycopg
 from django import db
 from psycopg.conninfo import conninfo_to_dict
 
-from surefoot import logs
-from surefoot.db import jobs
-from surefoot.db.borrowed import django
-from surefoot.db.borrowed import psycopg as driver
-from surefoot.db.database import Database
-from surefoot.db.session import blocking
+from surefoot._common import logs
+from surefoot._db import jobs
+from surefoot._db.borrowed import django
+from surefoot._db.borrowed import psycopg as driver
+from surefoot._db.database import Database
+from surefoot._db.session import blocking
 from surefoot.errors import DatabaseUnavailable
 
 _known: WeakKeyDictionary[Database, dict[Hashable, bool]] = WeakKeyDictionary()

@@ -10,7 +10,7 @@ import django
 from django.apps import apps
 from django.conf import settings
 
-from surefoot import logs
+from surefoot._common import logs
 from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.connections import check_health
 from surefoot.contrib.django.hosting import app_for

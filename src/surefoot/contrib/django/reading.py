@@ -2,15 +2,15 @@
 
 from uuid import UUID
 
-from surefoot import privacy
+from surefoot._client import encryption
+from surefoot._common.records import Event, JobInfo
+from surefoot._db.borrowed import borrow
+from surefoot._db.session import blocking
 from surefoot.contrib.django.finding import find_task
 from surefoot.contrib.django.framework import TaskResultDoesNotExist
 from surefoot.contrib.django.hosting import DjangoApp, with_djangos_remedy
 from surefoot.contrib.django.results import Result, stored_result
-from surefoot.db.borrowed import borrow
-from surefoot.db.session import blocking
 from surefoot.errors import SchemaError
-from surefoot.records import Event, JobInfo
 
 # The kinds of job for tasks that a worker imports only when it meets them. Their payload names the task.
 ON_DEMAND = "django.task"
@@ -35,7 +35,7 @@ def read_result(app: DjangoApp, result_id: str, connection: object = None) -> Re
 
 async def _read(app: DjangoApp, job_id: str, connection: object) -> tuple[JobInfo, list[Event]]:
     session = app.client.database.blocking if connection is None else await borrow(connection, awaited=False)
-    for info in await privacy.read_jobs(session, [job_id], awaited=False):
-        events, _ = await privacy.read_events(session, job_id, 0, awaited=False)
+    for info in await encryption.read_jobs(session, [job_id], awaited=False):
+        events, _ = await encryption.read_events(session, job_id, 0, awaited=False)
         return info, events
     raise TaskResultDoesNotExist(job_id)

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 from django.conf import settings
 from django.utils import timezone
 
+from surefoot._common.records import Event, JobInfo
+from surefoot._states import State
 from surefoot.contrib.django.finding import DjangoTask
 from surefoot.contrib.django.framework import InvalidTask, InvalidTaskBackend, TaskError, TaskResult, TaskResultStatus
 from surefoot.errors import ContentExpired, Sealed, SurefootError
-from surefoot.records import Event, JobInfo
-from surefoot.states import State
 
 if TYPE_CHECKING:
     _BaseResult = TaskResult[..., Any]

@@ -14,14 +14,14 @@ from django.utils import timezone
 from django.utils.module_loading import import_string
 
 from surefoot import interruptible
-from surefoot.context import AsyncContext, Context
+from surefoot._run.context import AsyncContext, Context
+from surefoot._run.run import Suspend
 from surefoot.contrib.django import framework, results
 from surefoot.contrib.django.finding import DjangoTask
 from surefoot.contrib.django.framework import TaskError, TaskResultStatus, normalize_json, task_finished, task_started
 from surefoot.contrib.django.results import Result, update
 from surefoot.contrib.django.transactions import outlasting
 from surefoot.errors import Snooze
-from surefoot.run import Suspend
 
 if TYPE_CHECKING:
     _BaseContext = framework.TaskContext[..., Any]

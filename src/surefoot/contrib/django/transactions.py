@@ -10,9 +10,9 @@ import psycopg
 from django import db
 from django.db import transaction
 
-from surefoot import logs
+from surefoot._common import logs
+from surefoot._db.guarded import ends_transaction
 from surefoot.contrib.django.sessions import end_session
-from surefoot.db.guarded import ends_transaction
 from surefoot.errors import DatabaseUnavailable
 
 log = logging.getLogger("surefoot")

@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from surefoot import Event
+from surefoot._admin.words import counted
 from surefoot.dev.demo.audit import Check, Evidence
 from surefoot.dev.demo.sources import MOST_BYTES, MOST_FILES, Sources, path_of
 from surefoot.dev.demo.tasks import TASKS
-from surefoot.operating.words import counted
 
 _WORK = {
     "parse": "parses the file, which is safe to repeat",

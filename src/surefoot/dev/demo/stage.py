@@ -13,8 +13,8 @@ from psycopg.rows import TupleRow
 
 from surefoot import SurefootError
 from surefoot.dev.demo import tasks
-from surefoot.dev.keeper import Keeper
 from surefoot.dev.postgres import Postgres
+from surefoot.dev.watchdog import Watchdog
 
 LEASE = 2
 
@@ -28,7 +28,7 @@ class Stage:
         self.outbox = directory / tasks.OUTBOX
         self._directory = directory
         self._log = directory / "log"
-        self._worker: Keeper | None = None
+        self._worker: Watchdog | None = None
 
     @classmethod
     @contextlib.contextmanager
@@ -50,7 +50,7 @@ class Stage:
 
     def start_worker(self) -> None:
         options = ["--concurrency=8", f"--lease={LEASE}", "--grace=0", "--log-level=warning"]
-        self._worker = Keeper([*_SUREFOOT, "worker", _APP, *options], options={"cwd": self._directory}, log=self._log)
+        self._worker = Watchdog([*_SUREFOOT, "worker", _APP, *options], options={"cwd": self._directory}, log=self._log)
 
     def stop_worker(self, how: signal.Signals) -> None:
         if self._worker:

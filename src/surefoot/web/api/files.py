@@ -12,7 +12,7 @@ from urllib.parse import quote
 from fastapi import Query
 from starlette.responses import Response, StreamingResponse
 
-from surefoot.db.files import needed
+from surefoot._db.files import needed
 from surefoot.files import AsyncReader, FileMissing, PathRefused
 from surefoot.files.paths import check_path
 from surefoot.web import bodies

@@ -7,11 +7,11 @@ from typing import Annotated, Any
 from fastapi import Header, Query
 from starlette.responses import Response, StreamingResponse
 
-from surefoot.db import jobs
-from surefoot.db.search import Summary
-from surefoot.operating.verbatim import to_json
-from surefoot.records import Event
-from surefoot.states import State
+from surefoot._admin.verbatim import to_json
+from surefoot._common.records import Event
+from surefoot._db import jobs
+from surefoot._db.search import Summary
+from surefoot._states import State
 from surefoot.web.api.document import may_give
 from surefoot.web.api.routing import JobId, closed_router
 from surefoot.web.caller import Caller, Known

@@ -6,8 +6,8 @@ from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, ValidationInfo, field_validator
 
-from surefoot import checks
-from surefoot.states import State
+from surefoot._common import validation
+from surefoot._states import State
 
 _Seconds = Annotated[float, Field(strict=True, le=900 * 365 * 86400)]
 
@@ -31,7 +31,7 @@ class Submission(_Body):
     @classmethod
     def _check_start(cls, run_at: datetime | None, others: ValidationInfo) -> datetime | None:
         if run_at is not None:
-            checks.instant("it", run_at)
+            validation.instant("it", run_at)
             if others.data.get("delay") is not None:
                 raise ValueError("give this or delay, not both")
         return run_at

@@ -7,11 +7,11 @@ from uuid import UUID
 from fastapi import Query
 from starlette.responses import Response
 
-from surefoot import checks
-from surefoot.db import search
-from surefoot.db.search import Summary
-from surefoot.operating.story import read_job
-from surefoot.states import State
+from surefoot._admin.story import read_job
+from surefoot._common import validation
+from surefoot._db import search
+from surefoot._db.search import Summary
+from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.api import models
 from surefoot.web.api.document import may_give
@@ -41,7 +41,7 @@ async def list_jobs(
     where: dict[str, Any] = {name: str(text) for name, text in texts.items() if text is not None}
     for name, text in where.items():
         with problems.blaming(name):
-            checks.label(name, text)
+            validation.label(name, text)
     if kind is not None:
         caller.check_kind(kind)
     if tenant is not None and not caller.access.has_tenant(tenant):

@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.requests import Request
 from starlette.responses import Response
 
-from surefoot.operating.verbatim import to_json
+from surefoot._admin.verbatim import to_json
 from surefoot.web import problems
 from surefoot.web.caller import CALLER, Caller
 from surefoot.web.requests import ROUTE

@@ -6,9 +6,9 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
-from surefoot import checks
+from surefoot._client.options import Job, JobOptions
+from surefoot._common import validation
 from surefoot.errors import InvalidInput
-from surefoot.options import Job, JobOptions
 from surefoot.web import bodies, content, problems
 from surefoot.web.api import models
 from surefoot.web.api.document import json_body, may_give
@@ -59,7 +59,7 @@ def _key(request: Request) -> str | None:
     if (given := request.headers.get("idempotency-key")) is None:
         return None
     try:
-        if key := checks.label("the key", given.encode("latin-1").decode()):
+        if key := validation.label("the key", given.encode("latin-1").decode()):
             return key
     except (UnicodeError, InvalidInput):
         pass

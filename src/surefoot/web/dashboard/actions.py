@@ -8,11 +8,11 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, Json, ValidationError
 from starlette.responses import Response
 
-from surefoot import checks
-from surefoot.db import actions, search
-from surefoot.db.actions import Verb
-from surefoot.db.search import Summary
-from surefoot.operating.bulk import ACTIONS, Action, Sweep
+from surefoot._admin.bulk import ACTIONS, Action, Sweep
+from surefoot._common import validation
+from surefoot._db import actions, search
+from surefoot._db.actions import Verb
+from surefoot._db.search import Summary
 from surefoot.web import bodies, problems
 from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard import cookies
@@ -50,9 +50,9 @@ class _Order(BaseModel):
             return self.action.narrow({"ids": list(map(str, self.ids))})
         if group.state not in self.action.states:
             raise problems.invalid("verb", f"does not apply to {group.state} jobs")
-        texts = {"kind": checks.label("kind", group.kind), "code": checks.label("code", group.code)}
+        texts = {"kind": validation.label("kind", group.kind), "code": validation.label("code", group.code)}
         return self.action.narrow(
-            {"states": [group.state], "ended_by": checks.instant("ended_by", group.ended_by), **texts}
+            {"states": [group.state], "ended_by": validation.instant("ended_by", group.ended_by), **texts}
         )
 
 

@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from surefoot.db.overview import Period
+from surefoot._db.overview import Period
 
 PERIODS = 60
 

@@ -9,7 +9,7 @@ from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import Response
 
-from surefoot.operating.tokens import digest
+from surefoot._admin.tokens import digest
 from surefoot.web import bodies
 from surefoot.web.caller import url
 from surefoot.web.problems import Problem, invalid

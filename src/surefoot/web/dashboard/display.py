@@ -5,8 +5,8 @@ from datetime import datetime
 
 from markupsafe import Markup
 
-from surefoot.operating import words
-from surefoot.records import JobInfo
+from surefoot._admin import words
+from surefoot._common.records import JobInfo
 
 _LONGEST_JSON = 20_000
 _UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

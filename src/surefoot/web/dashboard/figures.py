@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Generic, NamedTuple, TypeVar
 
-from surefoot import privacy
-from surefoot.db import jobs, overview
-from surefoot.db.overview import Trouble
-from surefoot.records import JobInfo
+from surefoot._client import encryption
+from surefoot._common.records import JobInfo
+from surefoot._db import jobs, overview
+from surefoot._db.overview import Trouble
 from surefoot.web.dashboard.chart import PERIODS, WINDOWS, Chart, Window
 from surefoot.web.service import Service
 
@@ -94,5 +94,5 @@ class Figures:
         pool = self._service.pool
         troubles = await overview.troubles(pool)
         ids = [job_id for trouble in troubles[:_GROUPS_WITH_JOBS] for job_id in trouble.newest]
-        found = {str(job.id): job for job in await privacy.read_jobs(pool, ids, awaited=True, load=lambda _: None)}
+        found = {str(job.id): job for job in await encryption.read_jobs(pool, ids, awaited=True, load=lambda _: None)}
         return [Group(trouble, [found[each] for each in trouble.newest if each in found]) for trouble in troubles]

@@ -11,13 +11,13 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime
 from starlette.responses import Response
 
-from surefoot import checks
-from surefoot.db import actions, jobs, overview, runs, search
-from surefoot.operating import schedules
-from surefoot.operating.advice import CAUSES, advise
-from surefoot.operating.story import read_job, story_of
-from surefoot.operating.timeline import bars
-from surefoot.states import State
+from surefoot._admin import schedules
+from surefoot._admin.advice import CAUSES, advise
+from surefoot._admin.story import read_job, story_of
+from surefoot._admin.timeline import bars
+from surefoot._common import validation
+from surefoot._db import actions, jobs, overview, runs, search
+from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard.chart import WINDOWS
@@ -101,7 +101,7 @@ async def list_jobs(
     if id.strip():
         return redirect(caller.request, f"/jobs/{(await caller.reach(id.strip())).id}")
     texts = {"state": state, "kind": kind, "queue": queue, "tenant": tenant, "key": key, "code": code}
-    given = {name: checks.label(name, text) for name, text in texts.items() if text}
+    given = {name: validation.label(name, text) for name, text in texts.items() if text}
     where: dict[str, Any] = {name: text for name, text in given.items() if name != "state"}
     if state:
         if state not in set(State):
@@ -130,7 +130,7 @@ async def list_jobs(
 def _doubt(what: str, given: str, published: Collection[str]) -> Iterator[str]:
     """Any job may name a queue or kind of its own, so a search for a mistyped one can take long to come up empty."""
     if given and given not in published:
-        yield f"No published task has the {what} {given[:200]!r}{checks.suggestion(given, published) or '.'}"
+        yield f"No published task has the {what} {given[:200]!r}{validation.suggestion(given, published) or '.'}"
 
 
 def _made_at(job_id: str) -> datetime | None:
@@ -160,6 +160,6 @@ async def show_job(caller: Known, id: str, full: bool = False) -> Response:
 
 @router.get("/activity")
 async def activity(caller: Known, before: AwareDatetime | None = None) -> Response:
-    cursor = checks.instant("before", before) if before else None
+    cursor = validation.instant("before", before) if before else None
     records = await actions.records(caller.service.pool, None, cursor, _ROWS + 1)
     return await page(caller, "activity", records=records[:_ROWS], has_more=len(records) > _ROWS)

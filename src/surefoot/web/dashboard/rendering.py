@@ -8,8 +8,8 @@ import jinja2
 from starlette.requests import Request
 from starlette.responses import Response
 
-from surefoot.operating import words
-from surefoot.operating.verbatim import to_json
+from surefoot._admin import words
+from surefoot._admin.verbatim import to_json
 from surefoot.web.caller import CALLER, url
 from surefoot.web.dashboard import assets, cookies, display
 from surefoot.web.problems import Problem

@@ -6,8 +6,8 @@ from fastapi import APIRouter
 from starlette.requests import Request
 from starlette.responses import Response
 
-from surefoot.db import tokens
-from surefoot.operating.tokens import digest, session_digest
+from surefoot._admin.tokens import digest, session_digest
+from surefoot._db import tokens
 from surefoot.web.dashboard import cookies
 from surefoot.web.dashboard.rendering import render
 from surefoot.web.dashboard.routing import OpenPage, redirect

@@ -1,0 +1,162 @@
+"""Why a job is where it is, and what a person can do about it."""
+
+import shlex
+from typing import NamedTuple
+
+from surefoot._admin.story import Story
+from surefoot._admin.words import counted, duration, instant, relative
+from surefoot._common import validation
+from surefoot._db.jobs import Step
+from surefoot._states import State
+
+CAUSES = {
+    "error": "its code raised an exception",
+    "timeout": "it ran past its timeout",
+    "crashed": "its process died",
+    "lost": "its worker was lost",
+    "interrupted": "it was stopped midway",
+    "memory": "it used too much memory",
+    "bad_payload": "its payload does not fit the task's arguments",
+    "bad_result": "its result could not be stored",
+    "child_failed": "one of its children did not succeed",
+    "wait_timeout": "a signal did not come in time",
+    "expired": "it was not started before it expired",
+    "restored": "it may have run before the database was restored",
+}
+_GONE = "Its content has been erased, so it can only be enqueued anew."
+
+
+class Advice(NamedTuple):
+    why: str
+    remedy: str = ""  # with commands in backticks
+
+
+def advise(story: Story) -> list[Advice]:
+    job = story.job
+    match job.state:
+        case State.QUEUED:
+            return [_queued(story)]
+        case State.RUNNING:
+            return [_running(story)]
+        case State.WAITING:
+            return [_waiting(story, step) for step in story.open_steps[:5]] or [Advice("It is about to resume.")]
+        case State.SUCCEEDED:
+            return [Advice(f"It succeeded {relative(job.finished_at or story.around.now, story.around.now)}.")]
+        case State.CANCELLED:
+            return [
+                Advice("It was cancelled.", _GONE if job.erased else f"Run it again with `surefoot retry {job.id}`.")
+            ]
+        case State.FAILED:
+            return [_failed(story)]
+        case State.UNCERTAIN:
+            return [_uncertain(story)]
+
+
+def _queued(story: Story) -> Advice:
+    job, around = story.job, story.around
+    match job.reason:
+        case "time":
+            when = f"{relative(job.run_at, around.now)}, at {instant(job.run_at)}"
+            if job.error_code:
+                return Advice(
+                    f"Attempt {job.attempts} ended because {_cause(story)}. The next starts by itself {when}."
+                )
+            return Advice(f"It is not due yet, and starts by itself {when}.")
+        case "pause":
+            return Advice(
+                f"Its queue {job.queue!r} is paused.", f"Let it run with `surefoot resume {shlex.quote(job.queue)}`."
+            )
+        case "barrier":
+            return Advice("A barrier holds all jobs back, and it starts once `surefoot barrier` has ended.")
+        case "lock":
+            return Advice(
+                "It waits for its lock, and starts once the jobs before it with that lock have ended.",
+                f"See the one in front with `surefoot show {around.ahead}`." if around.ahead else "",
+            )
+        case "limit":
+            return Advice(
+                f"The limit {' or '.join(map(repr, around.limits))} is used up, and it starts when there is room.",
+                "To run more, raise that `Limit` in the app.",
+            )
+        case "key":
+            return Advice(
+                "It is encrypted, and no running worker can open it.",
+                "Give a worker its key, or see whether the key service answers, with `surefoot doctor`.",
+            )
+        case "worker" if job.kind in story.kinds:
+            return Advice(
+                f"No running worker serves the kind {job.kind!r} in the queue {job.queue!r}.",
+                "Start one with `surefoot worker APP`, or check the --queue of those in `surefoot stats`.",
+            )
+        case "worker":
+            return Advice(
+                f"No worker has ever known the kind {job.kind!r}{validation.suggestion(job.kind, story.kinds) or '.'}",
+                "Start `surefoot worker APP` with an app that has this task, "
+                f"or drop the job with `surefoot cancel {job.id}`.",
+            )
+        case _:
+            return Advice(
+                "It waits only for a free slot in a worker.",
+                "If `surefoot stats` shows a backlog, add workers or raise their --concurrency.",
+            )
+
+
+def _running(story: Story) -> Advice:
+    job, around = story.job, story.around
+    if around.worker_is_silent:
+        return Advice(
+            f"Its worker on {around.worker} has gone silent.",
+            "Any other worker recovers the job by itself; if there is none, start one with `surefoot worker APP`.",
+        )
+    if around.cancelling:
+        return Advice(f"It was cancelled, and its worker on {around.worker} is stopping it.")
+    elapsed = duration((around.now - (job.started_at or around.now)).total_seconds())
+    return Advice(
+        f"It has been running for {elapsed} on {around.worker}.", f"Follow it with `surefoot watch {job.id}`."
+    )
+
+
+def _waiting(story: Story, step: Step) -> Advice:
+    job, now = story.job, story.around.now
+    if step.call == "wait_for":
+        timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
+        command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
+        return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")
+    if step.wake_at and step.wake_at > now:
+        return Advice(f"It sleeps in {step.name!r}, and wakes by itself {relative(step.wake_at, now)}.")
+    children = step.children or {}
+    if doubtful := children.get(State.UNCERTAIN):
+        return Advice(
+            f"It waits in {step.name!r} until a person resolves {counted(doubtful, 'uncertain child job')}.",
+            f"See `surefoot jobs --parent {job.id} --state uncertain`.",
+        )
+    if left := sum(count for state, count in children.items() if not State(state).ended):
+        total = counted(sum(children.values()), "child job")
+        return Advice(f"It waits in {step.name!r} for {left:,} of {total} to end.")
+    return Advice(f"Its wait in {step.name!r} is over, and it resumes as soon as a worker is running.")
+
+
+def _failed(story: Story) -> Advice:
+    job = story.job
+    remedy = f"Once that is fixed, run it again with `surefoot retry {job.id}`."
+    if job.erased:
+        remedy = _GONE
+    elif story.count_children(State.FAILED, State.CANCELLED):
+        remedy = f"Retry its children with `surefoot retry --parent {job.id}`, then `surefoot retry {job.id}`."
+    return Advice(f"It failed because {_cause(story)}, and will not run again by itself.", remedy)
+
+
+def _uncertain(story: Story) -> Advice:
+    job = story.job
+    calls = [step.name for step in story.open_steps if step.call == "once"]
+    effect = f"The call {calls[0]!r}" if calls else "Its effect"
+    return Advice(
+        f"{effect} may or may not have happened, because {_cause(story)}.",
+        f"Find out, then say so with `surefoot resolve {job.id} succeeded|failed`, "
+        f"or risk a repeat with `surefoot retry --force {job.id}`.",
+    )
+
+
+def _cause(story: Story) -> str:
+    code = story.job.error_code
+    return CAUSES.get(code or "", f"the task reported {code!r}")

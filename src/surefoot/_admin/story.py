@@ -1,0 +1,82 @@
+"""All that the database knows about one job."""
+
+import itertools
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from surefoot._admin.verbatim import Verbatim
+from surefoot._client import encryption
+from surefoot._common.records import Event, JobInfo
+from surefoot._db import jobs, search
+from surefoot._db.pool import Pool
+from surefoot._db.search import Summary
+from surefoot._states import State
+
+_CHILDREN_SHOWN = 10
+
+
+class Failure(NamedTuple):
+    attempts: str  # such as "attempts 1 to 3"
+    last: Event
+
+
+@dataclass(frozen=True)
+class Story:
+    job: JobInfo
+    changes: list[Event]  # of state, without the reports of progress
+    steps: list[jobs.Step]
+    children: list[Summary]  # a few: those that most need a look
+    around: jobs.Surroundings
+    kinds: list[str]  # all that are published
+
+    @property
+    def open_steps(self) -> list[jobs.Step]:
+        return [step for step in self.steps if step.state == "open"]
+
+    @property
+    def why_hidden(self) -> str | None:
+        """Why the job's content cannot be shown."""
+        if self.job.erased:
+            return "erased, since its task's keep_content has passed"
+        return "encrypted, and this process has no key for it" if self.job.sealed and self.job.payload is None else None
+
+    @property
+    def failures(self) -> list[Failure]:
+        """Attempts in a row that ended alike share one entry."""
+        failed = [event for event in self.changes if event.error_code or event.error]
+        alike = [list(group) for _, group in itertools.groupby(failed, lambda event: (event.error_code, event.error))]
+        return [Failure(_attempts(events[0].attempt, events[-1].attempt), events[-1]) for events in alike]
+
+    def count_children(self, *states: State) -> int:
+        return sum(step.children.get(state, 0) for step in self.steps if step.children for state in states)
+
+
+async def read_job(session: Pool, job_id: str) -> JobInfo | None:
+    """With its JSON as it was stored. Content that this process cannot open is None."""
+    return next(iter(await encryption.read_jobs(session, [job_id], awaited=session.awaited, load=Verbatim.of)), None)
+
+
+async def story_of(session: Pool, job: JobInfo) -> Story:
+    job_id = str(job.id)
+    events, _ = await encryption.read_events(session, job_id, 0, awaited=session.awaited)
+    steps = await jobs.steps(session, job_id)
+    return Story(
+        job,
+        [event for event in events if event.progress is None],
+        steps,
+        await _some_children(session, job_id, {state for step in steps for state in step.children or ()}),
+        await jobs.surroundings(session, job_id),
+        list(await jobs.task_queues(session)),
+    )
+
+
+async def _some_children(session: Pool, job_id: str, present: set[str]) -> list[Summary]:
+    ids: list[str] = []
+    for state in "uncertain", "failed", "cancelled", "running", "waiting", "queued", "succeeded":
+        if state in present and (room := _CHILDREN_SHOWN - len(ids)):
+            ids += await jobs.find(session, {"parent_id": job_id, "states": [state]}, None, room)
+    return await search.summaries(session, list(dict.fromkeys(ids)))
+
+
+def _attempts(first: int, last: int) -> str:
+    return f"attempts {first} to {last}" if first < last else f"attempt {last}" if last else "before any attempt"

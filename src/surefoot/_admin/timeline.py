@@ -1,0 +1,142 @@
+"""A job's life as spans of time: one for each wait, attempt and step."""
+
+import bisect
+import itertools
+import math
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from surefoot._admin.story import Story
+from surefoot._admin.words import counted, gist, relative
+from surefoot._db.jobs import Step
+from surefoot._states import State
+
+_KEPT = 12  # rows at each end of a long timeline, and notable ones between
+_ENDS = {State.QUEUED: "put back", State.WAITING: "suspended", State.SUCCEEDED: ""}
+_AWAITED = {
+    "time": "waits for its time",
+    "pause": "waits for its queue to be resumed",
+    "lock": "waits for its lock",
+    "limit": "waits for room in a limit",
+    "barrier": "waits for a barrier to lift",
+    "key": "waits for a worker with the key",
+    "worker": "waits for a worker",
+    "turn": "waits for a free slot",
+}
+
+
+class Span(NamedTuple):
+    start: datetime
+    end: datetime
+    label: str
+    busy: bool  # code ran, as opposed to waiting
+    state: str  # for the colour
+    note: str = ""
+    is_step: bool = False
+
+    @property
+    def seconds(self) -> float:
+        return (self.end - self.start).total_seconds()
+
+
+class _Scale:
+    """Linear, but a wait is drawn no longer than all the work together: one night's sleep would hide every step."""
+
+    def __init__(self, phases: list[Span]) -> None:
+        self._phases = phases
+        work = sum(phase.seconds for phase in phases if phase.busy) or math.inf
+        self._lengths = [min(phase.seconds, work) for phase in phases]
+        self._offsets = [0.0, *itertools.accumulate(self._lengths)]
+
+    def place(self, moment: datetime) -> float:
+        """From 0 to 1."""
+        number = max(bisect.bisect(self._phases, moment, key=lambda phase: phase.start) - 1, 0)
+        phase = self._phases[number]
+        share = (moment - phase.start).total_seconds() / phase.seconds if phase.seconds else 0
+        position = self._offsets[number] + share * self._lengths[number]
+        return min(max(position / (self._offsets[-1] or 1), 0), 1)
+
+
+class Bar(NamedTuple):
+    span: Span
+    offset: float  # seconds since the job was made
+    left: float  # both from 0 to 1
+    right: float
+
+
+def bars(story: Story, *, full: bool, unfold: str = "") -> list[Bar]:
+    """Unless `full`, a long timeline is folded, and each fold has the note `unfold`."""
+    phases = list(_phases(story))
+    if not phases:
+        return []
+    spans = sorted([*phases, *(_step(story, step) for step in story.steps)], key=lambda span: span.start)
+    scale = _Scale(phases)
+    return [
+        Bar(span, (span.start - phases[0].start).total_seconds(), scale.place(span.start), scale.place(span.end))
+        for span in (spans if full else _folded(spans, unfold))
+    ]
+
+
+def _phases(story: Story) -> Iterator[Span]:
+    for event, following in itertools.zip_longest(story.changes, story.changes[1:]):
+        end = following.at if following else story.around.now
+        if event.state == State.RUNNING:
+            state, note = State.RUNNING, "still running"
+            if following:
+                state = State.FAILED if following.error_code and not following.state.ended else following.state
+                note = gist(following.error_code, following.error) or _ENDS.get(following.state, following.state)
+            yield Span(event.at, end, f"attempt {event.attempt}", True, state, note)
+        elif following:
+            yield Span(event.at, end, event.state, False, event.state)
+        elif event.state.ended:
+            yield Span(event.at, event.at, event.state, True, event.state, event.error_code or "")
+        else:
+            yield Span(event.at, end, event.state, False, event.state, _AWAITED.get(story.job.reason or "", ""))
+
+
+def _step(story: Story, step: Step) -> Span:
+    job, now = story.job, story.around.now
+    state, note = State.SUCCEEDED, ""
+    if step.state == "failed":
+        state, note = State.FAILED, "timed out" if step.call == "wait_for" else "did not return"
+    elif step.state == "open" and step.call == "once" and job.state != State.RUNNING:
+        state, note = State.UNCERTAIN, "outcome unknown"
+    elif step.state == "open" and job.state.ended:
+        state, note = State.CANCELLED, "never finished"
+    elif step.state == "open":
+        state = State.WAITING
+        note = {"once": "in progress", "wait_for": "no signal yet"}.get(step.call, "")
+        if step.wake_at:
+            note = f"{'wakes' if step.call == 'sleep' else 'times out'} {relative(step.wake_at, now)}"
+    if step.call == "gather":
+        children = step.children or {}
+        note = ", ".join(f"{children[each]:,} {each}" for each in State if each in children) or "no children"
+    end = step.finished_at or job.finished_at or now
+    return Span(step.started_at, end, f"{step.call} {step.name}", step.call in ("step", "once"), state, note, True)
+
+
+def _folded(spans: list[Span], note: str) -> Iterator[Span]:
+    """Both ends, what went wrong or is unfinished, and the longest steps. Each stretch between becomes one row."""
+    if len(spans) <= 4 * _KEPT:
+        yield from spans
+        return
+    middle = range(_KEPT, len(spans) - _KEPT)
+    notable = [number for number in middle if spans[number].is_step and spans[number].state != State.SUCCEEDED]
+    notable += [number for number in middle if spans[number].busy and not spans[number].is_step]
+    longest = sorted(middle, key=lambda number: -spans[number].seconds)
+    hidden = set(middle) - {*notable[:_KEPT], *longest[:3]}
+    for is_hidden, group in itertools.groupby(enumerate(spans), lambda numbered: numbered[0] in hidden):
+        stretch = [span for _, span in group]
+        if is_hidden and len(stretch) > 1:
+            yield _summary(stretch, note)
+        else:
+            yield from stretch
+
+
+def _summary(stretch: list[Span], note: str) -> Span:
+    steps = sum(span.is_step for span in stretch)
+    attempts = sum(span.busy and not span.is_step for span in stretch)
+    parts = [counted(count, noun) for count, noun in [(attempts, "attempt"), (steps, "step")] if count] or ["waits"]
+    end, busy = max(span.end for span in stretch), any(span.busy for span in stretch)
+    return Span(stretch[0].start, end, f"... {', '.join(parts)}", busy, "", note, steps == len(stretch))

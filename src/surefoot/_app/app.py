@@ -1,0 +1,239 @@
+"""The app: a set of tasks and the database that holds their jobs."""
+
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import UTC, datetime
+from types import EllipsisType
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
+from uuid import UUID
+
+from psycopg.conninfo import conninfo_to_dict
+
+from surefoot._client.client import Client
+from surefoot._client.cron import next_tick
+from surefoot._client.handle import Handle
+from surefoot._client.options import Job, JobOptions, as_jobs, with_options
+from surefoot._client.policy import KEEP, Guarantee, Limit, Retry
+from surefoot._client.task import Task
+from surefoot._common import validation
+from surefoot._common.validation import Duration
+from surefoot._db.address import parse_url
+from surefoot._db.conninfo import Conninfo, Password, credentials_from
+from surefoot._db.session import blocking
+from surefoot._run.context import AsyncContext, Context
+from surefoot._serialization.codec import untyped
+from surefoot.errors import InvalidInput
+from surefoot.files import Files
+
+P = ParamSpec("P")
+R = TypeVar("R")
+Hook = TypeVar("Hook", bound=Callable[..., Any])
+Payload = Mapping[str, Any] | None
+_BY_NAME = dict[str, Any]
+
+
+class TaskDecorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[Concatenate[AsyncContext, P], Coroutine[Any, Any, R]], /) -> Task[P, R]: ...
+    @overload
+    def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Task[P, R]: ...
+
+
+class Schedule(NamedTuple):
+    expression: str
+    tz: str
+    job: Job[Any]
+
+
+class App:
+    """Connects at first use, never at import. With no `url`, the environment says where the database is.
+
+    `task_url` gives `ctx.conn` another role in the same database. A `password` or `task_password` that is callable is
+    called at each connect.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        password: Password | None = None,
+        task_url: str | None = None,
+        task_password: Password | None = None,
+    ) -> None:
+        for name, given in ("password", password), ("task_password", task_password):
+            if not (isinstance(given, str | None) or callable(given)):
+                raise InvalidInput(f"{name} must be a str or a function that returns one, not {type(given).__name__}")
+        if task_password is not None and task_url is None:
+            raise InvalidInput("task_password is for the role in task_url: give that too")
+        self.client = Client(url, password)
+        self.task_url = task_url
+        self._task_password = task_password
+        self.tasks: dict[str, Task[..., Any]] = {}
+        self.schedules: dict[str, Schedule] = {}
+        self.middlewares: list[Callable[..., Any]] = []
+        self.lifespans: list[Callable[..., Any]] = []
+        self._limits: dict[str, Limit] = {}
+
+    @property
+    def files(self) -> Files:
+        """The whole file store: by default the one at SUREFOOT_FILES."""
+        return self.client.files
+
+    @files.setter
+    def files(self, files: Files) -> None:
+        self.client.files = files
+
+    @property
+    def task_conninfo(self) -> str:
+        """Where `ctx.conn` connects. A `task_url` with no password, in it or beside it, takes the app's."""
+        if self.task_url is None:
+            return self.client.database.address.conninfo
+        conninfo = parse_url(self.task_url, "task_url")
+        if self._task_password is None and "password" not in conninfo_to_dict(conninfo):
+            return Conninfo(conninfo, credentials_from(self.client.password))
+        return Conninfo(conninfo, credentials_from(self._task_password))
+
+    def task(
+        self,
+        kind: str,
+        *,
+        queue: str = "default",
+        priority: int = 0,
+        guarantee: Guarantee = "at_least_once",
+        retry: Retry | None = None,
+        timeout: Duration | None = 3600,
+        isolated: bool | None = None,
+        on_failure: Task[..., Any] | None = None,
+        limits: Sequence[Limit] = (),
+        keep: Duration | None = KEEP,
+        keep_content: Duration | None = None,
+        encrypted: bool = False,
+    ) -> TaskDecorator:
+        """Declare a task. Its first parameter is the context; the others make up the payload."""
+        if function_name := getattr(kind, "__name__", None):
+            raise InvalidInput(f'a task needs a name that outlives its code: write @app.task("{function_name}")')
+        kind = validation.name("a task's kind", kind)
+
+        def declare(fn: Callable[..., Any]) -> Task[..., Any]:
+            if kind in self.tasks:
+                raise InvalidInput(
+                    f"this app already has a task {kind!r}, in {self.tasks[kind].__module__}: rename one"
+                )
+            task: Task[..., Any] = Task(
+                self.client,
+                fn,
+                kind,
+                queue=queue,
+                priority=priority,
+                guarantee=guarantee,
+                retry=retry,
+                timeout=timeout,
+                isolated=isolated,
+                on_failure=on_failure,
+                limits=limits,
+                keep=keep,
+                keep_content=keep_content,
+                encrypted=encrypted,
+            )
+            self._share_limits(task.limits)
+            self.tasks[kind] = task
+            self.client.results[kind] = lambda: task.result
+            return task
+
+        return cast(TaskDecorator, declare)
+
+    def cron(self, name: str, expression: str, job: Job[Any], *, tz: str = "UTC") -> None:
+        """Enqueue `job` once at each instant that the expression names, however many workers run."""
+        if (name := validation.name("a schedule's name", name)) in self.schedules:
+            raise InvalidInput(f"this app already has a schedule {name!r}: rename one")
+        next_tick(expression, tz, datetime.now(UTC))
+        [job] = as_jobs([job], "cron()")
+        if job.options.keys() & {"key", "run_at"}:
+            raise InvalidInput(f"schedule {name!r} makes a new job at each tick, so its job cannot have key or run_at")
+        self.schedules[name] = Schedule(validation.label("expression", expression), validation.name("tz", tz), job)
+
+    def middleware(self, hook: Hook) -> Hook:
+        """Wrap every run in a generator function that takes the context and yields once."""
+        self.middlewares.append(_checked_hook(hook, "middleware"))
+        return hook
+
+    def lifespan(self, hook: Hook) -> Hook:
+        """Wrap every runner process in a generator function that takes nothing and yields once."""
+        self.lifespans.append(_checked_hook(hook, "lifespan"))
+        return hook
+
+    def job(self, kind: str, payload: Payload = None, **options: Unpack[JobOptions]) -> Job[Any]:
+        """A job by name, without enqueueing it. Its payload is checked against the task only before it runs."""
+        kind = validation.name("the kind", kind)
+        if not isinstance(payload, Mapping | None):
+            raise InvalidInput(f"the payload must be a dict of arguments by name, not {type(payload).__name__}")
+        text = untyped("the payload", _BY_NAME).encode(payload or {})
+        return Job(with_options(self.tasks[kind].options if kind in self.tasks else {"kind": kind}, options), text)
+
+    def enqueue(
+        self, kind: str, payload: Payload = None, *, conn: object = None, **options: Unpack[JobOptions]
+    ) -> Handle[Any]:
+        """Enqueue by name, without importing the task."""
+        return self.enqueue_many([self.job(kind, payload, **options)], conn=conn)[0]
+
+    async def aenqueue(
+        self, kind: str, payload: Payload = None, *, conn: object = None, **options: Unpack[JobOptions]
+    ) -> Handle[Any]:
+        return (await self.aenqueue_many([self.job(kind, payload, **options)], conn=conn))[0]
+
+    def enqueue_many(self, jobs: Iterable[Job[R]], *, conn: object = None) -> list[Handle[R]]:
+        """Enqueue all of these or none, in one statement."""
+        return blocking(self._enqueue_many(jobs, conn, awaited=False))
+
+    async def aenqueue_many(self, jobs: Iterable[Job[R]], *, conn: object = None) -> list[Handle[R]]:
+        return await self._enqueue_many(jobs, conn, awaited=True)
+
+    def get(self, job_id: UUID | str, *, tenant: str | EllipsisType | None = ...) -> Handle[Any]:
+        """A handle, with no query. With `tenant`, None included, it finds only that tenant's job."""
+        try:
+            job_id = UUID(str(job_id))
+        except ValueError:
+            validation.refuse("a job's id", "a UUID", job_id)
+        if isinstance(tenant, EllipsisType):
+            return Handle(self.client, str(job_id))
+        return Handle(self.client, str(job_id), (None if tenant is None else validation.label("tenant", tenant),))
+
+    def worker(
+        self,
+        *,
+        queues: Iterable[str] | Mapping[str, int | None] = (),
+        concurrency: int = 16,
+        lease: Duration = 15,
+        grace: Duration = 25,
+    ) -> AbstractAsyncContextManager[None]:
+        """Run jobs in this process, for as long as an `async with` block lasts. Leaving it drains."""
+        from surefoot._worker.embedded import embedded_worker  # it imports this module
+
+        return embedded_worker(self, queues=queues, concurrency=concurrency, lease=lease, grace=grace)
+
+    def close(self) -> None:
+        """Close the app's idle connections. It connects again if it is used again."""
+        self.client.close()
+
+    async def _enqueue_many(self, jobs: Iterable[Job[R]], conn: object, *, awaited: bool) -> list[Handle[R]]:
+        client = self.client
+        ids = await client.enqueue(as_jobs(jobs, "enqueue_many()"), conn, awaited=awaited)
+        return [Handle(client, job_id) for job_id in ids]
+
+    def _share_limits(self, limits: Sequence[Limit]) -> None:
+        known = dict(self._limits)
+        for limit in limits:
+            first = known.setdefault(limit.name, limit)
+            if first.describe() != limit.describe():
+                raise InvalidInput(
+                    f"the limit {limit.name!r} is defined twice, as {first} and as {limit}: define it once, "
+                    f"as in `shared = {first}`, and give each task `limits=[shared]`"
+                )
+        self._limits = known
+
+
+def _checked_hook(hook: Hook, role: str) -> Hook:
+    if not (inspect.isgeneratorfunction(hook) or inspect.isasyncgenfunction(hook)):
+        raise InvalidInput(f"@app.{role} takes a generator function that yields once, with no @contextmanager on it")
+    return hook

@@ -1,0 +1,80 @@
+"""An app as plain data: all that the database and the supervisor need, since neither runs its code."""
+
+import json
+from typing import TYPE_CHECKING, Any, TypedDict
+
+from surefoot import sealing
+from surefoot._db.jobs import Options
+
+if TYPE_CHECKING:
+    from surefoot._app.app import App
+    from surefoot._client.task import Task
+
+
+class TaskSpec(TypedDict):
+    kind: str
+    queue: str
+    priority: int
+    guarantee: str
+    timeout: float | None
+    isolated: bool
+    is_async: bool
+    on_failure: str | None
+    keep: float | None
+    keep_content: float | None
+    encrypted: bool
+    keyless: str | None  # why this process cannot open its content
+    attempts: int
+    delay: float
+    factor: float
+    max_delay: float
+    limits: list[dict[str, Any]]
+    arguments: str  # a JSON Schema
+
+
+class ScheduleSpec(TypedDict):
+    name: str
+    expression: str
+    tz: str
+    kind: str
+    options: Options
+    payload: str
+
+
+def task_specs(app: "App") -> list[TaskSpec]:
+    """Raises `InvalidInput` if a task's annotations cannot be stored as JSON."""
+    return [_task_spec(task) for task in app.tasks.values()]
+
+
+def schedule_specs(app: "App") -> list[ScheduleSpec]:
+    return [
+        ScheduleSpec(
+            name=name, expression=expression, tz=tz, kind=job.options["kind"], options=job.options, payload=job.payload
+        )
+        for name, (expression, tz, job) in app.schedules.items()
+    ]
+
+
+def _task_spec(task: "Task[..., Any]") -> TaskSpec:
+    _ = task.result
+    retry = task.retry.describe()
+    return TaskSpec(
+        kind=task.kind,
+        queue=task.queue,
+        priority=task.priority,
+        guarantee=task.guarantee,
+        timeout=task.timeout,
+        isolated=task.isolated,
+        is_async=task.is_async,
+        on_failure=task.on_failure.kind if task.on_failure else None,
+        keep=task.keep,
+        keep_content=task.keep_content,
+        encrypted=task.encrypted,
+        keyless=sealing.why_closed() if task.encrypted else None,
+        attempts=retry["attempts"],
+        delay=retry["delay"],
+        factor=retry["factor"],
+        max_delay=retry["max_delay"],
+        limits=[limit.describe() for limit in task.limits],
+        arguments=json.dumps(task.arguments.schema()),
+    )

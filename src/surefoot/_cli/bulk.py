@@ -1,0 +1,55 @@
+"""One action on all the jobs that match a filter: count, ask, then show the progress."""
+
+import sys
+
+import typer
+
+from surefoot._admin.bulk import Action, Call, Sweep
+from surefoot._admin.words import counted
+from surefoot._cli.filters import Filter
+from surefoot._cli.terminal import remark, say
+from surefoot._db.session import Session, blocking
+from surefoot._states import State
+from surefoot.errors import InvalidInput, WrongState
+
+
+def apply(action: Action, call: Call, session: Session, where: Filter, *, confirmed: bool) -> None:
+    where = action.narrow(where)
+    for state in where["states"]:
+        if state not in action.states:
+            hint = "; add --force if their effect may repeat" if (action.verb, state) == ("retry", "uncertain") else ""
+            raise InvalidInput(f"{action.verb} applies to {_either(action.states)} jobs, not to {state} ones{hint}")
+
+    sweep = Sweep(action, call, where)
+    blocking(sweep.pick(session))
+    if not sweep.total:
+        say(f"No {_either(where['states'])} jobs match.")
+        return
+    if not confirmed:
+        _confirm(action, counted(sweep.total, f"{_either(where['states'])} job"))
+    _work_through(sweep, session)
+
+
+def _either(states: list[str] | list[State]) -> str:
+    *others, last = states
+    return f"{', '.join(others)} or {last}" if others else last
+
+
+def _confirm(action: Action, selection: str) -> None:
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise InvalidInput(f"this would {action.verb} {selection}, and there is no terminal to ask: add --yes")
+    if action.warning:
+        remark(action.warning)
+    typer.confirm(f"{action.verb.capitalize()} {selection}?", abort=True, err=True)
+
+
+def _work_through(sweep: Sweep, session: Session) -> None:
+    hidden = len(sweep.batches) == 1 or not sys.stderr.isatty()
+    try:
+        with typer.progressbar(sweep.batches, file=sys.stderr, hidden=hidden) as bar:
+            for batch in bar:
+                blocking(sweep.apply(session, batch))
+    finally:  # also after Ctrl-C or a lost connection
+        say(sweep.report)
+    if sweep.refused:
+        raise WrongState(f"could not {sweep.action.verb} {counted(sweep.refused, 'job')}: {sweep.action.refusal}")

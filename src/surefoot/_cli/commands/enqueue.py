@@ -1,0 +1,72 @@
+"""The commands that send something: `enqueue` and `signal`."""
+
+from typing import Annotated
+
+import typer
+
+from surefoot._app.app import App
+from surefoot._cli.inputs import JobId, read_instant, read_json, read_value
+from surefoot._cli.terminal import plain, say
+from surefoot._client import encryption
+from surefoot._common import validation
+from surefoot._db import jobs
+from surefoot._db.session import blocking
+from surefoot.errors import InvalidInput, WrongState
+
+
+def enqueue(
+    kind: Annotated[str, typer.Argument(metavar="KIND", help="The task's name.")],
+    payload: Annotated[str, typer.Argument(metavar="JSON", help="Its arguments by name, or - for stdin.")] = "{}",
+    delay: Annotated[float | None, typer.Option(metavar="SECONDS", help="Start no earlier than this from now.")] = None,
+    run_at: Annotated[str | None, typer.Option(metavar="TIME", help="Start no earlier than this (ISO 8601).")] = None,
+    expires: Annotated[
+        float | None, typer.Option(metavar="SECONDS", help="Fail if not started this long after being due.")
+    ] = None,
+    queue: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the task's queue.")] = None,
+    priority: Annotated[int | None, typer.Option(metavar="N", help="Instead of the task's. Higher goes first.")] = None,
+    tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Whose job it is.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="TEXT", help="The same key gives the first job again.")] = None,
+    lock: Annotated[str | None, typer.Option(metavar="NAME", help="Jobs with one lock run one at a time.")] = None,
+    coalesce: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Update the unstarted job of this name, if there is one.")
+    ] = None,
+    encrypted: Annotated[bool, typer.Option("--encrypted", help="Seal the payload, for an encrypted task.")] = False,
+) -> None:
+    """Enqueue a job, and print its id."""
+    arguments = read_json(payload, "the payload")
+    if not isinstance(arguments.value, dict):
+        raise InvalidInput("""the payload must be a JSON object of arguments by name, such as '{"id": 7}'""")
+    app = App()
+    job = app.job(
+        kind,
+        arguments.value,
+        delay=delay,
+        run_at=None if run_at is None else read_instant("--run-at", run_at),
+        expires=expires,
+        queue=queue,
+        priority=priority,
+        tenant=tenant,
+        key=key,
+        lock=lock,
+        coalesce=coalesce,
+        encrypted=encrypted,
+    )
+    job.payload = arguments.text  # as typed, so that no number is rounded
+    [handle] = app.enqueue_many([job])
+    say(str(handle.id))
+
+
+def signal(
+    job_id: JobId,
+    name: Annotated[str, typer.Argument(metavar="NAME", help="The name given to ctx.wait_for.")],
+    value: Annotated[str, typer.Argument(metavar="JSON", help="Its value, or - for stdin.")] = "null",
+) -> None:
+    """Send a signal to a job that waits for it, now or later."""
+    app = App()
+    job_id, text = str(app.get(job_id).id), read_value(value, "the signal's value")
+    validation.name("a signal's name", name)
+    session = app.client.database.blocking
+    text = blocking(encryption.seal_for(session, job_id, text, awaited=False))
+    if not blocking(jobs.signal(session, job_id, name, text)):
+        raise WrongState(f"job {job_id} has already succeeded, so it takes no more signals")
+    say(f"Sent {plain(name)} to job {job_id}.")

@@ -1,0 +1,108 @@
+"""The commands about the whole system: `stats`, `schedules`, `pause` and `resume`."""
+
+import shlex
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import typer
+
+from surefoot._admin.schedules import is_overdue, next_at
+from surefoot._admin.verbatim import columns, to_json
+from surefoot._admin.words import duration, instant
+from surefoot._app.app import App
+from surefoot._cli.inputs import AsJson
+from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
+from surefoot._common import validation
+from surefoot._db import jobs, runs
+from surefoot._db.session import blocking
+from surefoot._states import State
+
+Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")]
+
+
+def stats(as_json: AsJson = False) -> None:
+    """Count each queue's jobs, and list the workers."""
+    session = App().client.database.blocking
+    queues = [queue for queue in blocking(jobs.backlog(session)) if queue.paused or any(_counts(queue).values())]
+    workers = blocking(jobs.workers(session))
+    if as_json:
+        listed = [
+            {"queue": q.queue, "paused": q.paused, "counts": _counts(q), "oldest_due": q.oldest_due} for q in queues
+        ]
+        say(to_json({"queues": listed, "workers": list(map(columns, workers))}))
+        return
+    queue_table = Table("queue", *State, "oldest due", "", numeric=range(1, len(State) + 2))
+    worker_table = Table("worker", "host", "pid", "started", "last seen", "queues")
+    say(*(queue_table.lines(map(_queue_row, queues)) if queues else ["There are no jobs."]), "")
+    say(*(worker_table.lines(map(_worker_row, workers)) if workers else ["No worker is running."]))
+
+
+def _counts(queue: jobs.Backlog) -> dict[State, int]:
+    return {state: getattr(queue, state) for state in State}
+
+
+def _queue_row(queue: jobs.Backlog) -> list[str]:
+    return [
+        clipped(queue.queue),
+        *(paint(f"{count:,}", state) if count else "0" for state, count in _counts(queue).items()),
+        "-" if queue.oldest_due is None else duration(queue.oldest_due),
+        paint("paused", bold=True) if queue.paused else "",
+    ]
+
+
+def _worker_row(worker: jobs.WorkerInfo) -> list[str]:
+    queues = "(all)" if worker.queues is None else plain(", ".join(worker.queues))
+    seen = f"{duration(worker.silent_for)} ago"
+    return [worker.id, clipped(worker.host), str(worker.pid), instant(worker.started_at), seen, queues]
+
+
+def schedules(as_json: AsJson = False) -> None:
+    """List the schedules, each with its next time."""
+    listed = blocking(runs.schedules(App().client.database.blocking))
+    if as_json:
+        say(to_json(list(map(_schedule_fields, listed))))
+    elif listed:
+        say(*Table("name", "kind", "cron", "zone", "last", "next", "in").lines(map(_schedule_row, listed)))
+    else:
+        remark("There are no schedules. `surefoot migrate APP` or a worker publishes those of `app.cron`.")
+
+
+def _schedule_fields(schedule: runs.ScheduleInfo) -> dict[str, Any]:
+    return {
+        **{name: getattr(schedule, name) for name in ("name", "kind", "expression", "tz", "fired_at")},
+        "next_at": next_at(schedule),
+        "overdue": is_overdue(schedule),
+    }
+
+
+def _schedule_row(schedule: runs.ScheduleInfo) -> list[str]:
+    fields, zone = _schedule_fields(schedule), ZoneInfo(schedule.tz)
+    times = schedule.fired_at, fields["next_at"]
+    return [
+        *map(clipped, (schedule.name, schedule.kind, schedule.expression, schedule.tz)),
+        *(time.astimezone(zone).isoformat(timespec="seconds") if time else "never" for time in times),
+        duration((fields["next_at"] - schedule.now).total_seconds()),
+        paint("overdue: no worker fires it", State.FAILED) if fields["overdue"] else "",
+    ]
+
+
+def pause(queue: Queue) -> None:
+    """Start no more of a queue's jobs. Running ones finish."""
+    if _set_paused(queue, True):
+        say(plain(f"Paused queue {queue}. Undo this with `surefoot resume {shlex.quote(queue)}`."))
+    else:
+        say(plain(f"Queue {queue} was already paused."))
+
+
+def resume(queue: Queue) -> None:
+    """Start a paused queue's jobs again."""
+    say(plain(f"Resumed queue {queue}." if _set_paused(queue, False) else f"Queue {queue} was not paused."))
+
+
+def _set_paused(queue: str, paused: bool) -> bool:
+    validation.name("the queue", queue)
+    session = App().client.database.blocking
+    known = set(blocking(jobs.task_queues(session)).values())
+    if queue not in known and (hint := validation.suggestion(queue, known)):
+        remark(f"warning: no published task has the queue {queue!r}{hint}")
+    return blocking(jobs.set_paused(session, queue, paused))

@@ -1,0 +1,70 @@
+"""The command `show`."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any
+
+import typer
+
+from surefoot._admin.story import Story
+from surefoot._admin.verbatim import columns, to_json
+from surefoot._admin.words import instant, progress_text, relative
+from surefoot._app.app import App
+from surefoot._cli import timeline
+from surefoot._cli.describing import explain, job_row, job_table, read_story
+from surefoot._cli.inputs import AsJson, JobId
+from surefoot._cli.terminal import Table, clipped, paint, paragraph, plain, say
+from surefoot._states import State
+
+_LONGEST_VALUE = 1000
+
+
+def show(
+    job_id: JobId,
+    full: Annotated[bool, typer.Option("--full", help="Fold no steps, and shorten no value.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a job: why it is where it is, its timeline and its errors."""
+    story = read_story(App(), job_id)
+    if as_json:
+        history = {"history": list(map(columns, story.changes)), "steps": list(map(columns, story.steps))}
+        say(to_json({**columns(story.job), "explanation": explain(story), **history}))
+        return
+    job = story.job
+    say(f"{paint(clipped(job.kind), bold=True)} is {paint(job.state, job.state, bold=True)}", paragraph(explain(story)))
+    say("", *Table().lines([name, _value(story, name, value, full)] for name, value in columns(job).items()))
+    _section("Timeline", timeline.draw(story, full=full))
+    _section("Children", _children(story))
+    _section("Errors", list(_errors(story)))
+
+
+def _section(title: str, lines: list[str]) -> None:
+    if lines:
+        say("", paint(title, bold=True), *(f"  {line}" for line in lines))
+
+
+def _value(story: Story, name: str, value: Any, full: bool) -> str:
+    if value is None:
+        return f"({hidden})" if name == "payload" and (hidden := story.why_hidden) else "-"
+    if isinstance(value, datetime):
+        return f"{instant(value)} ({relative(value, story.around.now)})"
+    if name == "error":
+        return "see Errors below" if "\n" in value else clipped(value, _LONGEST_VALUE)
+    text = progress_text(value) if name == "progress" else str(value)
+    return plain(text) if full else clipped(text, _LONGEST_VALUE)
+
+
+def _children(story: Story) -> list[str]:
+    if not story.children:
+        return []
+    lines = job_table().lines(map(job_row, story.children))
+    if (others := story.count_children(*State) - len(story.children)) > 0:
+        lines.append(f"and {others:,} more: `surefoot jobs --parent {story.job.id}`")
+    return lines
+
+
+def _errors(story: Story) -> Iterator[str]:
+    for attempts, last in story.failures:
+        yield f"{paint(attempts, State.FAILED)}, {instant(last.at)}: {plain(last.error_code or '')}"
+        if last.error:  # the margin keeps an error's lines from passing for ours
+            yield from (f"| {plain(line.expandtabs(4))}" for line in last.error.rstrip().split("\n"))

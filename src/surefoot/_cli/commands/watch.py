@@ -1,0 +1,74 @@
+"""The command `watch`."""
+
+from collections.abc import Iterable
+
+import typer
+
+from surefoot._admin.verbatim import columns, to_json
+from surefoot._admin.words import gist, instant, progress_text
+from surefoot._app.app import App
+from surefoot._cli.describing import explain, read_story
+from surefoot._cli.inputs import AsJson, JobId
+from surefoot._cli.terminal import clipped, is_terminal, paint, paragraph, remark, say
+from surefoot._common.records import Event
+from surefoot._states import State
+
+_EXIT_CODES = {State.SUCCEEDED: 0, State.FAILED: 3, State.CANCELLED: 4, State.UNCERTAIN: 5}  # 1 and 2 are errors
+
+
+def watch(job_id: JobId, as_json: AsJson = False) -> None:
+    """Follow a job to its end. Exits with 0 if it succeeded, 3 if failed, 4 if cancelled, 5 if uncertain."""
+    app = App()
+    story = read_story(app, job_id)
+    if story.job.state in (State.QUEUED, State.WAITING):
+        remark(paragraph(explain(story)))
+
+    events = app.get(job_id).events()
+    if is_terminal() and not as_json:
+        state = _draw(events)
+    else:
+        state = story.job.state
+        for event in events:
+            say(to_json(columns(event)) if as_json else _line(event))
+            state = event.state
+    if state != State.SUCCEEDED:
+        remark(paragraph(explain(read_story(app, job_id))))
+    raise typer.Exit(_EXIT_CODES.get(state, 1))
+
+
+def _line(event: Event) -> str:
+    if event.progress:
+        detail = progress_text(event.progress)
+    elif event.state == State.RUNNING:
+        detail = f"attempt {event.attempt}"
+    else:
+        detail = gist(event.error_code, event.error)
+    return f"{instant(event.at)}  {paint(f'{event.state:9}', event.state)}  {clipped(detail, 200)}".rstrip()
+
+
+def _draw(events: Iterable[Event]) -> State:
+    """A line for each change of state, above a bar for the progress."""
+    from rich import progress
+    from rich.table import Column
+    from rich.text import Text
+
+    state = State.QUEUED
+    with progress.Progress(
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(bar_width=30),
+        progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[detail]}", markup=False, table_column=Column(no_wrap=True, ratio=1)),
+        transient=True,
+        expand=True,
+    ) as display:
+        bar = display.add_task(state, total=None, detail="")
+        for event in events:
+            state = event.state
+            if report := event.progress:
+                detail = clipped(progress_text(report), 200)
+                display.update(bar, completed=report["done"], total=report["total"], detail=detail)
+            else:
+                display.console.print(Text.from_ansi(_line(event)), soft_wrap=True)
+                display.remove_task(bar)  # an earlier attempt's progress says nothing about the next
+                bar = display.add_task(state, total=None, detail="")
+    return state

@@ -1,0 +1,71 @@
+"""All the checks, in an order in which each can rely on those before it."""
+
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, suppress
+
+from surefoot._app.app import App
+from surefoot._cli.doctor import deployment, host, server
+from surefoot._cli.doctor.findings import Finding, Status, failure, skipped
+from surefoot._cli.doctor.visit import Visit, visiting
+from surefoot.errors import SurefootError
+
+Report = Iterator[tuple[str, Finding]]  # each finding with the name of its check
+
+_NEED_A_CONNECTION = "pooler", "settings", "snapshots", "schema", "restores", "roles", "kinds"
+
+
+def examine_path(app_path: str | None, *, oldest_snapshot: float) -> Report:
+    """With the check of the app's import, which must be watched as it happens."""
+    app, forking = host.check_import(app_path)
+    yield from examine(app, oldest_snapshot=oldest_snapshot)
+    if forking:
+        yield "preload", forking
+
+
+def examine(app: App, *, oldest_snapshot: float) -> Report:
+    """Changes nothing, apart from a file that it puts in the store and deletes."""
+    encrypted = {kind for kind, task in app.tasks.items() if task.encrypted}
+    levels: list[str] = []
+    with ExitStack() as stack:
+        try:
+            address = app.client.database.address
+            visit = stack.enter_context(visiting(address.conninfo))
+        except SurefootError as error:
+            yield "connection", failure(error)
+            yield from ((name, skipped("needs a connection")) for name in _NEED_A_CONNECTION)
+        else:
+            yield from _run("connection", server.check_connection(visit))
+            yield from _run("pooler", server.check_pooler(visit, address))
+            yield from _run("settings", server.check_settings(visit))
+            yield from _run("snapshots", server.check_snapshots(visit, oldest_snapshot))
+            if (yield from _examine_schema(visit, app)):
+                with suppress(SurefootError):  # which a check has just reported
+                    levels = deployment.levels_of(visit)
+                    if not app.tasks:
+                        encrypted = {route.kind for route in deployment.routes_of(visit) or [] if route.encrypted}
+    yield from _run("keys", host.check_keys(encrypted, levels))
+    yield from _run("storage", host.check_storage(app.files))
+    yield from _run("sandbox", host.check_sandbox(app))
+
+
+def _examine_schema(visit: Visit, app: App) -> Generator[tuple[str, Finding], None, bool]:
+    if not (yield from _run("schema", deployment.check_schema(visit))):
+        yield from ((name, skipped("needs the schema")) for name in ("restores", "roles", "kinds"))
+        return False
+    yield from _run("restores", deployment.check_restores(visit))
+    yield from _run("roles", deployment.check_roles(visit, app))
+    yield from _run("kinds", deployment.check_kinds(visit, app))
+    return True
+
+
+def _run(name: str, findings: Iterator[Finding]) -> Generator[tuple[str, Finding], None, bool]:
+    """Gives whether it found no failure. A check that cannot finish has failed, and stops no other."""
+    passed = True
+    try:
+        for finding in findings:
+            passed = passed and finding.status != Status.FAILED
+            yield name, finding
+    except SurefootError as error:
+        yield name, failure(error)
+        return False
+    return passed

@@ -1,0 +1,1 @@
+"""Tasks, enqueueing and handles: all that a producer uses."""

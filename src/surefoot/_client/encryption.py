@@ -1,0 +1,86 @@
+"""Sealing jobs' content on its way to the database, and opening it for readers that have a key."""
+
+import json
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from functools import partial
+from typing import Any
+
+from surefoot import sealing
+from surefoot._client.options import Job
+from surefoot._common.records import Event, JobInfo
+from surefoot._db import jobs
+from surefoot._db.session import Session
+from surefoot._serialization.annotated import split
+from surefoot.errors import InvalidInput, Sealed
+
+
+async def seal_jobs(new: Sequence[Job[Any]], *, awaited: bool) -> Sequence[Job[Any]]:
+    if not any(["encrypted" in job.options for job in new]):  # noqa: C419 (a list is twice as fast)
+        return new
+    seal = (await sealing.sealer(awaited=awaited)).seal
+    return [Job(job.options, seal(job.payload)) if "encrypted" in job.options else job for job in new]
+
+
+async def enqueue(
+    session: Session,
+    new: Sequence[Job[Any]],
+    *,
+    awaited: bool,
+    borrowed: bool = False,
+    trace: str | None = None,
+    restored: bool = False,
+) -> list[str]:
+    """Seal and store jobs. The database cannot tell whether a key comes with other sealed arguments, so this does."""
+    sealed = await seal_jobs(new, awaited=awaited)
+    differs = partial(_differs, new, awaited=awaited) if sealed is not new and can_compare(new) else None
+    return await jobs.enqueue(session, sealed, borrowed=borrowed, trace=trace, restored=restored, differs=differs)
+
+
+def can_compare(new: Sequence[Job[Any]]) -> bool:
+    """Whether some of these are sealed and have a key, in a process that may be able to open content."""
+    return any("key" in job.options and "encrypted" in job.options for job in new) and not sealing.why_closed()
+
+
+async def _differs(new: Sequence[Job[Any]], index: int, stored: str, *, awaited: bool) -> bool:
+    text = await _open_if_possible(stored, awaited=awaited)
+    try:
+        return text is not None and _value_of(text) != _value_of(new[index].payload)
+    except (ValueError, ArithmeticError, RecursionError):  # another language may have sealed anything
+        return True
+
+
+def _value_of(text: str) -> Any:
+    """Numbers compare as in `jsonb`: 1 equals 1.0, and not true."""
+
+    def number(digits: str) -> tuple[Decimal]:
+        return (Decimal(digits),)
+
+    return json.loads(split(text)[1], parse_int=number, parse_float=number)
+
+
+async def seal_for(session: Session, job_id: str, text: str, *, awaited: bool) -> str:
+    """A signal or a verdict's result, as that job needs it. Nothing is sent before that is known."""
+    if text == "null" or not await jobs.is_sealed(session, job_id):
+        return text
+    return (await sealing.sealer(awaited=awaited)).seal(text)
+
+
+async def read_jobs(
+    session: Session, ids: Sequence[str], *, awaited: bool, load: Callable[[str | None], Any] = jobs.load_json
+) -> list[JobInfo]:
+    """Content that this process cannot open is None."""
+    return await jobs.get(session, ids, load, partial(_open_if_possible, awaited=awaited))
+
+
+async def read_events(session: Session, job_id: str, after: int, *, awaited: bool) -> tuple[list[Event], bool]:
+    return await jobs.events(session, job_id, after, partial(_open_if_possible, awaited=awaited))
+
+
+async def _open_if_possible(text: str, *, awaited: bool) -> str | None:
+    if not sealing.is_sealed(text):
+        return text
+    try:
+        return await sealing.open(text, awaited=awaited)
+    except (Sealed, InvalidInput):
+        return None

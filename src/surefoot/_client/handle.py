@@ -1,0 +1,196 @@
+"""Following and steering one job."""
+
+from collections.abc import AsyncIterator, Iterator
+from typing import Generic, Literal, NoReturn, TypeVar
+from uuid import UUID
+
+from surefoot._client import encryption
+from surefoot._client.client import Client
+from surefoot._common import validation
+from surefoot._common.records import Event, JobInfo
+from surefoot._common.validation import Duration
+from surefoot._db import jobs
+from surefoot._db.pool import Pool
+from surefoot._db.session import blocking
+from surefoot._serialization.codec import untyped
+from surefoot._states import State
+from surefoot.errors import ContentExpired, JobFailed, JobNotFound, WrongState
+
+R_co = TypeVar("R_co", covariant=True)
+Verdict = Literal["succeeded", "failed"]
+
+
+class Handle(Generic[R_co]):
+    """A job's id, and what can be done with it. Each call has an async twin with the prefix `a`."""
+
+    __slots__ = ("_client", "_id", "_scope")
+
+    def __init__(self, client: Client, job_id: str, scope: tuple[str | None] | None = None) -> None:
+        self._client = client
+        self._id = job_id
+        self._scope = scope  # the tenant that the job must have, if that matters
+
+    @property
+    def id(self) -> UUID:
+        return UUID(self._id)
+
+    def __repr__(self) -> str:
+        return f"<Handle {self._id}>"
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Handle) and other._id == self._id
+
+    def __hash__(self) -> int:
+        return hash(self._id)
+
+    def info(self) -> JobInfo:
+        """The job as it is now."""
+        return blocking(self._info(self._client.database.blocking))
+
+    async def ainfo(self) -> JobInfo:
+        return await self._info(self._client.database.awaited)
+
+    def result(self, timeout: Duration | None = None) -> R_co:
+        """Wait for the result. Raises `JobFailed` if the job ends without one, or `TimeoutError`."""
+        return blocking(self._result(self._client.database.blocking, timeout))
+
+    async def aresult(self, timeout: Duration | None = None) -> R_co:
+        return await self._result(self._client.database.awaited, timeout)
+
+    def cancel(self) -> bool:
+        """Stop the job and its descendants. False if it has already ended."""
+        return blocking(self._cancel(self._client.database.blocking))
+
+    async def acancel(self) -> bool:
+        return await self._cancel(self._client.database.awaited)
+
+    def retry(self, force: bool = False) -> None:
+        """Run a failed or cancelled job again with fresh attempts. An uncertain one needs `force`."""
+        blocking(self._retry(self._client.database.blocking, force))
+
+    async def aretry(self, force: bool = False) -> None:
+        await self._retry(self._client.database.awaited, force)
+
+    def resolve(self, verdict: Verdict, result: object = None) -> None:
+        """Say what became of an uncertain job. Only one that succeeded has a result."""
+        blocking(self._resolve(self._client.database.blocking, verdict, result))
+
+    async def aresolve(self, verdict: Verdict, result: object = None) -> None:
+        await self._resolve(self._client.database.awaited, verdict, result)
+
+    def signal(self, name: str, value: object = None) -> bool:
+        """Send a value to `ctx.wait_for(name)`, now or when it is reached. False if the job has already succeeded."""
+        return blocking(self._signal(self._client.database.blocking, name, value))
+
+    async def asignal(self, name: str, value: object = None) -> bool:
+        return await self._signal(self._client.database.awaited, name, value)
+
+    def delete(self) -> None:
+        """Delete an ended job and its descendants. Its key can then be used again."""
+        blocking(self._delete(self._client.database.blocking))
+
+    async def adelete(self) -> None:
+        await self._delete(self._client.database.awaited)
+
+    def events(self, after: int | None = None) -> Iterator[Event]:
+        """Changes of state and progress, in order, until the job ends. `after` is an earlier event's `position`."""
+        position, ended = after or 0, False
+        while not ended:
+            events, position, ended = blocking(self._read_on(self._client.database.blocking, position))
+            yield from events
+
+    async def aevents(self, after: int | None = None) -> AsyncIterator[Event]:
+        position, ended = after or 0, False
+        while not ended:
+            events, position, ended = await self._read_on(self._client.database.awaited, position)
+            for event in events:
+                yield event
+
+    def _not_found(self) -> JobNotFound:
+        return JobNotFound(f"there is no job {self._id}: it is not committed yet, or it was deleted")
+
+    def _expired(self, state: str) -> ContentExpired:
+        return ContentExpired(
+            f"job {self._id} is {state}, and its content has been erased: enqueue it anew, or raise `keep_content`"
+        )
+
+    async def _reach(self, pool: Pool) -> list[str]:
+        """This job's id as a list, if the job is within the handle's scope."""
+        if self._scope is not None:
+            if not await jobs.belongs_to(pool, self._id, *self._scope):
+                raise self._not_found()
+            self._scope = None  # a job never changes its tenant
+        return [self._id]
+
+    async def _info(self, pool: Pool) -> JobInfo:
+        for info in await encryption.read_jobs(pool, await self._reach(pool), awaited=pool.awaited):
+            return info
+        raise self._not_found()
+
+    async def _refuse(self, pool: Pool, rule: str) -> NoReturn:
+        raise WrongState(f"job {self._id} is {(await self._info(pool)).state}: {rule}")
+
+    async def _result(self, pool: Pool, timeout: Duration | None) -> R_co:
+        seconds = None if timeout is None else validation.seconds("timeout", timeout)
+        await self._reach(pool)
+        try:
+            outcome = await self._client.database.outcomes.wait(pool, self._id, seconds)
+        except TimeoutError:
+            raise TimeoutError(f"job {self._id} has not ended within {seconds:g} s; it carries on") from None
+        if outcome.kind is None or outcome.state is None:
+            raise self._not_found()
+        if outcome.erased:
+            raise self._expired(outcome.state)
+        if outcome.state != State.SUCCEEDED:
+            raise JobFailed(self.id, State(outcome.state), outcome.code)
+        result: R_co = await self._client.read_result(
+            outcome.kind, outcome.result, outcome.sealed, awaited=pool.awaited
+        )
+        return result
+
+    async def _cancel(self, pool: Pool) -> bool:
+        if await jobs.cancel(pool, await self._reach(pool)):
+            return True
+        await self._info(pool)
+        return False
+
+    async def _retry(self, pool: Pool, force: bool) -> None:
+        if not await jobs.retry(pool, await self._reach(pool), validation.flag("force", force)):
+            if (info := await self._info(pool)).erased:
+                raise self._expired(info.state)
+            await self._refuse(
+                pool,
+                "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",
+            )
+
+    async def _resolve(self, pool: Pool, verdict: Verdict, result: object) -> None:
+        if verdict not in ("succeeded", "failed"):
+            validation.refuse("the verdict", '"succeeded" or "failed"', verdict)
+        text = untyped("the result").encode(result)
+        ids = await self._reach(pool)
+        text = await encryption.seal_for(pool, self._id, text, awaited=pool.awaited)
+        if not await jobs.resolve(pool, ids, verdict, text):
+            await self._refuse(pool, "only an uncertain job can be resolved")
+
+    async def _signal(self, pool: Pool, name: str, value: object) -> bool:
+        text = untyped("the signal's value").encode(value)
+        await self._reach(pool)
+        text = await encryption.seal_for(pool, self._id, text, awaited=pool.awaited)
+        return await jobs.signal(pool, self._id, validation.name("a signal's name", name), text)
+
+    async def _delete(self, pool: Pool) -> None:
+        if not await jobs.delete(pool, await self._reach(pool)):
+            if parent := (await self._info(pool)).parent_id:
+                raise WrongState(f"job {self._id} is kept as long as its parent: delete job {parent}")
+            await self._refuse(pool, "a job can be deleted once it and its descendants have ended, so cancel it first")
+
+    async def _read_on(self, pool: Pool, position: int) -> tuple[list[Event], int, bool]:
+        if not isinstance(position, int) or not 0 <= position < 2**58:
+            validation.refuse("after", "the position of an event", position)
+        await self._reach(pool)
+        await self._client.database.news.wait(pool, (self._id, position), None)
+        events, ended = await encryption.read_events(pool, self._id, position, awaited=pool.awaited)
+        if events:
+            return events, events[-1].position, ended
+        info = await self._info(pool)
+        return [], position, info.finished_at is not None and info.finished_at.timestamp() * 1e6 < position + 1

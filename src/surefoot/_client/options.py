@@ -1,0 +1,88 @@
+"""The options of one enqueue."""
+
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from functools import partial
+from typing import Any, Generic, TypedDict, TypeVar
+
+from surefoot._common import validation
+from surefoot._common.validation import Duration
+from surefoot._db.jobs import Options
+from surefoot.errors import InvalidInput
+
+R_co = TypeVar("R_co", covariant=True)
+
+
+class JobOptions(TypedDict, total=False):
+    delay: Duration | None
+    run_at: datetime | None
+    expires: Duration | None
+    queue: str | None
+    priority: int | None
+    tenant: str | None
+    key: str | None
+    lock: str | None
+    coalesce: str | None
+    encrypted: bool | None
+
+
+class Job(Generic[R_co]):
+    """A job that is not enqueued yet, for `enqueue_many`, `gather` and `cron`."""
+
+    __slots__ = ("options", "payload")
+
+    def __init__(self, options: Options, payload: str) -> None:
+        self.options = options
+        self.payload = payload
+
+    def __repr__(self) -> str:
+        return f"<Job {self.options['kind']}>"
+
+
+_CHECKS: dict[str, Callable[[str, object], object]] = {
+    "delay": validation.seconds,
+    "run_at": validation.instant,
+    "expires": partial(validation.seconds, positive=True),
+    "queue": validation.name,
+    "priority": validation.integer,
+    "tenant": validation.label,
+    "key": validation.label,
+    "lock": validation.label,
+    "coalesce": validation.label,
+    "encrypted": validation.flag,
+}
+
+
+def with_options(base: Options, given: Mapping[str, Any]) -> Options:
+    """`base` and the given options, checked and named as in SQL.
+
+    None leaves an option as it is, except that `tenant=None` keeps a job from inheriting one.
+    """
+    options = dict(base)
+    for option, value in given.items():
+        if option not in _CHECKS:
+            hint = validation.suggestion(option, _CHECKS) or f": the options are conn, {', '.join(_CHECKS)}"
+            raise InvalidInput(f"there is no option {option!r}{hint}")
+        if value is not None:
+            options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
+    if given.get("tenant", ...) is None:
+        options.setdefault("tenant", None)
+    if options.get("encrypted") is False:
+        if "encrypted" in base:
+            raise InvalidInput(f"{base['kind']} is encrypted, and so is each of its jobs: leave out encrypted=False")
+        del options["encrypted"]
+    if "delay" in options and "run_at" in options:
+        raise InvalidInput("delay and run_at both say when to start: give one of them")
+    if "key" in options and "coalesce_on" in options:
+        raise InvalidInput("key and coalesce exclude each other: a key keeps the first arguments, coalesce the last")
+    return options
+
+
+def as_jobs(jobs: Any, caller: str) -> list[Job[Any]]:
+    if isinstance(jobs, Job):
+        raise InvalidInput(f"{caller} takes a list of jobs: put this one in a list")
+    listed = list(jobs)
+    for job in listed:
+        if type(job) is not Job:
+            raise InvalidInput(f"{caller} takes jobs made by task.job(...) or app.job(...), not {type(job).__name__}")
+    return listed

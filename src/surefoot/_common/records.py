@@ -1,0 +1,55 @@
+"""What the database tells about jobs."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, TypedDict
+from uuid import UUID
+
+from surefoot._states import State
+
+
+class Progress(TypedDict):
+    done: float
+    total: float | None
+    message: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class JobInfo:
+    """A row of the view `surefoot.jobs`."""
+
+    id: UUID
+    kind: str
+    queue: str
+    priority: int
+    tenant: str | None
+    key: str | None
+    lock: str | None
+    parent_id: UUID | None
+    state: State
+    reason: str | None
+    attempts: int
+    payload: Any
+    result: Any
+    error_code: str | None
+    error: str | None
+    progress: Progress | None
+    created_at: datetime
+    run_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    sealed: bool  # its content is encrypted, and None here unless this process has the key
+    erased: bool  # its content is gone, since `keep_content` has passed
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """A change of state or, if `progress` is set, a report from the running job."""
+
+    position: int  # pass it as `after` to read on from here
+    at: datetime
+    state: State
+    attempt: int
+    error_code: str | None
+    error: str | None
+    progress: Progress | None

@@ -1,0 +1,46 @@
+"""All that one process holds open to one database."""
+
+import os
+from contextlib import closing
+
+import psycopg
+
+from surefoot._db import jobs, schema
+from surefoot._db.address import Address
+from surefoot._db.link import BlockingLink
+from surefoot._db.pool import AsyncPool, BlockingPool, unavailable
+from surefoot._db.session import blocking
+from surefoot._db.watcher import Watcher
+from surefoot.errors import ConfigurationError
+
+
+class Database:
+    def __init__(self, address: Address) -> None:
+        self.address = address
+        self.pid = os.getpid()
+        self.blocking = BlockingPool(address.conninfo)
+        self.awaited = AsyncPool(address.conninfo)
+        self.outcomes = Watcher(self.blocking, jobs.outcomes)
+        self.news = Watcher(self.blocking, jobs.with_news)
+
+    def migrate(self) -> tuple[int, int]:
+        """Give the schema's versions before and after."""
+        try:
+            with closing(blocking(BlockingLink.connect(self.address.session_conninfo))) as link:
+                blocking(link.inspect())
+                link.conn.prepare_threshold = None
+                return schema.migrate(link.conn, link.assuming)
+        except psycopg.errors.InsufficientPrivilege as error:
+            raise ConfigurationError(
+                f"{error.diag.message_primary}: migrate as a role that owns the schema `surefoot` or may create it"
+            ) from None
+        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+            raise unavailable(error) from None
+
+    def trim(self) -> None:
+        self.blocking.trim()
+        self.awaited.trim()
+
+    def close(self) -> None:
+        self.blocking.trim(0)
+        self.awaited.trim(0)

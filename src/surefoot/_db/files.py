@@ -1,0 +1,22 @@
+"""Which stored files jobs still need."""
+
+import re
+from collections.abc import Iterable
+
+from surefoot._db.session import Session, array
+
+_NAMED = re.compile(r"stored(?:\\*/|%2[Ff])([0-9a-f]{2})(?:\\*/|%2[Ff])([0-9a-f]{14})[0-9a-f]{16}")
+
+
+def marks_in(text: str) -> list[str]:
+    """For each stored file that the text names, as little of its path as `file_keys` in SQL needs."""
+    return list(dict.fromkeys(f"stored/{first}/{rest}" for first, rest in _NAMED.findall(text)))
+
+
+async def needed(session: Session, paths: Iterable[str]) -> set[str]:
+    """Those of these paths that a job names which can still run or be retried."""
+    keys = {path: found[1] + found[2] for path in paths if (found := _NAMED.search(path))}
+    if not keys:
+        return set()
+    rows = await session.fetch("select surefoot.needed_files($1::text::text[])", array(keys.values()))
+    return {path for path, key in keys.items() if (key,) in rows}

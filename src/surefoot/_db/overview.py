@@ -1,0 +1,59 @@
+"""What the dashboard sums up."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from surefoot._db.session import Session
+
+
+class Period(NamedTuple):
+    start: datetime
+    succeeded: int
+    unsuccessful: int
+
+
+class Trouble(NamedTuple):
+    state: str
+    kind: str
+    code: str
+    jobs: int
+    first_at: datetime
+    last_at: datetime
+    newest: list[str]  # a few of its jobs
+
+
+class LimitInfo(NamedTuple):
+    name: str
+    kinds: list[str]
+    concurrency: int | None
+    rate: int | None
+    period: float | None
+    per_tenant: bool
+    running: int
+
+
+class Load(NamedTuple):
+    jobs: int
+    is_silent: bool
+
+
+async def throughput(session: Session, seconds: int, count: int) -> list[Period]:
+    sql = "select * from surefoot.throughput($1::integer, $2::integer)"
+    return [Period(*row) for row in await session.fetch(sql, seconds, count)]
+
+
+async def troubles(session: Session) -> list[Trouble]:
+    return [Trouble(*row) for row in await session.fetch("select * from surefoot.troubles()")]
+
+
+async def limits(session: Session) -> list[LimitInfo]:
+    return [LimitInfo(*row) for row in await session.fetch("select * from surefoot.list_limits()")]
+
+
+async def worker_loads(session: Session) -> dict[str, Load]:
+    return {row[0]: Load(*row[1:]) for row in await session.fetch("select * from surefoot.worker_loads()")}
+
+
+async def now(session: Session) -> datetime:
+    [(moment,)] = await session.fetch("select clock_timestamp()")
+    return moment  # type: ignore[no-any-return]

@@ -1,0 +1,212 @@
+"""What a supervisor asks of the database."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from surefoot._db.jobs import Batches
+from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
+
+Fields = Mapping[str, Any]
+Turns = dict[str, dict[int, str]]  # by queue and priority: where in the ring of tenants the turn is
+RunValue = tuple[str, int, str]  # a job's id, its run's token, and JSON text
+
+
+class Scanned(NamedTuple):
+    """A route, and a page of its lanes. `lanes_for` describes the fields."""
+
+    route: str
+    kind: str
+    queue: str
+    priority: int
+    suspicion: int
+    has_concurrency_limit: bool
+    has_rate: bool
+    tenants: list[str] | None
+    dues: list[float] | None
+    ids: list[str] | None
+    jobs: list[int | None] | None
+    horizon: str | None
+    opens_in: float | None
+
+
+class Yield(NamedTuple):
+    """What a claim took from one lane."""
+
+    taken: int
+    last_due: float
+    last_id: str
+    has_more: bool
+
+
+class Claimed(NamedTuple):
+    """Jobs of one route that share a token."""
+
+    pick: int  # one of that route, counted from 0
+    token: int
+    attempt: int
+    restored: bool
+    plain: bool  # no lock or parent waits for their end
+    locked: bool
+    ids: list[str]
+    payloads: str  # joined by RECORD_SEPARATOR
+    waits: list[float]
+    tenants: list[str | None]
+    traces: list[str | None]
+
+
+class Renewal(NamedTuple):
+    """`renew` describes the duties."""
+
+    cancelled: list[str]  # the jobs that the worker must stop
+    place: int
+    watches: bool
+    does_maintenance: bool
+    sees_lapse: bool  # there is a worker to take over from
+
+
+class Rescued(NamedTuple):
+    id: str
+    kind: str
+    attempt: int
+    state: str
+    code: str | None
+
+
+class ScheduleInfo(NamedTuple):
+    name: str
+    expression: str
+    tz: str
+    kind: str
+    fired_at: datetime | None
+    since: datetime  # ticks up to here are dealt with
+    now: datetime
+
+
+def session_name(worker_id: int, job_id: str | None = None) -> str:
+    """The `application_name` by which `end_sessions` knows a worker's sessions, and a transactional run's."""
+    return f"surefoot {hashlib.sha256(worker_id.to_bytes(8)).hexdigest()[:16]}" + (f" {job_id}" if job_id else "")
+
+
+async def publish(session: Session, app_path: str, tasks: Sequence[Fields], schedules: Sequence[Fields]) -> None:
+    sql = "select 1 from surefoot.publish($1::text, $2::json, $3::json)"
+    await session.fetch(sql, app_path, json.dumps(tasks), json.dumps(schedules))
+
+
+async def register(
+    session: Session, worker_id: int, lease: float, host: str, pid: int, queues: list[str], tasks: Sequence[Fields]
+) -> None:
+    """No `queues` means all of them."""
+    sql = (
+        "select 1 from surefoot.register($1::bigint, $2::float8, $3::text, $4::integer,"
+        " nullif(string_to_array($5::text, chr(30)), '{}'), $6::json)"
+    )
+    await session.fetch(sql, worker_id, lease, host, pid, RECORD_SEPARATOR.join(queues), json.dumps(tasks))
+
+
+async def renew(session: Session, worker_id: int, team: str = "", load: float = 1.0) -> Renewal | None:
+    """None if the worker has lost its lease."""
+    [row] = await session.fetch("select * from surefoot.renew($1::bigint, $2::text, $3::real)", worker_id, team, load)
+    return None if row[0] is None else Renewal(*row)
+
+
+async def glance(session: Session, worker_id: int) -> tuple[bool, bool]:
+    """Whether there is a job for this worker, and whether `advance` is overdue."""
+    [(has_jobs, is_overdue)] = await session.fetch("select * from surefoot.glance($1::bigint)", worker_id)
+    return has_jobs, is_overdue
+
+
+async def deregister(session: Session, worker_id: int) -> None:
+    await session.fetch("select 1 from surefoot.deregister($1::bigint)", worker_id)
+
+
+async def rescue(session: Session, worker_id: int) -> list[Rescued]:
+    return [Rescued(*row) for row in await session.fetch("select * from surefoot.rescue($1::bigint)", worker_id)]
+
+
+async def runs_of(session: Session, worker_id: int) -> list[tuple[str, int, bool]]:
+    """Each job's id and token, and whether it was claimed before a restore."""
+    return await session.fetch("select * from surefoot.runs_of($1::bigint)", worker_id)
+
+
+async def advance(session: Session) -> tuple[bool, float | None]:
+    """Whether anything was due, and the seconds until the next thing is."""
+    [(acted, next_in)] = await session.fetch("select * from surefoot.advance()")
+    return acted, next_in
+
+
+async def retain(session: Session, most: int = 5000) -> bool:
+    """Erase or delete about this many jobs whose time is up. Gives whether there may be more."""
+    [(more,)] = await session.fetch("select surefoot.retain($1::integer)", most)
+    return bool(more)
+
+
+async def forget_old_starts(session: Session) -> None:
+    await session.fetch("select 1 from surefoot.forget_old_starts()")
+
+
+async def has_work(session: Session, worker_id: int) -> bool:
+    [(busy,)] = await session.fetch("select surefoot.has_work($1::bigint)", worker_id)
+    return bool(busy)
+
+
+async def scan(
+    session: Session, worker_id: int, turns: Turns, page: int, isolated_kinds: Sequence[str] = (), idle_for: float = 0
+) -> list[Scanned]:
+    sql = "select * from surefoot.scan($1::bigint, $2::jsonb, $3::integer, $4::jsonb, $5::float8)"
+    rows = await session.fetch(sql, worker_id, json.dumps(turns), page, json.dumps(isolated_kinds), idle_for)
+    return [Scanned(*row) for row in rows]
+
+
+async def claim(
+    session: Session, worker_id: int, picks: Sequence[Fields], budget: int
+) -> tuple[list[Claimed], dict[int, Yield]]:
+    """What was claimed, and what each pick yielded."""
+    sql = "select * from surefoot.claim($1::bigint, $2::json, $3::bigint)"
+    rows = await session.fetch(sql, worker_id, json.dumps(picks), budget)
+    yields = {row[0] - 1: Yield._make(row[1:5]) for row in rows if row[1] is not None}
+    return [Claimed._make((r[0] - 1, *r[5:10], r[10].split(","), *r[11:])) for r in rows[len(yields) :]], yields
+
+
+async def succeed(session: Session, results: Sequence[tuple[int, Sequence[str], Sequence[str]]]) -> list[str]:
+    """Takes each token with its jobs' ids, best in order, and their results. Gives the ids of the stale runs."""
+    sql = (
+        "select surefoot.succeed($1::bigint[], string_to_array($2::text, chr(29)), string_to_array($3::text, chr(29)))"
+    )
+    tokens = array([str(token) for token, _, _ in results])
+    ids = GROUP_SEPARATOR.join([array(ids) for _, ids, _ in results])
+    values = GROUP_SEPARATOR.join([RECORD_SEPARATOR.join(values) for _, _, values in results])
+    [(stale,)] = await session.fetch(sql, tokens, ids, values)
+    return stale  # type: ignore[no-any-return]
+
+
+async def save_progress(session: Session, progress: Sequence[RunValue]) -> None:
+    sql = "select 1 from surefoot.save_progress($1::uuid[], $2::bigint[], string_to_array($3::text, chr(30)))"
+    ids, tokens, values = zip(*progress, strict=True)
+    await session.fetch(sql, array(ids), array(map(str, tokens)), RECORD_SEPARATOR.join(values))
+
+
+async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:
+    ids, tokens = array(job_id for job_id, _ in runs), array(str(token) for _, token in runs)
+    await session.fetch("select 1 from surefoot.abort_runs($1::uuid[], $2::bigint[])", ids, tokens)
+
+
+async def settle(session: Session, reports: Sequence[Fields]) -> dict[str, tuple[str, str | None]]:
+    """The new state and error code of each job whose report was not stale."""
+    rows = await session.fetch("select * from surefoot.settle($1::jsonb)", json.dumps(reports))
+    return {job_id: (state, code) for ids, state, code in rows for job_id in ids.split(",")}
+
+
+async def schedules(session: Session) -> list[ScheduleInfo]:
+    return [ScheduleInfo(*row) for row in await session.fetch("select * from surefoot.list_schedules()")]
+
+
+async def fire(
+    session: Session, name: str, tick: datetime, job: Batches
+) -> tuple[str | None, datetime | None, datetime]:
+    """The job's id if this call fired the tick, the instant up to which ticks are dealt with, and the time."""
+    sql = "select * from surefoot.fire($1::text, $2::timestamptz, $3::json, $4::text)"
+    [(job_id, covered, now)] = await session.fetch(sql, name, tick.isoformat(), job.options, job.payloads)
+    return job_id, covered, now

@@ -1,0 +1,151 @@
+-- Limits are applied at the claim. A rate counts claims, even one that is handed back: it may let fewer start, never
+-- more.
+
+create or replace function bucket_of(rule task_limit, tenant text) returns uuid
+language sql stable
+return digest(rule.name, case when rule.per_tenant then tenant end);
+
+-- For each limit on a kind: how many more jobs of this tenant it lets start, and if its rate lets none, in how many
+-- seconds it will. A rate of N per period allows N starts in any window of that length.
+--
+-- It goes by the caller's snapshot and moment. Room that came free during a scan would otherwise show in the later
+-- lanes only, and go to them out of turn.
+create or replace function capacity(of_kind text, mark text, moment timestamptz)
+returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8)
+language plpgsql stable as $$
+declare
+  rule task_limit;
+  oldest start_count;
+  recent bigint;
+begin
+  for rule in select * from task_limit where kind = of_kind loop
+    per_tenant := rule.per_tenant;
+    bucket := bucket_of(rule, mark);
+    jobs := null;
+    opens_in := null;
+    if rule.concurrency is not null then
+      jobs := rule.concurrency - (
+        select coalesce(sum((select cardinality(ids) from running r where r.token = p.token)), 0)
+        from permit p where p.bucket = capacity.bucket);
+    end if;
+    if rule.rate is not null then
+      select * into oldest from start_count s
+      where s.bucket = capacity.bucket and s.at > (select moment - rule.period) order by s.at limit 1;
+      recent := coalesce(
+        (select s.after from start_count s where s.bucket = capacity.bucket order by s.at desc limit 1) - oldest.before, 0);
+      jobs := least(jobs, rule.rate - recent);
+      if recent >= rule.rate then
+        opens_in := date_part('epoch', oldest.at + rule.period - moment);
+      end if;
+    end if;
+    jobs := greatest(jobs, 0);
+    return next;
+  end loop;
+end $$;
+
+-- Cut each pick down to what its limits allow, and hold those limits until the claim commits. A bucket that another
+-- claim holds counts as full: nobody waits. Each is looked at once, so room that comes free meanwhile does not go to a
+-- later pick, out of turn.
+create or replace function within_limits(picks pick[]) returns pick[]
+language plpgsql as $$
+declare
+  allowed pick[] := '{}';
+  free jsonb := '{}';  -- by bucket
+  p pick;
+  bucket text;
+begin
+  foreach p in array picks loop
+    if p.limited then
+      p.buckets := array(select bucket_of(l, p.tenant) from task_limit l where kind = kind_of(p.route));
+      if free ?& p.buckets::text[] then
+        null;
+      elsif (select bool_and(pg_try_advisory_xact_lock(uuid_hash_extended(b, 0))) from unnest(p.buckets) b) then
+        free := (select jsonb_object_agg(r.bucket, jobs) from capacity(kind_of(p.route), p.tenant, clock_timestamp()) r)
+          || free;
+      end if;
+      foreach bucket in array p.buckets::text[] loop
+        p.depth := least(p.depth, coalesce((free ->> bucket)::bigint, 0));
+      end loop;
+      foreach bucket in array p.buckets::text[] loop
+        free := free || jsonb_build_object(bucket, coalesce((free ->> bucket)::bigint - p.depth, 0));
+      end loop;
+    end if;
+    allowed := allowed || p;
+  end loop;
+  return allowed;
+end $$;
+
+-- Add a claim to the running totals of a lane's rates, and forget what has left their windows.
+create or replace function count_starts(of_route text, mark text, started integer) returns void
+language plpgsql as $$
+declare
+  rated record;
+  total bigint;
+begin
+  for rated in
+    select bucket_of(l, mark) as bucket, period, per_tenant, clock_timestamp() as moment
+    from task_limit l where kind = kind_of(of_route) and rate is not null
+  loop
+    total := coalesce((select after from start_count where bucket = rated.bucket order by at desc limit 1), 0);
+    insert into start_count (bucket, at, before, after) values (rated.bucket, clock_timestamp(), total, total + started);
+    delete from start_count where bucket = rated.bucket and at < rated.moment - rated.period;
+    if rated.per_tenant then
+      perform park(of_route, mark);
+    end if;
+  end loop;
+end $$;
+
+-- A scan steps over a route in one lookup, but over throttled tenants one at a time. Those at a concurrency limit are
+-- no more than the jobs that run. Those at a rate can be any number, so unless it opens soon their jobs are parked.
+create or replace function is_worth_parking(opens_in float8) returns boolean
+language sql immutable
+return opens_in > 2;
+
+create or replace function park(of_route text, mark text) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  pause float8 := (select max(opens_in) from capacity(kind_of(of_route), mark, moment) where per_tenant);
+begin
+  if is_worth_parking(pause) and pg_try_advisory_xact_lock(hashtextextended(of_route || mark, 0)) then
+    update ready set parked = true where ctid = any(array(
+      select ctid from ready where route = of_route collate "C" and not parked and tenant = mark collate "C"
+      order by due, id limit 1000 for update skip locked));
+    insert into throttled (route, tenant, until)
+    select of_route, mark, moment + make_interval(secs => pause) where found
+    on conflict (route, tenant) do update set until = excluded.until;
+  end if;
+end $$;
+
+-- Bring back as many jobs of each throttled lane as can start now, so that a long one is not moved again and again.
+create or replace function unpark(moment timestamptz) returns boolean
+language plpgsql as $$
+declare
+  lane throttled;
+  free bigint;
+  pause float8;
+  moved bigint;
+  budget integer := 5000;
+begin
+  for lane in select * from throttled where until <= moment order by until limit 200 loop
+    continue when not pg_try_advisory_xact_lock(hashtextextended(lane.route || lane.tenant, 0));
+    select least(min(jobs), budget), max(opens_in) into free, pause
+    from capacity(kind_of(lane.route), lane.tenant, clock_timestamp()) where per_tenant;
+    update ready set parked = false where ctid = any(array(
+      select ctid from ready where route = lane.route and parked and tenant = lane.tenant
+      order by due, id limit case when pause is null then greatest(free, 1) else 0 end for update skip locked));
+    get diagnostics moved = row_count;
+    budget := budget - moved;
+    if exists (select from ready where route = lane.route and parked and tenant = lane.tenant) then
+      update throttled set until = clock_timestamp() + make_interval(secs => coalesce(pause, sign(budget)))
+      where (route, tenant) = (lane.route, lane.tenant);
+    else
+      delete from throttled where (route, tenant) = (lane.route, lane.tenant);
+    end if;
+    exit when budget <= 0;
+  end loop;
+  if budget < 5000 then
+    perform wake('ready');
+  end if;
+  return budget < 5000;
+end $$;

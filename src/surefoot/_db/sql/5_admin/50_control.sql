@@ -1,0 +1,174 @@
+-- What producers and operators do to jobs. Each function gives the ids of the jobs that it applied to.
+
+create or replace function cancel(ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  accepted uuid[];
+  idle uuid[];
+  active uuid[];
+begin
+  while ids <> '{}' loop
+    -- An open producer may hold one of these. Wait for that before holding any job that a worker needs.
+    perform lock_jobs(array(
+      select id from job j
+      where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
+    perform lock_jobs(ids);
+    idle := withdraw(ids);
+    active := array(select distinct id from unnest(ids) id where (select true from run_of(id)));
+    if accepted is null then
+      accepted := idle || active;
+      ids := accepted;
+    end if;
+    update job set cancelled = true
+    where id = any(idle || active || array(select id from outcome where id = any(ids) and state::text = 'uncertain'));
+    perform finish(idle, 'cancelled', null, null);
+    if active <> '{}' then
+      -- The update keeps maintenance from clearing a row that an earlier run left behind.
+      insert into cancellation select unnest(active) on conflict (id) do update set id = excluded.id;
+      perform pg_notify('surefoot', 'cancel');
+    end if;
+    ids := children_of(ids);
+  end loop;
+  return coalesce(accepted, '{}');
+end $$;
+
+-- Take back the cancel of those of these locked jobs that it has not ended yet, and give them. A run that has already
+-- been told to stop is queued again once it has.
+create or replace function uncancel(ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  spared uuid[] := array(
+    select id from job j
+    where id = any(ids) and cancelled and (select state <> 'uncertain' from outcome where id = j.id) is not true);
+begin
+  update job set cancelled = false where id = any(spared);
+  delete from cancellation where id = any(spared);
+  return spared;
+end $$;
+
+-- Descendants that were cancelled with a job come back with it. Force also overrides the doubt that a restore left.
+create or replace function retry(ids uuid[], force boolean) returns uuid[]
+language plpgsql as $$
+declare
+  allowed text[] := case when force then '{failed,cancelled,uncertain}' else '{failed,cancelled}' end;
+  accepted uuid[];
+  revived uuid[];
+  spared uuid[];
+begin
+  while ids <> '{}' loop
+    perform lock_jobs(ids);
+    ids := array(select id from job where id = any(ids) and payload is not null);
+    spared := case when accepted is not null then uncancel(ids) end;
+    revived := take_back(array(select id from outcome where id = any(ids) and state::text = any(allowed)));
+    accepted := coalesce(accepted, revived);
+    ids := children_of(spared || array(select id from job where id = any(revived) and cancelled));
+    allowed := '{cancelled}';
+
+    update job set spent = 0, cancelled = false, restored = restored and not force, error_code = null, error = null
+    where id = any(revived);
+    delete from cancellation where id = any(revived);
+    delete from step where job_id = any(revived) and call = 'once' and state = 'open';
+    update step set state = 'open', value = null, finished_at = null
+    where job_id = any(revived) and call = 'gather' and state = 'failed';
+    perform requeue(revived);
+  end loop;
+  return coalesce(accepted, '{}');
+end $$;
+
+-- A person's verdict. If the doubt is about a `once` call, success supplies that call's value and the job goes on.
+create or replace function resolve(ids uuid[], succeeded boolean, result text) returns uuid[]
+language plpgsql as $$
+declare
+  content json := checked_json('the result', result);
+  doubtful uuid;
+  accepted uuid[];
+begin
+  if not succeeded and json_typeof(content) <> 'null' then
+    perform refuse('a failed job has no result: leave the result out, or resolve the job as succeeded');
+  end if;
+  perform lock_jobs(ids);
+  accepted := array(select id from outcome where id = any(ids) and state::text = 'uncertain');
+  perform check_content_for(accepted, 'the result', content);
+  foreach doubtful in array accepted loop
+    update step set state = 'done', value = content, finished_at = clock_timestamp()
+    where succeeded and job_id = doubtful and name = (
+      select name from step where job_id = doubtful and call = 'once' and state = 'open' order by started_at limit 1);
+    if not found then
+      perform take_back(array[doubtful]);
+      if succeeded then
+        perform finish_with(doubtful, content);
+      else
+        perform finish(array[id], 'failed', error_code, error) from job where id = doubtful;
+      end if;
+    elsif not has_open_marker(doubtful) then
+      perform take_back(array[doubtful]);
+      perform requeue_reopened(doubtful);
+    end if;
+  end loop;
+  return accepted;
+end $$;
+
+create or replace function purge(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  with gone as (
+    delete from job where id = any(ids) returning id, kind, queue, name_digest(kind, tenant, key, coalesce_on) as digest
+  ), unnamed as (
+    delete from job_name n using gone g where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id
+  ), over as (
+    delete from outcome o using gone g where o.id = any(array[g.id]) returning o.state, g.kind, g.queue
+  )
+  insert into tally (jobs, state, kind, queue) select -count(*), state, kind, queue from over group by 2, 3, 4;
+  delete from event where job_id = any(ids);
+  delete from step where job_id = any(ids);
+  delete from signal where job_id = any(ids);
+  delete from child where parent_id = any(ids);
+end $$;
+
+-- These jobs, unless they are children, each with all its descendants.
+create or replace function families(ids uuid[]) returns table (root uuid, id uuid)
+language sql stable
+begin atomic
+  with recursive family as (
+    select id as root, id from job where id = any(ids) and parent_id is null
+    union all
+    select f.root, c.id from family f join child c on c.parent_id = any(array[f.id])
+  )
+  select * from family;
+end;
+
+-- A family goes as one: when all of it has ended, and never a child without its parent.
+create or replace function delete(ids uuid[]) returns uuid[]
+language plpgsql as $$
+declare
+  accepted uuid[];
+  doomed uuid[];
+begin
+  perform lock_jobs(array(select id from families(ids)));
+  with judged as (
+    select root, id,
+           bool_and((select true from outcome o where o.id = f.id) is not null) over (partition by root) as ended
+    from families(ids) f
+  )
+  select array_agg(id) filter (where id = root), array_agg(id) into accepted, doomed from judged where ended;
+  perform purge(doomed);
+  return coalesce(accepted, '{}');
+end $$;
+
+-- Gives whether this changed anything.
+create or replace function set_paused(queue_name text, paused boolean) returns boolean
+language plpgsql as $$
+declare
+  changed boolean;
+begin
+  if paused then
+    insert into pause (queue, paused_at) values (queue_name, clock_timestamp()) on conflict do nothing;
+  else
+    delete from pause where queue = queue_name;
+  end if;
+  changed := found;
+  perform wake('ready');
+  return changed;
+end $$;
+
+select allow('{producer}', 'cancel'), allow('{admin}', 'retry', 'resolve', 'delete', 'set_paused');

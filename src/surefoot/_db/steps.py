@@ -1,0 +1,118 @@
+"""What a running job asks of the database."""
+
+import json
+from typing import NamedTuple
+
+from surefoot._db.borrowed.base import state_and_message
+from surefoot._db.jobs import Batches
+from surefoot._db.session import Session
+
+_PLACE = "row($1::integer, $2::text, $3::integer, $4::float8)::surefoot.step_place"
+
+Key = tuple[str, int]  # a call's name, and how many waits for that name came before it
+
+
+class Place(NamedTuple):
+    """Where a call ended, among the others of its job."""
+
+    position: int | None = None
+    inside: str | None = None  # the step whose function made it
+    depth: int | None = None  # how many calls its run had got past, with this one
+    elapsed: float | None = None  # seconds since its run's first call
+
+
+NOWHERE = Place()  # a wait that is given this only begins
+
+
+class Step(NamedTuple):
+    call: str
+    state: str | None  # 'open', 'done' or 'failed'; None tells the run to stop
+    value: str | None
+    place: Place = NOWHERE
+    blamed: bool = False  # for the job's last failure
+
+
+class History(NamedTuple):
+    steps: dict[Key, Step]
+    has_spent: bool  # whether there may be attempts to restore
+
+
+async def load(session: Session, job_id: str) -> History:
+    rows = await session.fetch("select * from surefoot.load_steps($1::uuid)", job_id)
+    steps = {
+        (name, turn): Step(call, state, value, NOWHERE if state == "open" else Place(*place), blamed)
+        for name, turn, call, state, value, *place, blamed, _ in rows
+    }
+    return History(steps, has_spent=not rows or rows[0][-1] > 0)
+
+
+async def holds(session: Session, job_id: str, token: int) -> bool:
+    [(current,)] = await session.fetch("select surefoot.holds($1::uuid, $2::bigint)", job_id, token)
+    return bool(current)
+
+
+async def set_marker(session: Session, job_id: str, token: int, name: str) -> bool | None:
+    """Whether the call may be made, which it may not after a restore. None tells the run to stop."""
+    [(may,)] = await session.fetch("select surefoot.set_marker($1::uuid, $2::bigint, $3::text)", job_id, token, name)
+    return may  # type: ignore[no-any-return]
+
+
+async def close(
+    session: Session, job_id: str, token: int, name: str, value: str | None, seconds: float, place: Place
+) -> bool:
+    sql = f"select surefoot.close_step($5::uuid, $6::bigint, $7::text, $8::text, $9::float8, {_PLACE})"
+    [(current,)] = await session.fetch(sql, *place, job_id, token, name, value, seconds)
+    return bool(current)
+
+
+async def blame(session: Session, job_id: str, token: int, names: list[str]) -> None:
+    await session.fetch("select surefoot.blame_steps($1::uuid, $2::bigint, $3::json)", job_id, token, json.dumps(names))
+
+
+async def restore_attempts(session: Session, job_id: str, token: int) -> None:
+    await session.fetch("select surefoot.restore_attempts($1::uuid, $2::bigint)", job_id, token)
+
+
+async def wait(
+    session: Session, job_id: str, token: int, key: Key, call: str, seconds: float | None, place: Place
+) -> Step:
+    sql = (
+        "select * from surefoot.await_step"
+        f"($5::uuid, $6::bigint, $7::text, $8::integer, $9::text::surefoot.step_call, $10::float8, {_PLACE})"
+    )
+    [row] = await session.fetch(sql, *place, job_id, token, *key, call, seconds)
+    return Step(call, *row)
+
+
+async def gather(session: Session, job_id: str, token: int, name: str, children: Batches, place: Place) -> Step:
+    sql = f"select * from surefoot.gather($5::uuid, $6::bigint, $7::text, $8::json, $9::text, {_PLACE})"
+    [row] = await session.fetch(sql, *place, job_id, token, name, children.options, children.payloads)
+    return Step("gather", *row)
+
+
+async def due(session: Session, job_id: str, waits: list[Key]) -> dict[Key, float]:
+    rows = await session.fetch("select * from surefoot.due_waits($1::uuid, $2::json)", job_id, json.dumps(waits))
+    return {(name, turn): seconds for name, turn, seconds in rows}
+
+
+async def drop(session: Session, job_id: str, token: int, waits: list[Key]) -> None:
+    await session.fetch("select surefoot.drop_waits($1::uuid, $2::bigint, $3::json)", job_id, token, json.dumps(waits))
+
+
+async def child_results(session: Session, job_id: str, name: str) -> list[tuple[str, str, bool, bool]]:
+    """Each child's kind and result, and whether that is sealed, and erased."""
+    return await session.fetch("select * from surefoot.child_results($1::uuid, $2::text)", job_id, name)
+
+
+async def complete(
+    session: Session, job_id: str, token: int, worker_id: int, result: str, progress: str | None
+) -> bool:
+    """False if the run is over, and its transaction with it."""
+    sql = "select 1 from surefoot.complete($1::uuid, $2::bigint, $3::bigint, $4::text, $5::text)"
+    try:
+        await session.fetch(sql, job_id, token, worker_id, result, progress)
+    except Exception as error:
+        if state_and_message(error)[0] == "SF412":
+            return False
+        raise
+    return True

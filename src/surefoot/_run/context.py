@@ -1,0 +1,175 @@
+"""What a task gets as its first argument."""
+
+import builtins
+from collections.abc import Awaitable, Callable, Generator, Iterable
+from math import isfinite
+from typing import Any, ParamSpec, TypeVar, overload
+from uuid import UUID, uuid5
+
+import psycopg
+
+from surefoot import interruptible
+from surefoot._client.options import Job
+from surefoot._common import validation
+from surefoot._common.validation import Duration
+from surefoot._db.session import blocking
+from surefoot._run.run import Run
+from surefoot._run.steps import Journal
+from surefoot.errors import Fail
+from surefoot.files import AsyncFiles, Files
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_LONGEST_MESSAGE = 1000
+
+
+class _Done:
+    def __await__(self) -> Generator[None, None, None]:
+        yield from ()
+
+
+_DONE = _Done()
+
+
+class _BaseContext:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+
+    @property
+    def id(self) -> UUID:
+        return UUID(self._run.id)
+
+    @property
+    def kind(self) -> str:
+        return self._run.task.kind
+
+    @property
+    def tenant(self) -> str | None:
+        return self._run.tenant
+
+    @property
+    def attempt(self) -> int:
+        """Counts this job's runs from 1, and never falls."""
+        return self._run.attempt
+
+    @property
+    def restored(self) -> bool:
+        """Whether this job may already have run, in a past that a restore or a failover has undone."""
+        return self._run.restored
+
+    def idempotency_key(self, name: str) -> str:
+        """A UUID that is the same in every run of this job, for an outside service that takes one."""
+        return str(uuid5(self.id, validation.label("an idempotency key's name", name)))
+
+    @property
+    def _conn(self) -> Any:
+        if self._run.conn is None:
+            raise Fail("error", f"only a transactional task has ctx.conn: give {self.kind} guarantee='transactional'")
+        return self._run.conn
+
+    @property
+    def _journal(self) -> Journal:
+        run = self._run
+        return run.journal or vars(run).setdefault("journal", Journal(run))  # atomic, for steps in threads
+
+    def _progress(self, done: float, total: float | None, message: str | None) -> None:
+        if not (isfinite(done) and (total is None or isfinite(total))):
+            validation.refuse("progress", "in finite numbers", (done, total))
+        run = self._run
+        if message is not None and len(message := str(message)) > _LONGEST_MESSAGE:
+            message = message[: _LONGEST_MESSAGE - 1] + "\N{HORIZONTAL ELLIPSIS}"
+        run.progress = done, total, message
+        if not run.progress_is_news:
+            run.progress_is_news = True
+            run.on_progress(run)
+
+
+class Context(_BaseContext):
+    """The context of a sync task."""
+
+    @property
+    def conn(self) -> psycopg.Connection[Any]:
+        """The transaction that commits together with the job's result."""
+        return self._conn  # type: ignore[no-any-return]
+
+    @property
+    def files(self) -> Files:
+        """The file store. A job with a tenant reaches only that tenant's files."""
+        interruptible.entering(1)
+        return self._run.files
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
+        """Cheap enough for a tight loop: a few values a second are stored, and always the last.
+
+        A message of over 1,000 characters is cut to that, and ends in an ellipsis.
+        """
+        self._progress(done, total, message)
+
+    def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `fn` until one call returns, and from then on give that value."""
+        return blocking(self._journal.step(name, fn, args, kwargs, once=False))  # type: ignore[no-any-return]
+
+    def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A step that is never entered twice. Unless it returns or says that nothing was done, the job is uncertain."""
+        return blocking(self._journal.step(name, fn, args, kwargs, once=True))  # type: ignore[no-any-return]
+
+    def sleep(self, name: str, seconds: Duration) -> None:
+        """Suspend the job for this long."""
+        blocking(self._journal.sleep(name, seconds))
+
+    @overload
+    def wait_for(self, name: str, type: builtins.type[T], timeout: Duration | None = None) -> T: ...
+    @overload
+    def wait_for(self, name: str, type: Any = ..., timeout: Duration | None = None) -> Any: ...
+    def wait_for(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
+        """Suspend the job until it has a signal of this name, and give its value. Raises `WaitTimeout`."""
+        return blocking(self._journal.wait_for(name, type, timeout))
+
+    def gather(self, name: str, jobs: Iterable[Job[T]]) -> list[T]:
+        """Enqueue children, suspend until all have ended, and give their results. Raises `JobFailed`."""
+        return blocking(self._journal.gather(name, jobs))
+
+
+class AsyncContext(_BaseContext):
+    """The context of an async task: `Context`, with the I/O awaited."""
+
+    @property
+    def conn(self) -> psycopg.AsyncConnection[Any]:
+        return self._conn  # type: ignore[no-any-return]
+
+    @property
+    def files(self) -> AsyncFiles:
+        return AsyncFiles(self._run.files)
+
+    def progress(self, done: float, total: float | None = None, message: str | None = None) -> Awaitable[None]:
+        """Takes effect whether or not it is awaited, so callbacks can use it too."""
+        self._progress(done, total, message)
+        return _DONE
+
+    @overload
+    async def step(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return await self._journal.step(name, fn, args, kwargs, once=False)
+
+    @overload
+    async def once(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def once(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return await self._journal.step(name, fn, args, kwargs, once=True)
+
+    async def sleep(self, name: str, seconds: Duration) -> None:
+        await self._journal.sleep(name, seconds)
+
+    @overload
+    async def wait_for(self, name: str, type: builtins.type[T], timeout: Duration | None = None) -> T: ...
+    @overload
+    async def wait_for(self, name: str, type: Any = ..., timeout: Duration | None = None) -> Any: ...
+    async def wait_for(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
+        return await self._journal.wait_for(name, type, timeout)
+
+    async def gather(self, name: str, jobs: Iterable[Job[T]]) -> list[T]:
+        return await self._journal.gather(name, jobs)

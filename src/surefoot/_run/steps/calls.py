@@ -1,0 +1,429 @@
+"""The durable calls, and their rules."""
+
+import asyncio
+import inspect
+import itertools
+import threading
+import time
+from collections import Counter, defaultdict
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from contextvars import ContextVar
+from typing import Any, NamedTuple, NoReturn, TypeVar
+from uuid import UUID
+
+from surefoot import interruptible
+from surefoot._client import boundaries
+from surefoot._client.options import Job, as_jobs
+from surefoot._common import validation
+from surefoot._common.validation import Duration
+from surefoot._db.jobs import load_json
+from surefoot._db.steps import NOWHERE, History, Key, Place, Step
+from surefoot._run.run import Flow, Keyless, Move, Run, Stop, Suspend
+from surefoot._run.steps.async_branches import AsyncBranches
+from surefoot._run.steps.attempts import Errors, Headway
+from surefoot._run.steps.moving import Departure
+from surefoot._run.steps.order import Order, Wait
+from surefoot._run.steps.storage import DatabaseStorage, Storage
+from surefoot._run.steps.thread_branches import ThreadBranches
+from surefoot._serialization.codec import Codec, codec_for, step_codec
+from surefoot._states import State
+from surefoot.errors import Fail, InvalidInput, JobFailed, Retryable, Snooze, Uncertain, WaitTimeout
+
+T = TypeVar("T")
+
+_GRAVITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
+
+
+class OpenMarker(Uncertain):
+    """A `once` call has ended without an answer. The database knows this too."""
+
+
+class _StepFlow(Flow):
+    def __init__(self, run: Run, name: str) -> None:
+        self.run = run
+        self.name = name
+        self.trunk = asyncio.current_task() if run.task.is_async else threading.get_ident()
+
+
+_enclosing_step: ContextVar[_StepFlow | None] = ContextVar("enclosing_step", default=None)
+
+
+def current_flow(run: Run) -> Flow:
+    step = _enclosing_step.get()
+    return step if step and step.run is run else run
+
+
+class _Call(NamedTuple):
+    kind: str
+    name: str
+    key: Key
+    inside: str | None
+    order: Order
+
+
+class _Outcome(NamedTuple):
+    value: Any = None
+    error: Exception | None = None
+
+
+class Journal:
+    """Written once as coroutines: a sync task's pool blocks, so there they never suspend."""
+
+    def __init__(self, run: Run, storage: Storage | None = None) -> None:
+        self.verdict: BaseException | None = None  # how the run must end, whatever the task catches
+        self.waits: list[str] = []
+        self._run = run
+        self._pool = run.pool
+        self._storage = storage or DatabaseStorage(run)
+        self._started = time.monotonic()
+        self._lock = threading.Lock()  # for steps in threads
+        self._calls: dict[str, str] = {}
+        self._turns: Counter[str] = Counter()
+        self._in_flight: set[Key] = set()
+        self._orders: dict[str | None, Order] = {}  # by the step that their calls are inside
+        self._places: dict[str | None, list[Place]] | None = None  # on record, likewise; None until they are loaded
+        self._positions = itertools.count(1)
+        self._headway = Headway(History({}, has_spent=False))
+        self._errors = Errors()
+        self._departure = Departure(run)
+        self._recurring: dict[int, tuple[BaseException, str]] = {}  # by id: each error that is on record, and its code
+        self._loading = False
+        self._closed = False
+
+    async def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool) -> Any:
+        with self._call("once" if once else "step", name) as call:
+            with self._failing("bad_result", name):
+                codec = self._codec_of(fn, args, kwargs)
+            recorded = await self._recall(call)
+            if recorded and recorded.state == "done":
+                return await self._replay(call, recorded, lambda step: self._value_of(name, step, codec))
+            raised_at = recorded.place if recorded else NOWHERE
+            try:
+                if raised_at.position is None:
+                    await call.order.catch_up()
+                with self._departure.performing(call.name, call.inside, call.order.branches.current()):
+                    if self._departure.has_begun or (once and self._run.is_shared):
+                        await self._departure.hold(call.name)
+                        self._end(self.verdict or (Stop() if self._run.stopped else Move()))
+                    return await self._perform(call, fn, args, kwargs, codec, raised_at)
+            finally:
+                call.order.withdraw(raised_at.position)
+
+    async def sleep(self, name: str, seconds: Duration) -> None:
+        async def nothing(step: Step) -> None:
+            return None
+
+        with self._call("sleep", name) as call:
+            with self._failing("error", name):
+                length = validation.seconds("the time to sleep", seconds)
+            await self._wait(call, lambda place: self._storage.wait(call.key, "sleep", length, place), nothing)
+
+    async def wait_for(self, name: str, annotation: Any, timeout: Duration | None) -> Any:
+        async def signal(step: Step) -> Any:
+            if step.state == "failed":
+                self._raise_recorded(WaitTimeout(f"no signal {name!r} came in time"), "wait_timeout")
+            try:
+                return codec.decode(await self._store(self._storage.read(name, step)))
+            except InvalidInput as error:  # the task may catch this, and wait again
+                raise Fail("bad_payload", f"signal {name!r}: {error}") from None
+
+        with self._call("wait_for", name) as call:
+            with self._failing("error", name):
+                seconds = None if timeout is None else validation.seconds("timeout", timeout)
+                codec = codec_for(annotation, "the signal's value")
+            return await self._wait(
+                call, lambda place: self._storage.wait(call.key, "wait_for", seconds, place), signal
+            )
+
+    async def gather(self, name: str, jobs: Iterable[Job[Any]]) -> list[Any]:
+        async def ask(place: Place) -> Step:
+            nonlocal jobs
+            with self._failing("error", name):
+                new, jobs = [] if self._storage.recall(call.key, "gather") else list(self._adopt(jobs)), []
+                return await self._storage.gather(name, new, place)
+
+        async def results(step: Step) -> list[Any]:
+            if step.state == "failed":
+                child = load_json(step.value)
+                self._raise_recorded(JobFailed(UUID(child["id"]), State(child["state"]), child["code"]), "child_failed")
+            with self._failing("bad_result", name):
+                return await self._store(self._storage.results(name))
+
+        with self._call("gather", name) as call:
+            jobs = list(jobs)  # outside the guard: an error in the task's own generator is an ordinary one
+            return await self._wait(call, ask, results)  # type: ignore[no-any-return]
+
+    async def close(self) -> None:
+        """Let the steps in flight finish, so that none is cut off by another's end, and refuse new calls."""
+        self._closed = True
+        for order in list(self._orders.values()):
+            order.close()
+        pause = 0.001
+        while self._in_flight:
+            await self._pool.sleep(pause := min(pause * 2, 0.05))
+
+    def dispose(self) -> None:
+        """Once the run's end is known. These errors and their frames hold each other, and the task's variables."""
+        for error in self.verdict, *(error for error, _ in self._recurring.values()):
+            if error is not None:
+                error.__traceback__ = error.__context__ = error.__cause__ = None
+        self._errors = Errors()
+        self._recurring.clear()
+        self._orders.clear()
+
+    def code_if_recorded(self, error: BaseException) -> str | None:
+        """The error code for an error of a wait, which every replay raises again."""
+        return self._recurring[id(error)][1] if id(error) in self._recurring else None
+
+    def culprits(self, error: BaseException) -> set[str]:
+        """The steps that an error of the task came from."""
+        return self._errors.cut_short() if self._run.stopped else self._errors.culprits(error)
+
+    async def blame(self, culprits: set[str]) -> None:
+        """Record where this run has failed."""
+        if self._places is not None and culprits != self._headway.blamed:
+            await self._storage.blame(culprits)
+
+    @contextmanager
+    def _call(self, call: str, name: str) -> Iterator[_Call]:
+        """Check a call against the rules of replay, and count it as in flight."""
+        if self.verdict is not None:
+            raise self.verdict
+        if self._closed or self._run.stopped:
+            raise Stop
+        task, flow = self._run.task, current_flow(self._run)
+        outer = flow.name if isinstance(flow, _StepFlow) else None
+        with self._failing("error", name), self._lock:
+            name = validation.name("its name", name)
+            if task.guarantee != "at_least_once":
+                raise InvalidInput(
+                    f"a resumed task replays from the top, so ctx.{call} needs guarantee='at_least_once', and "
+                    f"{task.kind} is {task.guarantee}: change that, and put what must not repeat in ctx.once"
+                )
+            if name in self._calls and not call == self._calls[name] == "wait_for":
+                raise InvalidInput(f"this name is already used in this run: make it unique, as in f'{name}-{{i}}'")
+            if call not in ("step", "once") and outer is not None:
+                raise InvalidInput(f"ctx.{call} suspends the job, so it cannot be inside step {outer!r}: move it out")
+            self._calls[name] = call
+            key = name, self._turns[name]
+            self._turns[name] += 1
+            order = self._orders.get(outer) or self._new_order(flow, outer)
+            self._in_flight.add(key)
+        try:
+            with order.calling(waits=call not in ("step", "once")):
+                yield _Call(call, name, key, outer, order)
+        finally:
+            self._in_flight.discard(key)
+
+    def _new_order(self, flow: Flow, inside: str | None) -> Order:
+        branches = AsyncBranches(flow) if self._run.task.is_async else ThreadBranches(flow)
+        order = self._orders[inside] = Order(self._run, self._storage, branches, self._suspend)
+        if self._places is not None:
+            order.replay(self._places[inside], self._positions)
+        return order
+
+    @contextmanager
+    def _failing(self, code: str, name: str, verdict: type[Fail | Uncertain] = Fail) -> Iterator[None]:
+        """Bad input to a durable call would be just as bad on a retry, so it ends the job."""
+        try:
+            yield
+        except InvalidInput as error:
+            self._end(verdict(code, f"step {name!r}: {error}"))
+
+    def _decide(self, verdict: BaseException) -> None:
+        def gravity(verdict: BaseException | None) -> int:
+            return max((rank for rank, kind in enumerate(_GRAVITY) if isinstance(verdict, kind)), default=-1)
+
+        if gravity(verdict) > gravity(self.verdict):
+            self.verdict = verdict
+            for order in list(self._orders.values()):
+                order.abort(verdict)
+
+    def _end(self, verdict: BaseException) -> NoReturn:
+        self._decide(verdict)
+        raise verdict from None
+
+    def _suspend(self, waits: list[Key]) -> None:
+        self.waits = list(dict.fromkeys(name for name, _ in waits))
+        self._decide(Suspend())
+
+    def _raise_recorded(self, error: Exception, code: str) -> NoReturn:
+        self._recurring[id(error)] = error, code
+        raise error
+
+    async def _store(self, request: Awaitable[T]) -> T:
+        """What the storage says of the run holds, whatever the task catches."""
+        try:
+            return await request
+        except (Stop, Keyless, Fail, Uncertain) as verdict:
+            self._end(verdict)
+
+    def _codec_of(self, fn: Callable[..., Any], args: Any, kwargs: Any) -> Codec:
+        if not callable(fn):
+            raise InvalidInput("pass the function and its arguments, as in ctx.step(name, fn, arg), not its result")
+        if inspect.iscoroutinefunction(fn) and not self._run.task.is_async:
+            raise InvalidInput("a sync task cannot await an async function: make the task async")
+        return step_codec(fn, args, kwargs)
+
+    async def _evaluate(
+        self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, verdict: type[Fail | Uncertain]
+    ) -> tuple[str, Any]:
+        """The value as it is stored, and as every run will see it."""
+        outer = _enclosing_step.set(_StepFlow(self._run, name))
+        try:
+            value = interruptible.call(fn, args, kwargs)
+            if self._run.task.is_async and inspect.isawaitable(value):
+                value = await value
+        finally:
+            _enclosing_step.reset(outer)
+        with self._failing("bad_result", name, verdict):
+            text = codec.encode(value)
+            return text, codec.decode(text)
+
+    async def _perform(
+        self, call: _Call, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, raised_at: Place
+    ) -> Any:
+        name, order, once = call.name, call.order, call.kind == "once"
+        if once:
+            await self._run.await_lease()
+            await self._store(self._storage.set_marker(name))
+        started = time.monotonic()
+        try:
+            async with self._run.guarded() if once else nullcontext():
+                text, value = await self._evaluate(name, fn, args, kwargs, codec, Uncertain if once else Fail)
+        except BaseException as error:
+            if isinstance(error, Exception) or not order.branches.is_alone():
+                self._errors.note(error, name, call.inside)
+            if once and not isinstance(error, Fail | Retryable | Snooze):
+                doubt = OpenMarker("error", f"once({name!r}) was interrupted, so its effect is unknown")
+                doubt.__cause__ = error
+                self._decide(error if isinstance(error, Uncertain) else doubt)
+            elif raised_at.position is not None and isinstance(error, Exception):
+                if once:
+                    await self._record(call, None, started, raised_at)
+                await order.turn(raised_at.position)
+            elif once or (isinstance(error, Exception) and not self.verdict and not order.branches.is_alone()):
+                await self._end_step(call, None, started)  # the task may catch the error, so when it came matters
+            raise
+        order.withdraw(raised_at.position)
+        await self._end_step(call, text, started)
+        return value
+
+    async def _end_step(self, call: _Call, text: str | None, started: float) -> None:
+        position = call.order.reserve()
+        place = self._place(call, position)
+        try:
+            await self._record(call, text, started, place._replace(depth=None) if text is None else place)
+            if text is not None:
+                await self._get_past(call, place.depth)
+            await call.order.turn(position)
+        finally:
+            call.order.withdraw(position)
+
+    async def _record(self, call: _Call, text: str | None, started: float, place: Place) -> None:
+        try:
+            await self._store(self._storage.close(call.name, text, time.monotonic() - started, place))
+        except BaseException:
+            if call.kind == "once":
+                self._decide(OpenMarker("interrupted", f"once({call.name!r}) ran, but its end was not recorded"))
+            raise
+
+    def _place(self, call: _Call, position: int) -> Place:
+        depth = self._headway.depth + 1 if call.inside is None else None
+        return Place(position, call.inside, depth, time.monotonic() - self._started)
+
+    async def _get_past(self, call: _Call, new_depth: int | None) -> None:
+        self._headway.depth += call.inside is None
+        if self._headway.get_past(call.name, new_depth):
+            await self._storage.restore_attempts()
+
+    async def _value_of(self, name: str, step: Step, codec: Codec) -> Any:
+        with self._failing("bad_result", name):
+            return codec.decode(await self._store(self._storage.read(name, step)))
+
+    async def _recall(self, call: _Call) -> Step | None:
+        if self._places is None:
+            await self._load()
+        recorded = self._storage.recall(call.key, call.kind)
+        if recorded and recorded.call != call.kind and {recorded.call, call.kind} != {"step", "once"}:
+            message = f"was a {recorded.call} in an earlier run: give this {call.kind} a new name"
+            self._end(Fail("error", f"step {call.name!r} {message}"))
+        return recorded
+
+    async def _load(self) -> None:
+        while True:  # concurrent branches share one load
+            with self._lock:
+                if self._places is not None:
+                    return
+                if not self._loading:
+                    self._loading = True
+                    break
+            await self._pool.sleep(0.005)
+        try:
+            history = await self._store(self._storage.load())
+            places: dict[str | None, list[Place]] = defaultdict(list)
+            for step in history.steps.values():
+                places[step.place.inside].append(step.place)
+            last = max((step.place.position or 0 for step in history.steps.values()), default=0)
+            self._positions, self._headway = itertools.count(last + 1), Headway(history)
+            self._orders[None].replay(places[None], self._positions)  # no step has been entered yet
+            self._places = places
+        finally:
+            self._loading = False
+
+    async def _replay(self, call: _Call, step: Step, read: Callable[[Step], Awaitable[Any]]) -> Any:
+        position = step.place.position
+        try:
+            outcome = await self._outcome_of(call, step, read, None)
+            if position is not None:
+                await call.order.turn(position)
+        finally:
+            call.order.withdraw(position)
+        return _unwrap(outcome)
+
+    async def _outcome_of(
+        self, call: _Call, step: Step, read: Callable[[Step], Awaitable[Any]], new_depth: int | None
+    ) -> _Outcome:
+        """Reading may take any time, so it is done before the call's turn."""
+        await self._get_past(call, new_depth)
+        try:
+            return _Outcome(await read(step))
+        except Exception as error:
+            return _Outcome(error=error)
+
+    async def _wait(
+        self, call: _Call, ask: Callable[[Place], Awaitable[Step]], read: Callable[[Step], Awaitable[Any]]
+    ) -> Any:
+        async def end(position: int) -> _Outcome | None:
+            place = self._place(call, position)
+            step = await self._store(ask(place))
+            return None if step.state == "open" else await self._outcome_of(call, step, read, place.depth)
+
+        recorded = await self._recall(call)
+        if recorded and recorded.state != "open":
+            return await self._replay(call, recorded, read)
+        await call.order.catch_up()
+        if not call.order.branches.is_alone():
+            if recorded is None:
+                await self._store(ask(NOWHERE))
+            return _unwrap(await call.order.wait(Wait(call.key, end)))
+        if outcome := await end(next(self._positions)):
+            return _unwrap(outcome)
+        await self._store(self._storage.suspend([call.key]))
+        self._suspend([call.key])
+        raise self.verdict or Suspend
+
+    def _adopt(self, jobs: Iterable[Job[Any]]) -> Iterator[Job[Any]]:
+        for job in boundaries.inherit(self._run, as_jobs(jobs, "gather()")):
+            if "key" in job.options or "coalesce_on" in job.options:
+                raise InvalidInput("each child is made exactly once for its parent, so it cannot have key or coalesce")
+            if job.options.get("tenant") != self._run.tenant:
+                raise InvalidInput("children are in their parent's tenant: leave out `tenant`")
+            yield job
+
+
+def _unwrap(outcome: _Outcome) -> Any:
+    if outcome.error:
+        raise outcome.error
+    return outcome.value

@@ -1,0 +1,44 @@
+"""What the supervisor, the forkserver and the runners say to each other.
+
+A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
+
+To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, groups)
+                  (STOP, seat)  (RECALL,)  (LIMIT, slots)  (EXIT,)
+From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
+"""
+
+import marshal
+import struct
+from typing import Any, BinaryIO
+
+SETUP, JOBS, STOP, RECALL, LIMIT, EXIT, READY, BROKEN, REPORTS = range(9)
+
+# Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
+SUCCEEDED = "succeeded"
+COMMITTED = "committed"  # a transactional run, which has stored its own result
+MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
+PROGRESS = "progress"  # no ending: the job keeps its seat
+MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
+
+Report = tuple[int, str, Any, float]
+
+HEADER = struct.Struct("!Q")
+FORKSERVER_MESSAGE = struct.Struct("!qqq")  # a runner's number, its pid, and its exit code or ALIVE
+ALIVE = 1000
+
+
+def pack(*message: Any) -> bytes:
+    body = marshal.dumps(message, 2)  # later versions look for shared objects, which doubles the time
+    return HEADER.pack(len(body)) + body
+
+
+def unpack(body: bytes | bytearray | memoryview) -> tuple[Any, ...]:
+    return marshal.loads(body)  # type: ignore[no-any-return]
+
+
+def read(stream: BinaryIO) -> tuple[Any, ...]:
+    """Raises `EOFError` or `OSError` once the other side is gone."""
+    header = stream.read(HEADER.size)
+    if len(header) < HEADER.size:
+        raise EOFError
+    return unpack(stream.read(HEADER.unpack(header)[0]))

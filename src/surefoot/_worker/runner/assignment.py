@@ -1,0 +1,82 @@
+"""A run, with what only its runner needs to know."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from contextvars import ContextVar
+from typing import Any, cast
+
+from surefoot._client.boundaries import enclosing_run
+from surefoot._db.session import Row
+from surefoot._run.run import Run, Stop
+from surefoot._worker.board import Board
+from surefoot._worker.protocol import MARKER, Report
+
+_LOOK_AT_LEASE_EVERY = 0.05
+_counting = threading.Lock()  # a sync task may make durable calls from several threads
+
+
+class Assignment(Run):
+    seat: int
+    payload: str
+    waited: float
+    worker_id: int
+    start_by: float  # after this monotonic time the supervisor takes the job back
+
+    board: Board | None = None  # there is none under the testing helpers
+    envelope: str | None = None  # the payload as it came, if that was sealed
+    asyncio_task: asyncio.Task[None] | None = None
+    offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
+    spawned = False  # whether it has started a process
+    report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
+    _guards = 0
+
+    def as_sent(self) -> tuple[int, Row]:
+        """Its worker's id, and a group of this one job, as in a `JOBS` message."""
+        job = [self.id], self.envelope or self.payload, [self.waited], [self.tenant], [self.trace]
+        return self.worker_id, (self.task.kind, self.token, self.attempt, self.restored, *job)
+
+    def tell_of_marker(self, name: str, *, is_set: bool) -> None:
+        if self.report:
+            self.report((self.seat, MARKER, (self.id, name, is_set), 0.0), True)
+
+    async def await_lease(self) -> None:
+        while not self._has_lease():
+            if self.stopped:
+                raise Stop
+            await self.pool.sleep(_LOOK_AT_LEASE_EVERY)
+
+    @asynccontextmanager
+    async def guarded(self) -> AsyncIterator[None]:
+        self._count_guards(+1)
+        while not self._has_lease():
+            self._count_guards(-1)
+            await self.await_lease()
+            self._count_guards(+1)
+        try:
+            yield
+        finally:
+            if not self.stopped:  # a thread or a subprocess may carry on with what was cancelled
+                self._count_guards(-1)
+
+    def _has_lease(self) -> bool:
+        return self.board is None or self.board.covers(self.worker_id)
+
+    def _count_guards(self, change: int) -> None:
+        if self.board:
+            with _counting:
+                # The supervisor has set one if the whole run is guarded.
+                self._guards = (self._guards or self.board.guards[self.seat]) + change
+                self.board.guards[self.seat] = self._guards > 0
+
+
+class SharedAssignment(Assignment):
+    is_shared = True
+
+
+class IsolatedAssignment(Assignment):
+    is_isolated = True
+
+
+current_run = cast(ContextVar[Assignment | None], enclosing_run)

@@ -1,0 +1,49 @@
+"""The maintenance that needs the app, and which a supervisor therefore cannot do."""
+
+import asyncio
+import logging
+import threading
+
+from surefoot._app.app import App
+from surefoot._common import logs
+from surefoot._db import operations
+from surefoot._db.session import blocking
+from surefoot._worker.runner.execution import Executor
+from surefoot.errors import DatabaseUnavailable, SchemaError
+from surefoot.files import scratch
+
+log = logging.getLogger("surefoot")
+
+_TRIM_EVERY = 1.0
+_SWEEP_EVERY = 60.0
+_SWEEP_BATCH = 100
+
+
+async def trim_connections(app: App, executor: Executor) -> None:
+    while True:
+        await asyncio.sleep(_TRIM_EVERY)
+        app.client.database.trim()
+        executor.transactions.trim()
+
+
+def sweep_files(app: App, stop: threading.Event) -> None:
+    while not stop.is_set():
+        try:
+            if blocking(_sweep_some_files(app)) >= _SWEEP_BATCH:
+                continue
+        except (DatabaseUnavailable, SchemaError):
+            pass  # the supervisor says so
+        except Exception as error:
+            log.warning("sweeping files failed and will be tried again: %s", logs.origin(error))
+        stop.wait(_SWEEP_EVERY)
+
+
+async def _sweep_some_files(app: App) -> int:
+    files = app.files
+    if not files._needs_sweeping():
+        return scratch.sweep_temporary(_SWEEP_BATCH)  # no backup holds these, so it takes no connection
+    pool = app.client.database.blocking
+    async with operations.unless_barred(pool) as may_act:
+        swept = files.sweep(_SWEEP_BATCH) if may_act else 0
+    pool.trim(0)  # the connection that asked which files jobs need
+    return swept

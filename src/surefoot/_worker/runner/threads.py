@@ -1,0 +1,95 @@
+"""Knowing whose work threads and pools do, as asyncio tasks do through their context."""
+
+import multiprocessing.pool
+import threading
+import weakref
+from collections.abc import Callable
+from concurrent import futures
+from concurrent.futures import Future, ProcessPoolExecutor, ThreadPoolExecutor
+from contextvars import ContextVar
+from functools import cache, wraps
+from typing import Any
+
+from surefoot import interruptible
+from surefoot._client import boundaries
+from surefoot._worker.runner.offspring import noted
+from surefoot.errors import ConfigurationError
+
+_PICKLING = (ProcessPoolExecutor, getattr(futures, "InterpreterPoolExecutor", ()))  # that is from Python 3.14
+_submitting = ContextVar("submitting", default=False)
+
+
+@cache
+def follow_runs_into_threads_and_pools() -> None:
+    """Python has no hook for this. Outside a run, each wrapper only calls what it wraps."""
+    _wrap(threading.Thread, "start", _start)
+    _wrap(ThreadPoolExecutor, "submit", _submit)
+    _wrap(ProcessPoolExecutor, "submit", _submit)
+    _wrap(multiprocessing.pool.ApplyResult, "__init__", _await_pool)
+    _wrap(multiprocessing.pool.IMapIterator, "__init__", _await_pool)
+
+
+def refuse_green_threads() -> None:
+    """Nothing would ever switch to them, so the worker would run no job."""
+    for library in "gevent", "eventlet":
+        if threading.get_ident.__module__.partition(".")[0] == library:
+            raise ConfigurationError(
+                f"{library} has monkey-patched threading, and a worker needs real threads: patch only in the program "
+                "that needs it, such as your web server's entry point, and not in a module that the worker imports"
+            )
+
+
+def _wrap(owner: type, name: str, wrapper: Callable[..., Any]) -> None:
+    original = getattr(owner, name)
+
+    @wraps(original)
+    def method(*args: Any, **kwargs: Any) -> Any:
+        run = boundaries.enclosing()
+        return wrapper(original, run, *args, **kwargs) if run else original(*args, **kwargs)
+
+    setattr(owner, name, method)
+
+
+def _start(start: Callable[..., None], run: boundaries.EnclosingRun, thread: threading.Thread) -> None:
+    if not _submitting.get():  # an executor's thread serves many runs
+        boundaries.threads_of_runs[thread] = run
+    start(thread)
+
+
+def _submit(
+    submit: Callable[..., Future[Any]], run: boundaries.EnclosingRun, pool: Any, fn: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    def call() -> Any:
+        boundaries.threads_of_runs[thread := threading.current_thread()] = run
+        try:
+            return interruptible.call(fn, args, kwargs)
+        finally:
+            del boundaries.threads_of_runs[thread]
+
+    outer = _submitting.set(True)
+    try:
+        return noted(submit(pool, fn, *args, **kwargs) if isinstance(pool, _PICKLING) else submit(pool, call))
+    finally:
+        _submitting.reset(outer)
+
+
+def _await_pool(init: Callable[..., None], _: object, result: Any, pool: Any, *args: Any, **kwargs: Any) -> None:
+    init(result, pool, *args, **kwargs)
+    noted(_PoolCall(pool, result._job))
+
+
+class _PoolCall:
+    """A call on a `multiprocessing` pool, as much like a future as `noted` needs."""
+
+    __slots__ = ("_job", "_pool")
+
+    def __init__(self, pool: Any, job: int) -> None:
+        self._pool = weakref.ref(pool)  # a pool that nobody holds ends
+        self._job = job
+
+    def done(self) -> bool:
+        pool = self._pool()
+        return pool is None or pool._state == "TERMINATE" or self._job not in pool._cache
+
+    def add_done_callback(self, callback: object) -> None:
+        pass

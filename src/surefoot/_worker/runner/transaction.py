@@ -1,0 +1,135 @@
+"""The transaction in which a transactional task's writes and its result commit together."""
+
+import contextlib
+import os
+from collections.abc import Awaitable, Callable
+from typing import Protocol, cast, runtime_checkable
+
+import psycopg
+
+from surefoot import frameworks
+from surefoot._app.app import App
+from surefoot._db import steps
+from surefoot._db.borrowed import borrow
+from surefoot._db.guarded import Committing, GuardedAsyncLink, GuardedBlockingLink, GuardedLink
+from surefoot._db.pool import AsyncPool, BlockingPool, Pool
+from surefoot._db.runs import session_name
+from surefoot._db.session import Session
+from surefoot._run.run import Stop
+from surefoot._worker.runner.assignment import Assignment
+from surefoot.errors import DatabaseUnavailable, SurefootError
+
+_TRIES_TO_BEGIN = 20
+_PAUSE_WITHOUT_DATABASE = 1.0
+
+
+class NotBegun(Exception):
+    """No transaction could be had, so none of the task's code ran."""
+
+
+@runtime_checkable
+class Host(Protocol):
+    """An app whose framework has connections of its own, on which its jobs' transactions must therefore be."""
+
+    def transaction(self, first_statement: str) -> contextlib.AbstractContextManager[object]:
+        """Gives what `conn=` takes, and commits unless the block raises. Entering may raise `DatabaseUnavailable`."""
+
+
+class Transactions:
+    def __init__(self, app: App) -> None:
+        self._host = app if isinstance(app, Host) else None
+        self._has_own_role = app.task_url is not None
+        conninfo = app.task_conninfo
+        self._blocking = BlockingPool(conninfo, GuardedBlockingLink)
+        self._awaited = AsyncPool(conninfo, GuardedAsyncLink)
+
+    def trim(self) -> None:
+        self._blocking.trim()
+        self._awaited.trim()
+
+    def close(self) -> None:
+        self._blocking.trim(0)
+        self._awaited.trim(0)
+
+    async def run(self, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
+        """Returns once the result has committed. If the commit's answer is lost, the error's report will be stale."""
+        run.conn_pid = os.getpid()
+        if (hosting := self._hosting(run)) is None:
+            await self._run_own(run, body)
+            return
+        with contextlib.ExitStack() as stack:
+            try:
+                run.conn = stack.enter_context(hosting)
+            except DatabaseUnavailable as error:
+                await self._blocking.sleep(_PAUSE_WITHOUT_DATABASE)
+                raise NotBegun(str(error)) from None
+            if run.conn is None:
+                await self._run_own(run, body)
+                return
+            stack.callback(setattr, run, "conn", None)
+            result = await body()
+            await _complete(await borrow(run.conn, awaited=False), run, result)
+
+    def _hosting(self, run: Assignment) -> contextlib.AbstractContextManager[object] | None:
+        if self._host is not None:
+            return self._host.transaction(_marking(run))
+        if (framework := frameworks.in_use()) is None or run.task.client.is_apart:
+            return None
+        return framework.transaction(
+            run.database, _marking(run), is_async=run.task.is_async, has_own_role=self._has_own_role
+        )
+
+    async def _run_own(self, run: Assignment, body: Callable[[], Awaitable[str]]) -> None:
+        pool = self._awaited if run.task.is_async else self._blocking
+        link = await self._begin(pool, run)
+        try:
+            try:
+                result = await body()
+            finally:
+                run.conn = None
+            await _complete(Committing(link), run, result)
+        except BaseException:
+            await link.roll_back()
+            raise
+        finally:
+            if run.stopped:
+                link.close()  # a request to cancel its statement may still be on its way
+            pool.give(link)
+
+    async def _begin(self, pool: Pool, run: Assignment) -> GuardedLink:
+        """Sets `run.conn`. A connection that is broken, or was opened while the database was read-only, is closed."""
+        reason = "its connections keep breaking"
+        for _ in range(_TRIES_TO_BEGIN):
+            try:
+                link = cast(GuardedLink, await pool.take())
+            except SurefootError as error:
+                reason = str(error)
+                break
+            try:
+                run.conn = await link.begin(_marking(run))
+            except BaseException as error:
+                link.close()
+                if not isinstance(error, psycopg.Error):
+                    raise
+                if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                    reason = str(error)
+                    if not link.idle_since:  # a new one
+                        break
+            else:
+                return link
+        await pool.sleep(_PAUSE_WITHOUT_DATABASE)
+        raise NotBegun(reason)
+
+
+def _marking(run: Assignment) -> str:
+    """By the name, a worker finds the transaction to end it. By the job, SQL knows whose it is."""
+    name = session_name(run.worker_id, run.id)
+    restored = "; set local surefoot.restored = on" if run.restored else ""  # for what the task enqueues with SQL
+    return f"set local application_name = '{name}'; set local surefoot.job = '{run.id}'{restored}"
+
+
+async def _complete(session: Session, run: Assignment, result: str) -> None:
+    if run.stopped or not await steps.complete(
+        session, run.id, run.token, run.worker_id, result, run.latest_progress()
+    ):
+        raise Stop

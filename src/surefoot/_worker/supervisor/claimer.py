@@ -1,0 +1,130 @@
+"""Claiming jobs whenever there is room for them."""
+
+import math
+from collections.abc import Callable
+from time import monotonic
+
+from surefoot._db import runs
+from surefoot._db.session import Session
+from surefoot._worker.settings import Settings
+from surefoot._worker.supervisor.dispatcher import Dispatcher
+from surefoot._worker.supervisor.lanes import Lanes
+from surefoot._worker.supervisor.lease import Lease
+from surefoot._worker.supervisor.loops import Bell, Poll
+from surefoot._worker.supervisor.planner import Capacity, Plan, plan_claim
+from surefoot._worker.supervisor.prefetch import BYTES_AHEAD
+from surefoot._worker.supervisor.refusals import settle_somehow
+from surefoot._worker.supervisor.runner_pool import RunnerPool
+from surefoot._worker.supervisor.scanner import Scanner
+
+_MOST_ANNOUNCED = 8
+_DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
+_STRAYS_EVERY = 5.0
+_FORGOTTEN = {"ending": "lost", "code": "restored", "error": "its end was lost in a restore or a failover"}
+
+
+class Claimer:
+    def __init__(
+        self,
+        settings: Settings,
+        session: Session,
+        lease: Lease,
+        lanes: Lanes,
+        dispatcher: Dispatcher,
+        runner_pool: RunnerPool,
+        on_dispatch: Callable[[], None],
+    ) -> None:
+        self.poll = Poll()
+        self._announced: set[str] = set()
+        self.claiming = False
+        self.listens = False
+        self._capacity = Bell()
+        self._stopped = False
+        self._found_nothing = False
+        self._short_of_capacity = False
+        self._session = session
+        self._lease = lease
+        self._lanes = lanes
+        self._dispatcher = dispatcher
+        self._runner_pool = runner_pool
+        self._on_dispatch = on_dispatch
+        self._scanner = Scanner(session, lease, lanes, self.poll.bell.ring)
+        self._stale_after = settings.lease / 2
+        self._doubt_until = self._next_stray_check = 0.0
+
+    def on_jobs(self, lane_digest: str = "") -> None:
+        """There may be new jobs: in this lane, or anywhere."""
+        self._announced.add(lane_digest if len(self._announced) < _MOST_ANNOUNCED else "")
+        self.poll.bell.ring()
+
+    def on_capacity(self) -> None:
+        self._capacity.ring()
+        if self._short_of_capacity:
+            self.poll.bell.ring()
+
+    def stop(self) -> None:
+        self._stopped = True
+        self._scanner.close()
+
+    def has_room(self) -> bool:
+        return not self._stopped and self._lease.is_sure and self._dispatcher.capacity().jobs > 0
+
+    async def claim(self) -> None:
+        if self._next_stray_check <= monotonic():
+            await self._release_strays()
+        if not self.has_room():
+            await self._capacity.wait(self.poll.longest)
+            return
+
+        self.poll.bell.clear()
+        announced, self._announced = self._announced, set()
+        if not (self._found_nothing and self._lanes.revive(announced)):
+            urgent = not self._lanes or self.poll.is_idle
+            idle_for = self.poll.pause + 0.1 if self.poll.is_idle and self.listens else 0
+            await self._scanner.refresh(urgent=urgent, quick=self._dispatcher.prefetch.is_quick(), idle_for=idle_for)
+        self._found_nothing = not self._lanes
+        capacity = self._dispatcher.capacity()
+        plan = plan_claim(self._lanes, capacity)
+        self._runner_pool.want_isolated(plan.runners_wanted)
+        if plan.picks and not self._stopped and await self._claim(plan, capacity):
+            self.poll.reset()
+            if self._lanes:
+                return
+        self._short_of_capacity = bool(self._lanes)
+        opens_in = math.inf if self._lanes.opens_in is None else self._lanes.opens_in
+        await self.poll.wait(min(opens_in, self._next_stray_check - monotonic()))
+
+    async def _claim(self, plan: Plan, capacity: Capacity) -> bool:
+        worker_id, started = self._lease.worker_id, monotonic()
+        self.claiming = True
+        try:
+            rows, yields = await runs.claim(self._session, worker_id, plan.picks, BYTES_AHEAD)
+        except Exception:
+            self._doubt_until, self._next_stray_check = monotonic() + _DOUBT_LASTS, 0.0
+            raise
+        finally:
+            self.claiming = False
+        self._lanes.advance(plan.lanes, yields)
+        if not rows:
+            return self._lanes.needs_next_page
+        self._scanner.saw(rows)
+        if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
+            self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
+        else:
+            count = sum([len(row.ids) for row in rows])
+            self._dispatcher.prefetch.saw_payloads(count, sum([len(row.payloads) for row in rows]))
+            self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=count > capacity.slots)
+            self._on_dispatch()
+        return True
+
+    async def _release_strays(self) -> None:
+        """Only between claims: the jobs of one in flight would look like strays."""
+        known = {(claim.id, claim.token) for claim in self._dispatcher.claims()}  # first, since runs end meanwhile
+        in_doubt = monotonic() < self._doubt_until
+        strays = [
+            {"id": job_id, "token": token, **({"ending": "unstarted"} if in_doubt and not old else _FORGOTTEN)}
+            for job_id, token, old in await runs.runs_of(self._session, self._lease.worker_id)
+            if (job_id, token) not in known
+        ]
+        await settle_somehow(self._session, strays)
+        self._next_stray_check = monotonic() + (1 if in_doubt else _STRAYS_EVERY)

@@ -1,0 +1,90 @@
+"""Jobs that this worker has claimed, until their ends are stored."""
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import repeat
+
+from surefoot._db.runs import Claimed
+from surefoot._db.session import RECORD_SEPARATOR
+from surefoot._worker.supervisor.lanes import Lane, Route
+
+_MOST_SORTED = 256  # a larger claim is over so soon that its order matters less than its cost
+
+
+@dataclass(slots=True, eq=False)
+class ClaimGroup:
+    """What jobs that were claimed together have in common."""
+
+    route: Route
+    token: int
+    attempt: int
+    start_by: float
+    frees_others: bool  # their end may let other jobs start
+    guarded: bool  # their runs must be over before the lease can be
+
+
+class Claim:
+    returned = False  # handed back already, though its runner has yet to give up the seat
+    stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown" or "lost"
+    kill_at = 0.0
+    has_run = False  # in a shared runner, from which it has moved
+
+    def __init__(self, group: ClaimGroup, job_id: str, waited: float) -> None:
+        self.group = group
+        self.id = job_id
+        self.waited = waited
+
+    @property
+    def route(self) -> Route:
+        return self.group.route
+
+    @property
+    def token(self) -> int:
+        return self.group.token
+
+
+def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
+    claims: list[Claim] = []
+    for row in claimed:
+        route = lanes[row.pick].route
+        guarded = row.locked or route.has_concurrency_limit or route.task["guarantee"] == "at_most_once"
+        group = ClaimGroup(route, row.token, row.attempt, start_by, route.limited or not row.plain, guarded)
+        claims += map(Claim, repeat(group), row.ids, row.waits)
+    return claims
+
+
+def one_by_one(rows: list[Claimed]) -> list[Claimed]:
+    return [
+        Claimed(*row[:6], [job_id], payload, [waited], [tenant], [trace])
+        for row in rows
+        for job_id, payload, waited, tenant, trace in zip(
+            row.ids, row.payloads.split(RECORD_SEPARATOR), row.waits, row.tenants, row.traces, strict=True
+        )
+    ]
+
+
+def in_turn(lanes: list[Lane], rows: list[Claimed]) -> list[Claimed]:
+    """The jobs of a claim, in the order in which they should start."""
+    rows.sort(key=lambda row: (-lanes[row.pick].route.priority, -max(row.waits)))
+    if not 1 < sum([len(row.ids) for row in rows]) <= _MOST_SORTED:
+        return rows
+    if len(rows) == 1 and len(set(rows[0].tenants)) == 1 and rows[0].waits == sorted(rows[0].waits, reverse=True):
+        return rows
+    jobs = sorted(one_by_one(rows), key=lambda job: (-job.waits[0], job.ids[0]))
+    routes = [lanes[job.pick].route for job in jobs]
+    tenant_turns = _turns(
+        [(route.queue, route.priority, job.tenants[0]) for route, job in zip(routes, jobs, strict=True)]
+    )
+    within_queues = sorted(range(len(jobs)), key=lambda i: (-routes[i].priority, tenant_turns[i]))
+    queue_turns = _turns([routes[i].queue for i in within_queues])
+    return [jobs[within_queues[i]] for i in sorted(range(len(jobs)), key=queue_turns.__getitem__)]
+
+
+def _turns(takers: list[object]) -> list[int]:
+    """For each, how often it has come before."""
+    seen: Counter[object] = Counter()
+    turns = []
+    for taker in takers:
+        turns.append(seen[taker])
+        seen[taker] += 1
+    return turns

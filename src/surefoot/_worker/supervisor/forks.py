@@ -1,0 +1,244 @@
+"""Runners that are processes of their own, forked by the forkserver."""
+
+import asyncio
+import contextlib
+import dataclasses
+import errno
+import itertools
+import logging
+import os
+import resource
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable
+from time import monotonic
+from typing import Any
+
+import psutil
+
+from surefoot._worker import protocol
+from surefoot._worker.board import Board
+from surefoot._worker.processes import has_runnable_thread, kill_family
+from surefoot._worker.protocol import ALIVE, FORKSERVER_MESSAGE, HEADER
+from surefoot._worker.settings import Settings
+from surefoot._worker.supervisor.spawner import Runner, Spawner
+from surefoot.errors import ConfigurationError
+
+log = logging.getLogger("surefoot")
+
+_SPARE_DESCRIPTORS = 12  # for connections to the database, probes, and replacing a shared runner
+
+
+class ForkedRunner(Runner):
+    def __init__(self, channel: socket.socket, board: Board, *, isolated: bool) -> None:
+        super().__init__(board, isolated=isolated)
+        self._channel = channel
+        self._known_process: psutil.Process | None = None
+        self._received = bytearray()
+        self._unsent = bytearray()
+        self._loop = asyncio.get_running_loop()
+
+    def listen(self, handle: Callable[[Runner, tuple[Any, ...]], None]) -> None:
+        self._handle = handle
+        self._channel.setblocking(False)
+        self._loop.add_reader(self._channel, self._receive)
+
+    def send(self, *message: Any) -> None:
+        self._unsent += protocol.pack(*message)
+        self._flush()
+
+    def kill(self) -> None:
+        if self.pid is not None and not self.killed:
+            self.killed = True
+            kill_family(self.pid)
+
+    def memory(self) -> int:
+        with contextlib.suppress(psutil.Error):
+            return self._process.memory_info().rss
+        return 0
+
+    def cpu_time(self) -> float:
+        with contextlib.suppress(psutil.Error):
+            return sum(self._process.cpu_times()[:2])
+        return 0.0
+
+    def wants_cpu(self) -> bool:
+        return self.pid is not None and has_runnable_thread(self.pid)
+
+    @property
+    def _process(self) -> psutil.Process:
+        if self.pid is None:  # the forkserver has yet to say
+            raise psutil.NoSuchProcess(0)
+        self._known_process = self._known_process or psutil.Process(self.pid)
+        return self._known_process
+
+    def close(self) -> None:
+        """Once the process is dead: hear its last words."""
+        while self._receive():
+            pass
+        self._loop.remove_reader(self._channel)
+        self._loop.remove_writer(self._channel)
+        self._channel.close()
+
+    def _flush(self) -> None:
+        try:
+            del self._unsent[: self._channel.send(self._unsent)]
+        except BlockingIOError:
+            pass
+        except OSError:  # it is dead, as the forkserver is about to say
+            self._unsent.clear()
+        if self._unsent:
+            self._loop.add_writer(self._channel, self._flush)
+        else:
+            self._loop.remove_writer(self._channel)
+
+    def _receive(self) -> bool:
+        try:
+            data = self._channel.recv(1 << 17)
+        except BlockingIOError:
+            return False
+        except OSError:
+            data = b""
+        if not data:
+            self._loop.remove_reader(self._channel)
+            return False
+        received = self._received
+        received += data
+        while len(received) >= HEADER.size and len(received) >= (end := HEADER.size + HEADER.unpack_from(received)[0]):
+            message = protocol.unpack(received[HEADER.size : end])
+            del received[:end]
+            self._handle(self, message)
+        return True
+
+
+class ForkedSpawner(Spawner):
+    """Starts runners through the forkserver, and tells what they say and when they end."""
+
+    def __init__(self, settings: Settings, log_descriptor: int) -> None:
+        self._log_descriptor = log_descriptor
+        self.runners: dict[int, ForkedRunner] = {}
+        self._settings = settings
+        self._has_had_runner = False
+        self._numbers = itertools.count()
+        self._forkserver: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+
+    def start(self, *, seats: int, isolated: bool) -> Runner:
+        if isolated:
+            _check_spare_descriptors()
+        with tempfile.TemporaryFile(dir=_temporary_directory()) as file:
+            file.write(Board.blank(seats))
+            file.flush()
+            board = Board.of_file(file.fileno())
+            _, to_forkserver = self._forkserver or self._start_forkserver()
+            number = next(self._numbers)
+            ours, theirs = socket.socketpair()
+            with theirs, contextlib.suppress(ConnectionError):  # a dead forkserver is about to be noticed
+                for end in ours, theirs:
+                    end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
+                socket.send_fds(
+                    to_forkserver, [FORKSERVER_MESSAGE.pack(number, 0, 0)], [theirs.fileno(), file.fileno()]
+                )
+        runner = self.runners[number] = ForkedRunner(ours, board, isolated=isolated)
+        runner.listen(self._hear_runner)
+        setup = {
+            "app_path": self._settings.app_path,
+            "isolated": isolated,
+            "check_sandbox": not self._has_had_runner,
+            "concurrency": 1 if isolated else self._settings.concurrency,
+            "max_memory": self._settings.max_memory,
+            "logs": dataclasses.asdict(self._settings.logs),
+        }
+        runner.send(protocol.SETUP, setup)
+        return runner
+
+    def close(self) -> None:
+        """Kill whatever is left."""
+        for runner in self.runners.values():
+            runner.kill()
+        if self._forkserver:
+            (process, to_forkserver), self._forkserver = self._forkserver, None
+            asyncio.get_running_loop().remove_reader(to_forkserver)
+            to_forkserver.close()
+            try:
+                process.wait(2)
+            except subprocess.TimeoutExpired:
+                process.kill()
+                process.wait()
+
+    async def outlast_runs(self) -> None:
+        pass
+
+    def _start_forkserver(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
+        ours, theirs = socket.socketpair()
+        with theirs:
+            descriptors = theirs.fileno(), self._log_descriptor
+            to_import = [self._settings.app_path] if self._settings.preload else []
+            process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "surefoot._worker.forkserver", *map(str, descriptors), *to_import],
+                pass_fds=descriptors,
+                stdin=subprocess.DEVNULL,
+                process_group=0,  # so that it outlives a signal to the supervisor's group, and can clean up
+            )
+        asyncio.get_running_loop().add_reader(ours, self._hear_forkserver, ours)
+        self._forkserver = process, ours
+        return self._forkserver
+
+    def _hear_forkserver(self, to_forkserver: socket.socket) -> None:
+        message = b""
+        with contextlib.suppress(ConnectionError):
+            message = to_forkserver.recv(FORKSERVER_MESSAGE.size, socket.MSG_WAITALL)
+        if not message:
+            assert self._forkserver
+            process, _ = self._forkserver
+            if has_forked := any(runner.pid for runner in self.runners.values()):
+                log.error("the process that keeps the runners died: replacing it and them")
+            self.close()
+            for number in list(self.runners):
+                self._reap(number, "died with its parent" if has_forked else _manner_of(process.returncode))
+            return
+        number, pid, code = FORKSERVER_MESSAGE.unpack(message)
+        if code == ALIVE:
+            self.runners[number].pid = pid
+        elif not pid:
+            self._reap(number, f"could not be forked ({os.strerror(code)})")
+        else:
+            self._reap(number, _manner_of(code))
+
+    def _reap(self, number: int, how: str) -> None:
+        self.runners[number].close()
+        self.news.on_exit(self.runners.pop(number), how)
+
+    def _hear_runner(self, runner: Runner, message: tuple[Any, ...]) -> None:
+        match message:
+            case (protocol.REPORTS, reports):
+                self.news.on_reports(runner, reports)
+            case (protocol.READY, manifest):
+                runner.ready, runner.idle_since = True, monotonic()
+                self._has_had_runner = True
+                self.news.on_ready(runner, manifest)
+            case (protocol.BROKEN, fault):
+                runner.fault = fault
+
+
+def _manner_of(code: int) -> str:
+    return f"was killed by signal {-code} ({signal.strsignal(-code)})" if code < 0 else f"exited with code {code}"
+
+
+def _temporary_directory() -> str:
+    try:
+        if not os.path.isdir(tempfile.gettempdir()):
+            tempfile.tempdir = None  # a cleaner has removed it: choose again
+        return tempfile.gettempdir()
+    except FileNotFoundError:
+        raise ConfigurationError(
+            "a worker needs a temporary directory, and none is writable: mount one at /tmp, or set TMPDIR"
+        ) from None
+
+
+def _check_spare_descriptors() -> None:
+    limit, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= limit < psutil.Process().num_fds() + _SPARE_DESCRIPTORS:
+        raise OSError(errno.EMFILE, f"this worker is near its limit of {limit} open files: raise `ulimit -n`")

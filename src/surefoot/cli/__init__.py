@@ -1,5 +1,0 @@
-"""The `surefoot` command."""
-
-from surefoot.cli.main import main
-
-__all__ = ["main"]

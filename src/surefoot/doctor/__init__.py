@@ -1,6 +1,0 @@
-"""Examining a deployment from where it runs. Each check is a generator of findings."""
-
-from surefoot.doctor.examination import examine, examine_path
-from surefoot.doctor.findings import Finding, Status
-
-__all__ = ["Finding", "Status", "examine", "examine_path"]

@@ -1,0 +1,94 @@
+"""Changing jobs and queues."""
+
+from starlette.responses import Response
+
+from surefoot._client import encryption
+from surefoot._common import validation
+from surefoot._db import jobs
+from surefoot.web import bodies
+from surefoot.web.api import models
+from surefoot.web.api.document import json_body, may_give
+from surefoot.web.api.reading import answer_with_job
+from surefoot.web.api.routing import JobId, answer, closed_router
+from surefoot.web.caller import Caller, Known
+from surefoot.web.problems import Problem, blaming, invalid
+
+router = closed_router("steering")
+
+
+async def _read(caller: Caller, model: type[bodies.M], content: str = "") -> tuple[bodies.M, str | None]:
+    body = await bodies.read_text(caller.request)
+    return await bodies.read_aside(body, lambda text: bodies.parse_as(model, text, content))
+
+
+@router.post("/jobs/{id}/cancel", response_model=models.Job, responses=may_give(404, 409))
+async def cancel_job(caller: Known, id: JobId) -> Response:
+    """Also cancels its descendants. A running job stays `running` until it has stopped."""
+    job = await caller.reach(id)
+    await caller.steer(job, "cancel")
+    return await answer_with_job(caller, job)
+
+
+@router.post(
+    "/jobs/{id}/signals/{name:path}",
+    status_code=202,
+    response_model=models.Accepted,
+    responses=may_give(404, 409, 410, 413),
+    openapi_extra=json_body(None, required=False),
+)
+async def signal_job(caller: Known, id: JobId, name: str) -> Response:
+    """The body is the value that `ctx.wait_for(name)` gives, now or when the job gets there."""
+    job = await caller.reach(id)
+    with blaming("name"):
+        validation.name("name", name)
+    value = await caller.checked(await bodies.read_text(caller.request), "body")
+    pool, job_id = caller.service.pool, str(job.id)
+    if not await jobs.signal(pool, job_id, name, await encryption.seal_for(pool, job_id, value, awaited=True)):
+        raise Problem(409, "wrong_state", "the job has succeeded, so it takes no more signals")
+    return answer({"id": job.id, "state": job.state}, 202)
+
+
+@router.post(
+    "/jobs/{id}/retry",
+    response_model=models.Job,
+    responses=may_give(404, 409, 410, 413),
+    openapi_extra=json_body(models.Retry, required=False),
+)
+async def retry_job(caller: Known, id: JobId) -> Response:
+    """For admins: run a failed or cancelled job again."""
+    job = await caller.reach(id)
+    caller.check_admin()
+    given, _ = await _read(caller, models.Retry)
+    await caller.steer(job, "force" if given.force else "retry")
+    return await answer_with_job(caller, job)
+
+
+@router.post(
+    "/jobs/{id}/resolve",
+    response_model=models.Job,
+    responses=may_give(404, 409, 413),
+    openapi_extra=json_body(models.Resolution, required=True),
+)
+async def resolve_job(caller: Known, id: JobId) -> Response:
+    """For admins: say what became of an uncertain job."""
+    job = await caller.reach(id)
+    caller.check_admin()
+    given, result = await _read(caller, models.Resolution, "result")
+    if given.verdict == "failed" and result not in (None, "null"):
+        raise invalid("result", "a failed job has none")
+    await caller.steer(job, given.verdict, result or "null")
+    return await answer_with_job(caller, job)
+
+
+@router.post("/queues/{queue:path}/pause", response_model=models.Queue, responses=may_give(404))
+async def pause_queue(caller: Known, queue: str) -> Response:
+    """For admins with no tenant or kinds: start no more of a queue's jobs."""
+    await caller.set_paused(queue, True)
+    return answer({"queue": queue, "paused": True})
+
+
+@router.post("/queues/{queue:path}/resume", response_model=models.Queue, responses=may_give(404))
+async def resume_queue(caller: Known, queue: str) -> Response:
+    """For admins with no tenant or kinds: start a paused queue's jobs again."""
+    await caller.set_paused(queue, False)
+    return answer({"queue": queue, "paused": False})
