@@ -1,4 +1,4 @@
-"""The database is 5 ms away, there and back. Round trips are those of all connections, a worker's maintenance included."""
+"""The database is 5 ms away, there and back. Round trips are those of all connections, maintenance included."""
 
 import contextlib
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from surefoot._worker.supervisor import capacity
+from surefoot._worker.supervisor import resources
 from tests.support import effects, tasks
 from tests.support.site import COMMAND, is_alive
 from tests.support.waiting import until
@@ -14,9 +14,9 @@ from tests.support.waiting import until
 ADJUSTED = """
 import os
 from surefoot._cli.main import main
-from surefoot._worker.supervisor import capacity, scaling
-capacity.cores = lambda: 3
-capacity.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34))
+from surefoot._worker.supervisor import resources, scaling
+resources.cores = lambda: 3
+resources.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34))
 scaling._CALM = 1.5
 main()
 """
@@ -135,10 +135,10 @@ CONTAINERS = {
 @pytest.mark.parametrize("container", CONTAINERS)
 def test_a_containers_limits_are_found(tmp_path, monkeypatch, container):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(8), raising=False)
-    assert capacity.cores(tmp_path) == 8
+    assert resources.cores(tmp_path) == 8
     for name, text in CONTAINERS[container].items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n".format(top=tmp_path))
-    assert (capacity.cores(tmp_path), capacity.spare_memory(tmp_path)) == (3, 5 * MIB)
+    assert (resources.cores(tmp_path), resources.spare_memory(tmp_path)) == (3, 5 * MIB)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(2))
-    assert capacity.cores(tmp_path) == 2
+    assert resources.cores(tmp_path) == 2

@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import surefoot
-from surefoot import interruptible
+from surefoot._common import interruptible
 from surefoot._worker.runner import interrupting
 from surefoot._worker.runner.assignment import Assignment
 from tests.stops import tasks

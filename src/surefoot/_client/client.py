@@ -5,8 +5,8 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from surefoot import frameworks, sealing
-from surefoot._client import boundaries, encryption, tracing
+from surefoot import sealing
+from surefoot._client import boundaries, encryption, frameworks, tracing
 from surefoot._client.options import Job
 from surefoot._db.address import find_address
 from surefoot._db.borrowed import borrow

@@ -18,7 +18,7 @@ from typing import TypeVar
 import psycopg
 from psycopg.pq.abc import PGconn
 
-from surefoot import interruptible
+from surefoot._common import interruptible
 from surefoot._db import schema
 from surefoot._db.link import AsyncLink, BlockingLink, Link
 from surefoot._db.session import Parameter, Row, explain

@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeVar
 
 import psycopg
 
-from surefoot import interruptible
+from surefoot._common import interruptible
 from surefoot.errors import (
     ConfigurationError,
     Conflict,

@@ -8,9 +8,8 @@ from uuid import UUID, uuid5
 
 import psycopg
 
-from surefoot import interruptible
 from surefoot._client.options import Job
-from surefoot._common import validation
+from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.session import blocking
 from surefoot._run.run import Run

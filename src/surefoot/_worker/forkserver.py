@@ -1,4 +1,4 @@
-"""The forkserver: forks runners on request, tells when they end, and ends them when the supervisor or its lease is gone.
+"""The forkserver: forks runners, tells when they end, and ends them when the supervisor or its lease is gone.
 
 Where forks of it are safe, it has imported the app, so runners share that memory and start at once. It runs no task,
 lifespan, thread or signal handler of the app's, so it can act however stuck a runner or the supervisor is.

@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from surefoot import interruptible
+from surefoot._common import interruptible
 from surefoot.sandbox import arguments, results, workspace
 from surefoot.sandbox.channel import Channel, Order, Verdict
 from surefoot.sandbox.errors import breach

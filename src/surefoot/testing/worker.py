@@ -12,10 +12,10 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from surefoot import files, frameworks
+from surefoot import files
 from surefoot._app.app import App
 from surefoot._app.manifest import ScheduleSpec, TaskSpec, schedule_specs, task_specs
-from surefoot._client import tracing
+from surefoot._client import frameworks, tracing
 from surefoot._common.records import JobInfo
 from surefoot._db import runs
 from surefoot._db.pool import Pool

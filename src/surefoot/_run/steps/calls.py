@@ -12,10 +12,9 @@ from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from uuid import UUID
 
-from surefoot import interruptible
 from surefoot._client import boundaries
 from surefoot._client.options import Job, as_jobs
-from surefoot._common import validation
+from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import load_json
 from surefoot._db.steps import NOWHERE, History, Key, Place, Step

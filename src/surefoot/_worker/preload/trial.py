@@ -1,4 +1,4 @@
-"""The forkserver's try at importing the app. An import cannot be undone, so if it goes wrong the forkserver starts afresh."""
+"""The forkserver's try at importing the app. An import cannot be undone, so if it goes wrong it starts afresh."""
 
 import atexit
 import os
@@ -39,7 +39,7 @@ def try_preload(
 
 @contextmanager
 def _ending_with(supervisor: socket.socket) -> Iterator[None]:
-    """An import may hang or crash, so another process sees to it that nothing outlives the supervisor or the forkserver."""
+    """An import may hang or crash, so another process ensures that nothing outlives the supervisor or the forkserver."""
     forkserver, waitpid = os.getpid(), os.waitpid  # before the app can patch it
     if (guard := os.fork()) == 0:
         try:

@@ -11,10 +11,9 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
-from surefoot import frameworks, interruptible
 from surefoot._app.app import App
-from surefoot._client import tracing
-from surefoot._common import logs, validation
+from surefoot._client import frameworks, tracing
+from surefoot._common import interruptible, logs, validation
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Keyless, Move, Stop, Suspend
 from surefoot._run.steps import Journal, OpenMarker

@@ -16,8 +16,8 @@ from typing import Any
 
 import psycopg
 
-from surefoot import interruptible
 from surefoot._client import boundaries
+from surefoot._common import interruptible
 from surefoot._worker.runner import offspring
 from surefoot._worker.runner.assignment import Assignment
 from surefoot._worker.runner.main_thread import WAKE_UP

@@ -10,8 +10,8 @@ from contextvars import ContextVar
 from functools import cache, wraps
 from typing import Any
 
-from surefoot import interruptible
 from surefoot._client import boundaries
+from surefoot._common import interruptible
 from surefoot._worker.runner.offspring import noted
 from surefoot.errors import ConfigurationError
 

@@ -6,7 +6,7 @@ from traceback import StackSummary, TracebackException
 from types import TracebackType
 from typing import Any
 
-_OURS = ("surefoot._worker", "surefoot._run.steps", "surefoot.interruptible")
+_OURS = ("surefoot._worker", "surefoot._run.steps", "surefoot._common.interruptible")
 _REMEMBERED = 1024
 
 

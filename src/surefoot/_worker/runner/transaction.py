@@ -7,8 +7,8 @@ from typing import Protocol, cast, runtime_checkable
 
 import psycopg
 
-from surefoot import frameworks
 from surefoot._app.app import App
+from surefoot._client import frameworks
 from surefoot._db import steps
 from surefoot._db.borrowed import borrow
 from surefoot._db.guarded import Committing, GuardedAsyncLink, GuardedBlockingLink, GuardedLink

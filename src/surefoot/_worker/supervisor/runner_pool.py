@@ -10,7 +10,7 @@ from surefoot._worker import protocol
 from surefoot._worker.board import Term
 from surefoot._worker.protocol import Report
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor import capacity
+from surefoot._worker.supervisor import resources
 from surefoot._worker.supervisor.lanes import Route
 from surefoot._worker.supervisor.prefetch import MOST_AHEAD
 from surefoot._worker.supervisor.scaling import Scaling
@@ -44,7 +44,7 @@ class RunnerPool:
         # For isolated runners and for shared ones: when the next may start, and why the last could not.
         self._not_before = {True: 0.0, False: 0.0}
         self._fault: dict[bool, str | None] = {True: None, False: None}
-        most = 1 if settings.processes else min(capacity.cores(), settings.concurrency)
+        most = 1 if settings.processes else min(resources.cores(), settings.concurrency)
         self._scaling = Scaling(most, self.review) if most > 1 else None
         self._is_recycling = False  # a shared runner has been retired, and the next is on its way
 

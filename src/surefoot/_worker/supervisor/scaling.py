@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from time import monotonic
 
 from surefoot._worker import protocol
-from surefoot._worker.supervisor import capacity
+from surefoot._worker.supervisor import resources
 from surefoot._worker.supervisor.lanes import Route
 from surefoot._worker.supervisor.spawner import Runner
 
@@ -111,7 +111,7 @@ class Scaling:
         self._needed_in_calm = max(self._needed_in_calm, needed)
         if needed > self.wanted and self._may_grow():
             # As if each were to share nothing with the others, which is what writing to inherited pages comes to.
-            capacity = int(capacity.spare_memory() // max(1, *(each.memory() for each in shared)))
+            capacity = int(resources.spare_memory() // max(1, *(each.memory() for each in shared)))
             capacity -= max(0, self.wanted - len(shared))
             if capacity < needed - self.wanted:
                 self._no_growth_until = monotonic() + _CALM

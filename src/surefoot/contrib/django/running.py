@@ -13,7 +13,7 @@ from django.conf import settings
 from django.utils import timezone
 from django.utils.module_loading import import_string
 
-from surefoot import interruptible
+from surefoot._common import interruptible
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Suspend
 from surefoot.contrib.django import framework, results
