@@ -39,7 +39,7 @@ def try_preload(
 
 @contextmanager
 def _ending_with(supervisor: socket.socket) -> Iterator[None]:
-    """An import may hang or crash, so another process ensures that nothing outlives the supervisor or the forkserver."""
+    """An import may hang or crash, so another process ends it along with the supervisor or the forkserver."""
     forkserver, waitpid = os.getpid(), os.waitpid  # before the app can patch it
     if (guard := os.fork()) == 0:
         try:
