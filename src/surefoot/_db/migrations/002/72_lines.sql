@@ -3,7 +3,7 @@
 -- A holder marks the place in its line from which to look for the next job. Only a transaction that had not committed
 -- when it was chosen can have put a job before that place.
 alter table lock_holder
-  drop constraint holder_pkey,
+  drop constraint lock_holder_pkey,
   add primary key (job_id),
   add run_at  timestamptz,
   add unseen  xid8[],                         -- those transactions, with all from `horizon` on

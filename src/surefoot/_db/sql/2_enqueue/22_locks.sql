@@ -7,7 +7,7 @@ begin atomic
 end;
 
 -- Give each of these locks to the first due job in its line, unless another transaction is busy with that job.
-create or replace function pass_locks(previous holder[], out passed uuid[], out busy uuid[])
+create or replace function pass_locks(previous lock_holder[], out passed uuid[], out busy uuid[])
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
@@ -48,7 +48,7 @@ create or replace function release_locks(ids uuid[], hands_on boolean) returns v
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
-  released holder[];
+  released lock_holder[];
   passed uuid[];
 begin
   with gone as (delete from lock_holder h where job_id = any(ids) returning h) select array_agg(h) into released from gone;

@@ -102,7 +102,7 @@ begin
   end if;
   if locks is not null then
     perform put_off(busy, 'admit') from pass_locks(array(
-      select row(lock, null, null, null, null, null)::holder from unnest(locks) lock
+      select row(lock, null, null, null, null, null)::lock_holder from unnest(locks) lock
       where (select true from holder_of(lock)) is null));
   end if;
   acted := unpark(moment) or coalesce(due, locks, expired, woken) is not null;
