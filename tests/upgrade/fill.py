@@ -11,8 +11,8 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from surefoot.db import schema
 
+from surefoot.db import schema
 from tests.support import effects
 from tests.support.site import ROOT, Server, Site
 from tests.support.waiting import reaches, until
