@@ -12,7 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from surefoot.db import schema
+from surefoot.db import schema  # isort: skip
+
 from tests.support import effects
 from tests.support.site import ROOT, Server, Site
 from tests.support.waiting import reaches, until
