@@ -20,6 +20,7 @@ resources.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34
 scaling._CALM = 1.5
 main()
 """
+MIB = 1 << 20
 ON_THREE_CORES = [*COMMAND[:2], "-c", ADJUSTED]
 
 
@@ -79,14 +80,14 @@ def test_max_jobs_replaces_runners_and_interrupts_no_job(site, most):
 
 def test_max_memory_replaces_runners_and_interrupts_no_job(site):
     slow = tasks.single_try.enqueue("gate", "slow")
-    worker = site.worker("--max-memory", "150MiB", "--concurrency", 2, "--processes", 1)
+    worker = site.worker("--max-memory", "100MiB", "--concurrency", 2, "--processes", 1)
     [start] = effects.await_recorded("start")
-    quick = [tasks.echo.job()] * 500  # so that those behind them are claimed ahead
-    tasks.app.enqueue_many([*quick, *[tasks.aplain.job("leak:150")] * 3])
-    site.await_states(running=1, succeeded=503)
-    tasks.app.enqueue_many([tasks.alone.job("leak:150")] * 2)
-    site.await_states(running=1, succeeded=505)
-    assert list(jobs_by_process().values()) == [1] * 5
+    tasks.app.enqueue_many([tasks.aplain.job("leak:2", "shared")] * 100)  # quick enough to be claimed ahead
+    site.await_states(running=1, succeeded=100)
+    tasks.app.enqueue_many([tasks.alone.job("leak:100")] * 2)
+    site.await_states(running=1, succeeded=102)
+    assert max(leak.resident for leak in effects.recorded("leak")) < 101 * MIB
+    assert list(jobs_by_process().values()) == [1, 1]
     effects.open_gate()
     assert slow.result(30) == 1
     until(lambda: not any(map(is_alive, [start.pid, *jobs_by_process()])))
@@ -107,7 +108,6 @@ def test_a_bad_value_is_refused(site, option, value):
     assert f"{option} must be" in done.stderr
 
 
-MIB = 1 << 20
 CONTAINERS = {
     "v2, limited by a parent": {
         "cgroup": "0::/pod/worker",

@@ -12,6 +12,8 @@ import time
 from typing import Any
 from uuid import UUID
 
+import psutil
+
 import surefoot
 from tests.support import effects
 
@@ -57,6 +59,7 @@ def act(action, label):
             while time.thread_time() < done:
                 pass
         case ["leak", mebibytes]:
+            effects.record("leak", resident=psutil.Process().memory_info().rss)
             _leaked.append(b"x" * (int(mebibytes) << 20))
         case ["hold_gil", seconds]:
             ctypes.PyDLL(None).sleep(int(seconds))

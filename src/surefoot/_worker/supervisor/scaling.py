@@ -21,6 +21,7 @@ _PROOF = 0.15  # seconds of CPU time without a rest
 _CHEAP = 0.001  # seconds of CPU time for a job, below which another runner would mostly add overhead
 _CLOCK_TICK = 0.011  # CPU times are known no better
 _LONGEST_TRIAL = 3.0  # with the start of the runners that it calls for
+_FLOOD = 2  # jobs for each slot: so many are claimed only while they are quick, and a trial would hold them up
 _CALM = 10.0  # for this long, and a runner is spare
 
 
@@ -55,7 +56,9 @@ class Scaling:
 
     def note_jobs(self, runner: Runner, routes: Iterable[Route]) -> None:
         """Before a shared runner is sent these, which are seated already."""
-        if runner not in self._trials and self._may_grow() and any(map(self._is_in_doubt, routes)):
+        if len(runner.seated) > _FLOOD * runner.share:
+            self._end_trial(runner)
+        elif runner not in self._trials and self._may_grow() and any(map(self._is_in_doubt, routes)):
             self._begin_trial(runner)
 
     def make_do_with(self, runners: int) -> None:
