@@ -1,10 +1,13 @@
 """Tasks that enqueue in every way, and tasks that leave things behind."""
 
 import asyncio
+import functools
+import multiprocessing
 import os
 import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import psycopg
@@ -109,6 +112,47 @@ def forking(ctx) -> int:
             os._exit(7)
         os._exit(0)
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def try_to_enqueue(text, options):
+    try:
+        leaf.using(**options).enqueue(text)
+    except surefoot.InvalidInput as error:
+        return str(error)
+
+
+@functools.cache
+def lasting(helper):
+    """Gives a function that has the helper enqueue. The first job that needs a helper starts it."""
+    if helper == "asyncio task":
+        requests = asyncio.Queue()
+
+        async def serve():
+            while request := await requests.get():
+                request[0].set_result(try_to_enqueue(*request[1:]))
+
+        async def ask(*request):
+            await requests.put((answer := asyncio.Future(), *request))
+            return await answer
+
+        kept.append(asyncio.create_task(serve()))
+        return ask
+    pool = ThreadPool(1) if helper == "thread" else multiprocessing.get_context("fork").Pool(1)
+    return lambda *request: asyncio.to_thread(pool.apply, try_to_enqueue, request)
+
+
+@app.task("delegating")
+async def delegating(ctx, helper: str, text: str, options: dict[str, Any]) -> str | None:
+    return await lasting(helper)(text, options)
+
+
+@app.task("forgetting")
+def forgetting(ctx, gate: str) -> None:
+    def later():
+        effects.pass_gate(gate)
+        leaf.enqueue(f"{gate}: call")
+
+    shared_threads.submit(later).add_done_callback(lambda _: leaf.enqueue(f"{gate}: callback"))
 
 
 @app.task("family", keep_content=3600)

@@ -8,9 +8,24 @@ import pytest
 
 import surefoot
 from surefoot.web.submissions import Submissions
-from tests.boundaries.tasks import ASYNC_WAYS, SYNC_WAYS, app, family, forking, impatient, leaf, one, spreaders, sql
+from tests.boundaries.tasks import (
+    ASYNC_WAYS,
+    SYNC_WAYS,
+    app,
+    delegating,
+    family,
+    forgetting,
+    forking,
+    impatient,
+    leaf,
+    one,
+    spreaders,
+    sql,
+)
 from tests.operations.test_retention import later, stored
+from tests.support import effects
 from tests.support.sealing import use
+from tests.support.waiting import until
 
 APP = "tests.boundaries.tasks:app"
 WAYS = {"spread": SYNC_WAYS, "aspread": ASYNC_WAYS}
@@ -55,6 +70,22 @@ def test_a_run_can_name_another_tenant_or_none_and_can_leave_its_transaction(sit
     with psycopg.connect(site.postgres.url(elsewhere)) as conn:
         assert conn.execute("select tenant from surefoot.jobs").fetchall() == [("acme",)]
     server.drop_database(elsewhere)
+
+
+def test_what_outlives_its_job_never_gives_that_jobs_tenant_to_the_work_of_another(site):
+    site.worker("--processes", 1, app=APP)
+    helpers = "thread", "asyncio task", "process"
+
+    def ask(tenant, helper, /, **options):
+        return delegating.using(tenant=tenant).enqueue(helper, f"{tenant}: {helper}", options).result(30)
+
+    assert [ask("a", helper) for helper in (*helpers, *helpers[:2])] == [None] * 5  # there is no other tenant yet
+    assert ["pass tenant=" in str(ask("b", helper)) for helper in helpers] == [True] * 3
+    assert [ask("b", helper, tenant="b") for helper in helpers] == [None] * 3
+    forgetting.using(tenant="c").enqueue("c").result(30)
+    effects.open_gate("c")
+    until(lambda: len(leaves(site)) == 10, 20)
+    assert all(job.payload["text"].startswith(f"{job.tenant}: ") for job in leaves(site))
 
 
 def test_the_task_role_is_bound_to_its_runs_tenant(site, task_role):

@@ -21,7 +21,7 @@ BREAKS = {
         [("reopen", "and token = run_token and state = 'uncertain'", "and state = 'succeeded'")],
     ),
     "writes-without-result": Break(
-        "transaction", ["cut"], [("complete", "return not exists (", "return random() < 0.2 or not exists (")]
+        "transaction", ["cut"], [("complete", "if exists (", "if random() < 0.2 then return; elsif exists (")]
     ),
     "at-most-once-retried": Break("repeated", _DEATHS, [("next_state", "'at_most_once'", "NULL")]),
     "once-forgotten": Break("repeated", _DEATHS, [("load_steps", "= of_job;", "= of_job and s.call <> 'once';")]),

@@ -17,6 +17,8 @@ import weakref
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from time import sleep
 
+import anyio
+
 import surefoot
 from tests.support import effects
 
@@ -149,7 +151,14 @@ def delegating(ctx, to: str):
 
 @app.task("async_delegating", retry=ONE_TRY)
 async def async_delegating(ctx, to: str):
-    await asyncio.get_running_loop().run_in_executor(pools[to], work)
+    match to:
+        case "thread":
+            threading.Thread(target=work).start()
+        case "idle thread":
+            await anyio.to_thread.run_sync(effects.record, "work")
+        case _:
+            await asyncio.get_running_loop().run_in_executor(pools[to], work)
+    await asyncio.sleep(600)
 
 
 @app.task("terminating", retry=ONE_TRY)

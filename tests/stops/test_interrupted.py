@@ -94,6 +94,7 @@ def test_an_isolated_job_can_handle_signals_and_leaves_nothing_for_the_next(site
     [
         (tasks.async_delegating, "executor"),
         (tasks.async_delegating, "threads"),
+        (tasks.async_delegating, "thread"),
         (tasks.delegating, "executor"),
         (tasks.delegating, "pool"),
         (tasks.delegating, "thread"),
@@ -107,6 +108,15 @@ def test_a_job_has_not_stopped_while_its_work_goes_on_elsewhere(site, task, to):
     handle.cancel()
     reaches(handle, "cancelled")
     until(lambda: not is_alive(work.pid), 2)
+
+
+def test_a_pools_idle_thread_is_no_reason_to_kill_a_runner(site):
+    site.worker(app=APP)
+    handle = tasks.async_delegating.enqueue("idle thread")
+    [work] = effects.await_recorded("work")
+    handle.cancel()
+    reaches(handle, "cancelled")
+    assert tasks.pid.enqueue().result(30) == work.pid
 
 
 def test_the_exception_lands_only_in_the_task_that_it_is_meant_for():

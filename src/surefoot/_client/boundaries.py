@@ -1,9 +1,10 @@
 """What a job enqueues stays inside its boundaries: its tenant, its transaction and its encryption."""
 
 import asyncio
+import contextlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, MutableMapping, Sequence
 from contextvars import ContextVar
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
@@ -28,9 +29,13 @@ class EnclosingRun(Protocol):
     @property
     def database(self) -> Database: ...
 
+    @property
+    def is_superseded(self) -> bool: ...
+
 
 enclosing_run: ContextVar[EnclosingRun | None] = ContextVar("enclosing_run", default=None)
 threads_of_runs: WeakKeyDictionary[threading.Thread, EnclosingRun] = WeakKeyDictionary()
+_vouched_for: dict[threading.Thread, bool] = {}
 
 _is_same: WeakKeyDictionary[Database, WeakKeyDictionary[Database, bool]] = WeakKeyDictionary()
 
@@ -40,8 +45,41 @@ def enclosing() -> EnclosingRun | None:
     return enclosing_run.get() or (threads_of_runs.get(threading.current_thread()) if threads_of_runs else None)
 
 
+@contextlib.contextmanager
+def on_behalf_of(run: EnclosingRun, *, vouched: bool) -> Iterator[None]:
+    """Around a call that the run has handed to this thread. `vouched` says that it is surely the run's own work."""
+    thread = threading.current_thread()
+    with contextlib.ExitStack() as undo:
+        if enclosing_run.get():  # a callback may be called by another run
+            undo.callback(enclosing_run.reset, enclosing_run.set(run))
+        undo.enter_context(_setting(threads_of_runs, thread, run))
+        undo.enter_context(_setting(_vouched_for, thread, vouched))
+        yield
+
+
+@contextlib.contextmanager
+def _setting(mapping: MutableMapping[Any, Any], key: object, value: object) -> Iterator[None]:
+    before = {key: mapping[key]} if key in mapping else {}
+    mapping[key] = value
+    try:
+        yield
+    finally:
+        del mapping[key]
+        mapping.update(before)
+
+
+def may_serve_others(run: EnclosingRun) -> bool:
+    """Whether the caller may be working for another tenant by now, as a pool or a consumer that the run started may."""
+    return run.is_superseded and not _vouched_for.get(threading.current_thread())
+
+
 def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
     """These jobs, with the run's tenant unless they name one, and encrypted if the run is."""
+    if run.tenant is not None and may_serve_others(run) and any("tenant" not in job.options for job in new):
+        raise InvalidInput(
+            "this thread, asyncio task or process has outlived the job that started it, and may be working for another "
+            "tenant: pass tenant=, or have the job wait for it"
+        )
     inherited: jobs.Options = {} if run.tenant is None else {"tenant": run.tenant}
     if run.sealer is not None:
         inherited["encrypted"] = True

@@ -89,6 +89,11 @@ class Run(Flow):
         return database.awaited if self.task.is_async else database.blocking
 
     @property
+    def is_superseded(self) -> bool:
+        """Whether it has ended, in a process that may have run other tenants' jobs."""
+        return False
+
+    @property
     def files(self) -> Files:
         return self.task.client.files.for_tenant(self.tenant, fence=self._check_token)
 

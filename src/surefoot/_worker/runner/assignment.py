@@ -1,6 +1,7 @@
 """A run, with what only its runner needs to know."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -16,6 +17,8 @@ from surefoot._worker.protocol import MARKER, Report
 _LOOK_AT_LEASE_EVERY = 0.05
 _counting = threading.Lock()  # a sync task may make durable calls from several threads
 
+_tenants: dict[int, set[str | None]] = {}  # by process, since a fork does not see what its runner goes on to run
+
 
 class Assignment(Run):
     seat: int
@@ -30,7 +33,13 @@ class Assignment(Run):
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
+    started = 0.0  # its mark on the board
     _guards = 0
+
+    @property
+    def is_superseded(self) -> bool:
+        has_ended = self.board is not None and self.board.starts[self.seat] != self.started
+        return has_ended and len(_tenants.get(os.getpid(), ())) != 1
 
     def as_sent(self) -> tuple[int, Row]:
         """Its worker's id, and a group of this one job, as in a `JOBS` message."""
@@ -77,6 +86,12 @@ class SharedAssignment(Assignment):
 
 class IsolatedAssignment(Assignment):
     is_isolated = True
+
+
+def note_tenants(tenants: list[str | None]) -> None:
+    """Of the jobs that this process is given, until there is more than one."""
+    if len(seen := _tenants.setdefault(os.getpid(), set())) < 2:
+        seen.update(tenants)
 
 
 current_run = cast(ContextVar[Assignment | None], enclosing_run)

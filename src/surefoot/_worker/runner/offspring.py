@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import queue
 import sys
 import threading
 from collections.abc import Iterable
@@ -31,9 +32,19 @@ def carries_on(run: Assignment, started: float) -> bool:
 
 
 def has_threads(run: Assignment) -> bool:
-    """Whether one that it started by hand is alive. That may also be a library's, which never ends."""
+    """Whether one that it started by hand is at work. That may also be a library's, which never ends."""
     threads = [thread for thread in threading.enumerate() if not thread.name.startswith("surefoot-")]
-    return any(boundaries.threads_of_runs.get(thread) is run for thread in threads)
+    return any(boundaries.threads_of_runs.get(thread) is run and not _is_idle(thread) for thread in threads)
+
+
+def _is_idle(thread: threading.Thread) -> bool:
+    """Whether it waits for a queue's next item. A timed wait may be a pause in its work, unless it is AnyIO's."""
+    frame = sys._current_frames().get(thread.ident or 0)
+    caller = frame and frame.f_back
+    if not (caller and caller.f_code is queue.Queue.get.__code__):
+        return False
+    is_pausing = caller.f_locals["timeout"] is not None and not type(thread).__module__.startswith("anyio.")
+    return not is_pausing and not caller.f_locals["self"].queue
 
 
 def cancel_calls(parts: Iterable[Any]) -> None:

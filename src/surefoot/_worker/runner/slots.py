@@ -20,7 +20,13 @@ from surefoot._db.session import RECORD_SEPARATOR, Row, blocking
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED, Board
 from surefoot._worker.runner import offspring
-from surefoot._worker.runner.assignment import Assignment, IsolatedAssignment, SharedAssignment, current_run
+from surefoot._worker.runner.assignment import (
+    Assignment,
+    IsolatedAssignment,
+    SharedAssignment,
+    current_run,
+    note_tenants,
+)
 from surefoot._worker.runner.execution import Executor, judge
 from surefoot._worker.runner.interrupting import Interrupter
 from surefoot._worker.runner.main_thread import MainThread
@@ -93,6 +99,7 @@ class Slots:
         self._executor.traced = tracing.is_on()
         for kind, token, attempt, restored, ids, payloads, waits, tenants, traces in groups:
             task = self._tasks[kind]
+            note_tenants(tenants)
             jobs = zip(ids, payloads.split(RECORD_SEPARATOR), waits, tenants, traces, strict=True)
             for job_id, payload, waited, tenant, trace in jobs:
                 run = self._assignment(task, job_id, token, attempt, tenant, self._report)
@@ -225,7 +232,7 @@ class Slots:
         return runs
 
     async def _run(self, run: Assignment) -> None:
-        started = self._record_start(run)
+        started = run.started = self._record_start(run)
         if not started:
             self._release(run, "unstarted", {}, 0.0)
             return
@@ -243,7 +250,7 @@ class Slots:
         self._release(run, ending, detail, monotonic() - started)
 
     def _carries_on(self, run: Assignment, started: float) -> bool:
-        by_hand = (run.is_shared or run.is_isolated) and not run.task.is_async and offspring.has_threads(run)
+        by_hand = (run.is_shared or run.is_isolated) and offspring.has_threads(run)
         return by_hand or offspring.carries_on(run, started)
 
     def _record_start(self, run: Assignment) -> float:

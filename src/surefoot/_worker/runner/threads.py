@@ -1,5 +1,6 @@
 """Knowing whose work threads and pools do, as asyncio tasks do through their context."""
 
+import inspect
 import multiprocessing.pool
 import threading
 import weakref
@@ -25,6 +26,7 @@ def follow_runs_into_threads_and_pools() -> None:
     _wrap(threading.Thread, "start", _start)
     _wrap(ThreadPoolExecutor, "submit", _submit)
     _wrap(ProcessPoolExecutor, "submit", _submit)
+    _wrap(Future, "add_done_callback", _add_callback)
     _wrap(multiprocessing.pool.ApplyResult, "__init__", _await_pool)
     _wrap(multiprocessing.pool.IMapIterator, "__init__", _await_pool)
 
@@ -59,18 +61,29 @@ def _start(start: Callable[..., None], run: boundaries.EnclosingRun, thread: thr
 def _submit(
     submit: Callable[..., Future[Any]], run: boundaries.EnclosingRun, pool: Any, fn: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    def call() -> Any:
-        boundaries.threads_of_runs[thread := threading.current_thread()] = run
-        try:
-            return interruptible.call(fn, args, kwargs)
-        finally:
-            del boundaries.threads_of_runs[thread]
-
     outer = _submitting.set(True)
     try:
-        return noted(submit(pool, fn, *args, **kwargs) if isinstance(pool, _PICKLING) else submit(pool, call))
+        if isinstance(pool, _PICKLING):
+            return noted(submit(pool, fn, *args, **kwargs))
+        return noted(submit(pool, _errand(run, interruptible.call), fn, args, kwargs))
     finally:
         _submitting.reset(outer)
+
+
+def _add_callback(add: Callable[..., None], run: boundaries.EnclosingRun, future: Future[Any], fn: Any) -> None:
+    is_plumbing = (getattr(fn, "__module__", None) or "").startswith(("asyncio.", "surefoot."))
+    add(future, fn if is_plumbing or inspect.isbuiltin(fn) else _errand(run, fn))
+
+
+def _errand(run: boundaries.EnclosingRun, fn: Callable[..., Any]) -> Callable[..., Any]:
+    """Makes `fn` part of the run, whichever thread calls it."""
+    is_its_own = not boundaries.may_serve_others(run)
+
+    def call(*args: Any) -> Any:
+        with boundaries.on_behalf_of(run, vouched=is_its_own):
+            return fn(*args)
+
+    return call
 
 
 def _await_pool(init: Callable[..., None], _: object, result: Any, pool: Any, *args: Any, **kwargs: Any) -> None:
