@@ -1,6 +1,7 @@
 """Tasks that enqueue in every way, and tasks that leave things behind."""
 
 import asyncio
+import decimal
 import functools
 import multiprocessing
 import os
@@ -210,6 +211,23 @@ def thread_local(ctx) -> bool:
     found = hasattr(local, "tenant")
     local.tenant = ctx.tenant
     return found
+
+
+@app.lifespan
+def arithmetic():
+    with decimal.localcontext(prec=40):
+        yield
+
+
+@app.task("precision")
+def precision(ctx) -> int:
+    found, decimal.getcontext().prec = decimal.getcontext().prec, 3
+    return found
+
+
+@app.task("aprecision")
+async def aprecision(ctx) -> int:
+    return precision(ctx)
 
 
 @app.task("thread")

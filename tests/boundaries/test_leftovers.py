@@ -85,3 +85,9 @@ def test_idle_connections_make_room_under_a_roles_limit(site):
     site.sql(f"alter role {role} connection limit {sessions}")
     assert leaf.enqueue("step").result(20) == "step"
     assert site.sql("select from pg_stat_activity where pid = %s", pid) == []
+
+
+def test_each_job_calculates_as_the_app_has_set_up_whatever_the_last_one_changed(site):
+    handles = [app.enqueue(kind) for kind in ("precision", "aprecision") * 2]
+    site.burst("--concurrency", 1, app=APP)
+    assert [handle.result(0) for handle in handles] == [40] * 4

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import contextvars
+import decimal
 import logging
 import sys
 import threading
@@ -61,6 +62,9 @@ class Slots:
         self._for_threads: SimpleQueue[Assignment | None] = SimpleQueue()
         self._idle_threads = threading.Semaphore(0)
         self._context = contextvars.copy_context()  # each run gets a copy, so that none sees another's variables
+        # That of `decimal` is changed in place, so a copy of the variable is not enough.
+        has_arithmetic = any(isinstance(value, decimal.Context) for value in self._context.values())
+        self._arithmetic = decimal.getcontext().copy() if has_arithmetic else None
         files.set_provider(current_files)
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
@@ -238,6 +242,8 @@ class Slots:
             return
         if self._logging:
             self._log_start(run)
+        if self._arithmetic:
+            decimal.setcontext(self._arithmetic.copy())
         outer = current_run.set(run)
         ending, detail = await self._executor.execute(run)
         if run.journal:
