@@ -15,10 +15,12 @@ from .core import stores
 from .core.access import Bearer, Caller
 from .core.db import Db, Row, transaction
 from .core.refusals import Refusal
+from .core.request_ids import RequestIds
 from .core.settings import signature
 from .core.web import Locale, service
 
-api = service("Delivery")
+routes = service("Delivery")
+api = RequestIds(routes)
 
 
 def _signed_tenant(bearer: Bearer) -> str:
@@ -31,20 +33,20 @@ def _signed_tenant(bearer: Bearer) -> str:
 WorkersTenant = Annotated[str, Depends(_signed_tenant)]
 
 
-@api.get("/projects/{project}/texts/{locale}")
+@routes.get("/projects/{project}/texts/{locale}")
 def deliver(caller: Caller, project: UUID, locale: Locale) -> Any:
     with caller.session() as db:
         release = db.permitted(_active(db, project))
     return {"release": release.id, "texts": _package(release).get(locale, {})}
 
 
-@api.post("/releases/{id}/prepare")
+@routes.post("/releases/{id}/prepare")
 def prepare(tenant: WorkersTenant, id: UUID) -> Any:
     with transaction(tenant) as db:
         return _ready(db.find("select * from releases where id = %s", id))
 
 
-@api.post("/projects/{project}/acknowledge")
+@routes.post("/projects/{project}/acknowledge")
 def acknowledge(tenant: WorkersTenant, project: UUID) -> Any:
     with transaction(tenant) as db:
         return _ready(_active(db, project))

@@ -67,9 +67,8 @@ def plan(postgres: Postgres, database: str, state: Path, ports: Ports) -> tuple[
         return Command([sys.executable, "-m", "uvicorn", f"{__package__}.{module}:api", *options], env)
 
     def worker(name: str, env: Settings) -> Command:
-        options = [*queues.options(name), f"--health={address(name)}"]
         env = application | {"SUREFOOT_DATABASE_URL": url("queue")} | env
-        return Command([sys.executable, "-m", "surefoot", "worker", f"{__package__}.worker:app", *options], env)
+        return Command(queues.command(name, f"--health={address(name)}"), env)
 
     application = {"TRANSLATIONS_DATABASE_URL": url("app"), "TRANSLATIONS_SECRET": secret}
     releases = {"TRANSLATIONS_RELEASES": str(state / "releases")}
@@ -92,7 +91,7 @@ def plan(postgres: Postgres, database: str, state: Path, ports: Ports) -> tuple[
         "content": worker("content", stores | content),
         "assistance": worker("assistance", paid),
         "api": server("api", "api", application | stores | {"SUREFOOT_PUBLIC_KEY": public_key}),
-        "readiness": server("readiness", "readiness", health),
+        "readiness": server("readiness", "readiness", health | stores),
     }
 
 
@@ -102,7 +101,9 @@ def start(state: Path = HERE / ".surefoot", port: int = 8000, readiness_port: in
     state.mkdir(0o700, parents=True, exist_ok=True)
     os.chdir(state)  # where no .env of yours is
     for name in [name for name in os.environ if name.startswith(("SUREFOOT_", "TRANSLATIONS_", "DATABASE_URL"))]:
-        if not name.startswith(("SUREFOOT_SANDBOX_", "SUREFOOT_POSTGRES_", "SUREFOOT_CONDA_")):
+        if not name.startswith(
+            ("SUREFOOT_SANDBOX_", "SUREFOOT_POSTGRES_", "SUREFOOT_CONDA_", queues.TRANSFER_CONCURRENCY)
+        ):
             del os.environ[name]
 
     with Postgres(state / "postgres", settings={"log_error_verbosity": "terse"}) as postgres:
@@ -121,6 +122,7 @@ def start(state: Path = HERE / ".surefoot", port: int = 8000, readiness_port: in
         token = json.loads(subprocess.check_output(add_user, env=os.environ | operator))["token"]
 
         print(f"export API=http://127.0.0.1:{port} DELIVERY=http://127.0.0.1:{ports['delivery0']} TOKEN={token}")
+        print(f"Sign in with that token at http://127.0.0.1:{port}/panel/")
         print(f"Readiness is at http://127.0.0.1:{readiness_port}/health/ready. Ctrl-C stops it all.", flush=True)
         run_together(*commands.values())
 

@@ -10,7 +10,7 @@ import typer
 
 from surefoot import ConfigurationError
 
-from ..core.settings import setting
+from ..core.settings import PROBE_TENANT, setting
 from . import owner
 
 
@@ -34,7 +34,7 @@ def backup(
     if behind_barrier:
         owner.postgres_program("pg_dump", "--format=custom", f"--file={folder / 'database'}")
         for name, store in stores.items():
-            shutil.copytree(store, folder / name, ignore=shutil.ignore_patterns(".surefoot"))
+            shutil.copytree(store, folder / name, ignore=shutil.ignore_patterns(".surefoot", PROBE_TENANT))
         return
     if folder.exists():
         raise FileExistsError(f"{folder} exists: name a new folder")

@@ -10,10 +10,10 @@ from pydantic import BaseModel, Field
 import surefoot
 from surefoot import Context, Limit, Snooze
 
-from ..core import operations
+from ..core import glossary, operations, texts
 from ..core.access import Caller
 from ..core.app import app
-from ..core.db import Db, transaction
+from ..core.db import transaction
 from ..core.operations import Operation, record_failure
 from ..core.refusals import Refusal
 from ..core.settings import setting
@@ -22,6 +22,7 @@ from ..core.web import Locale, Text
 router = APIRouter(tags=["assistance"])
 PERMITS = Limit("assistance", concurrency=2, rate="120/min", per_tenant=True)
 TRIES = 8
+ProviderKey = Annotated[Text, Field(max_length=1000)]
 
 
 class Wish(BaseModel):
@@ -35,10 +36,10 @@ class Answer(BaseModel):
 
 
 @router.put("/provider", status_code=204)
-def set_provider_key(caller: Caller, key: Annotated[Text, Body(embed=True, max_length=1000)]) -> None:
+def set_provider_key(caller: Caller, key: Annotated[ProviderKey, Body(embed=True)]) -> None:
     if not caller.is_admin:
         raise Refusal("forbidden")
-    sealed = surefoot.seal(key)  # with the public key, which is all that this process has
+    sealed = surefoot.seal(key)  # with the public key or through Vault, neither of which lets this process open it
     with caller.session() as db:
         db.run(
             "insert into providers (sealed_key) values (%s) on conflict (tenant) do update set sealed_key = %s",
@@ -51,7 +52,7 @@ def set_provider_key(caller: Caller, key: Annotated[Text, Body(embed=True, max_l
 def request_suggestion(caller: Caller, branch: UUID, wish: Wish) -> Any:
     with caller.session() as db:
         project = db.branch(branch).project
-        if not (text := _text(db, branch, wish.key, wish.source)):
+        if not (text := texts.find(db, branch, wish.key, wish.source)):
             raise Refusal("not_found")
         return operations.request(db, suggest, project, "translator", of=branch, text=text, **wish.model_dump())
 
@@ -71,12 +72,16 @@ def suggest(ctx: Context, operation_id: UUID) -> None:
             if not (op := Operation.of(ctx, db, operation_id)):
                 return
             wish = op.input
+            op.log_start()
             op.check_access()
-            if _text(db, wish["of"], wish["key"], wish["source"]) != wish["text"]:  # other edits do not matter here
+            if texts.find(db, wish["of"], wish["key"], wish["source"]) != wish["text"]:  # no other edit matters
                 raise Refusal("stale_revision")
+            if known := glossary.translation_of(db, op.project, wish["text"], wish["source"], wish["target"]):
+                op.succeed(suggestion=known, known=True)
+                return
             if not (provider := db.find("select sealed_key from providers")):
                 raise Refusal("no_provider")
-        outcome: str | Refusal = _translate(wish, _opened(provider.sealed_key), ctx.attempt)
+        outcome: str | Refusal = _translate(wish, _opened(provider.sealed_key, ctx.attempt), ctx.attempt)
     except Refusal as refusal:
         outcome = refusal
 
@@ -89,21 +94,23 @@ def suggest(ctx: Context, operation_id: UUID) -> None:
             op.succeed(suggestion=outcome)
 
 
-def _text(db: Db, branch: UUID | str, key: str, locale: str) -> str | None:
-    query = "select text from entries where branch = %s and key_hash = key_hash(%s) and locale = %s"
-    return entry.text if (entry := db.find(query, branch, key, locale)) else None
-
-
-def _opened(sealed_key: str) -> str:
+def _opened(sealed_key: str, attempt: int) -> str:
+    """Whatever goes wrong here, it is certain that nothing was paid."""
     try:
         return str(surefoot.unseal(sealed_key))
+    except surefoot.KeysUnavailable:
+        raise _later(attempt, "keys_unavailable") from None
     except surefoot.Sealed:
-        raise surefoot.Fail("cannot_open_key") from None  # certain that nothing was paid
+        raise surefoot.Fail("cannot_open_key") from None
+
+
+def _later(attempt: int, code: str) -> Exception:
+    return Snooze(2**attempt) if attempt < TRIES else Refusal(code)
 
 
 def _translate(wish: dict[str, str], api_key: str, attempt: int) -> str:
     body = {"q": wish["text"], "source": wish["source"], "target": wish["target"], "api_key": api_key}
-    later = Snooze(2**attempt) if attempt < TRIES else Refusal("provider_unavailable")
+    later = _later(attempt, "provider_unavailable")
     try:
         response = httpx.post(setting("TRANSLATIONS_PROVIDER"), json=body, timeout=60, trust_env=False)
     except (httpx.ConnectError, httpx.ConnectTimeout):

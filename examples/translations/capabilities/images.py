@@ -16,13 +16,13 @@ from ..core.app import app
 from ..core.db import Db
 from ..core.operations import Operation, operation
 from ..core.refusals import Refusal
-from ..core.web import MAX_UPLOAD, Page, Text, Upload, download
+from ..core.web import UPLOAD_ROUTE, Page, Text, Upload, download
 
 router = APIRouter(tags=["images"])
 LONGEST_SIDE = 1600
 
 
-@router.post("/projects/{project}/images", status_code=202, max_body_size=MAX_UPLOAD)
+@router.post("/projects/{project}/images", **UPLOAD_ROUTE)
 def request_image(caller: Caller, project: UUID, upload: Upload, key: Text) -> Any:
     """The body is the picture. The image has the id of this operation."""
     with caller.session() as db:

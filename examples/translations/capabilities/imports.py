@@ -4,7 +4,8 @@ from dataclasses import fields, replace
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
-from fastapi import APIRouter, Body, Depends, Query
+from fastapi import APIRouter, Body, Query
+from pydantic import BaseModel, Field
 
 from surefoot import File
 
@@ -12,42 +13,36 @@ from .. import formats
 from ..core import operations, parsing, stores, templates, texts
 from ..core.access import Caller
 from ..core.operations import Groups, Operation, operation
-from ..core.web import MAX_UPLOAD, Locale, Name, Upload
+from ..core.web import UPLOAD_ROUTE, Locale, Name, Upload
 from .notifications import notify
 
 router = APIRouter(tags=["imports"])
 Conflicts = Annotated[Literal["keep", "overwrite"], Body(embed=True)]
 
 
-def _reading(
-    locale: Annotated[Locale | None, Query(description="For a file that does not say its own.")] = None,
-    encoding: Annotated[Name | None, Query(description="Such as cp1250. It outranks the file's declaration.")] = None,
-    columns: Annotated[
-        str | None,
-        Query(
-            max_length=2000,
-            pattern=r"^[^\x00]*$",
-            description="A table's columns, such as key,en,#,pl: each is key, a locale, text, locale, or # to skip it.",
-        ),
-    ] = None,
-    header: Annotated[bool | None, Query(description="Whether a table whose columns are named has a header.")] = None,
-) -> dict[str, Any]:
-    return {
-        "locale": locale,
-        "encoding": encoding,
-        "columns": columns.split(",") if columns else None,
-        "header": header,
-    }
+class Reading(BaseModel):
+    """A file's name, and the fields of `formats.Options`."""
+
+    name: Name = Field(description="Its end gives the format.")
+    locale: Locale | None = Field(None, description="For a file that does not say its own.")
+    encoding: Name | None = Field(None, description="Such as cp1250. It outranks the file's declaration.")
+    columns: str | None = Field(
+        None,
+        max_length=2000,
+        pattern=r"^[^\x00]*$",
+        description="A table's columns, such as key,en,#,pl: each is key, a locale, text, locale, or # to skip it.",
+    )
+    header: bool | None = Field(None, description="Whether a table whose columns are named has a header.")
+
+    def as_input(self) -> dict[str, Any]:
+        return self.model_dump() | {"columns": self.columns.split(",") if self.columns else None}
 
 
-Reading = Annotated[dict[str, Any], Depends(_reading)]  # the fields of `formats.Options`
-
-
-@router.post("/branches/{branch}/imports", status_code=202, max_body_size=MAX_UPLOAD)
-def request_preview(caller: Caller, branch: UUID, upload: Upload, name: Name, reading: Reading) -> Any:
-    """The body is the file. The end of its name gives the format."""
+@router.post("/branches/{branch}/imports", **UPLOAD_ROUTE)
+def request_preview(caller: Caller, branch: UUID, upload: Upload, reading: Annotated[Reading, Query()]) -> Any:
+    """The body is the file."""
     with caller.session() as db:
-        return operations.request_on(db, preview, db.branch(branch), "translator", upload=upload, name=name, **reading)
+        return operations.request_on(db, preview, db.branch(branch), "translator", upload=upload, **reading.as_input())
 
 
 @router.post("/imports/{id}/apply", status_code=202)

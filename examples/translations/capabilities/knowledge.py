@@ -1,16 +1,16 @@
 """A project's glossary and translation memory. They are imported like texts, into a branch that no release uses."""
 
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Query
 
 from ..core import operations, texts
 from ..core.access import Caller, Session
 from ..core.db import Row
 from ..core.operations import Operation, operation
 from ..core.refusals import Refusal
-from ..core.web import MAX_UPLOAD, Name, Page, Upload
+from ..core.web import UPLOAD_ROUTE, Page, Upload
 from .imports import Conflicts, Reading, apply_preview, make_preview
 
 router = APIRouter(tags=["knowledge"])
@@ -26,13 +26,13 @@ def list_knowledge(caller: Caller, project: UUID, page: Page = 0) -> Any:
         return texts.page(db, _knowledge(db, project).id, page)
 
 
-@router.post("/projects/{project}/knowledge", status_code=202, max_body_size=MAX_UPLOAD)
-def request_preview(caller: Caller, project: UUID, upload: Upload, name: Name, reading: Reading) -> Any:
-    if not name.lower().endswith((".csv", ".tsv", ".txt", ".tmx")):
+@router.post("/projects/{project}/knowledge", **UPLOAD_ROUTE)
+def request_preview(caller: Caller, project: UUID, upload: Upload, reading: Annotated[Reading, Query()]) -> Any:
+    if not reading.name.lower().endswith((".csv", ".tsv", ".txt", ".tmx")):
         raise Refusal("unknown_format", "A knowledge file is CSV or TMX. Rename or convert it.")
     with caller.session() as db:
         row = _knowledge(db, project)
-        return operations.request_on(db, preview, row, "translator", upload=upload, name=name, **reading)
+        return operations.request_on(db, preview, row, "translator", upload=upload, **reading.as_input())
 
 
 @router.post("/knowledge/{id}/apply", status_code=202)

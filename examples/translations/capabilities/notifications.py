@@ -17,7 +17,7 @@ from ..core.web import Page
 
 router = APIRouter(tags=["notifications"])
 
-_NEWS = {
+NEWS = {
     "entries.edited": "Texts were edited",
     "import.applied": "An import was applied",
     "knowledge.applied": "A knowledge file was applied",
@@ -103,7 +103,7 @@ def mail(ctx: Context, notification_id: UUID) -> None:
         if not _move(db, ctx.id, "pending", "sending" if wanted else "skipped") or not wanted:
             return
 
-    news = f"{_NEWS[wanted.kind]} in {wanted.name}"
+    news = f"{NEWS[wanted.kind]} in {wanted.name}"
     try:
         email.send(ctx.files, sender, wanted.email, news, f"{news}.", id=ctx.id, attempt=ctx.attempt)
     except (Fail, Snooze):  # nothing was sent

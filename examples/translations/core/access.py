@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Annotated, Any, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, LiteralString, Self
 from uuid import UUID
 
 import psycopg
@@ -44,15 +45,22 @@ class Session(Db):
         return self.permitted(self.find("select * from branches where id = %s and kind <> 'knowledge'", id), needs)
 
 
-class _Caller:
-    def __init__(self, bearer: Bearer) -> None:
-        token = bearer.credentials if bearer else ""
-        self.tenant = token.partition(".")[0]
-        with transaction(self.tenant) as db:
-            user = db.find("select id, is_admin from users where token_hash = sha256(%s)", token.encode())
-        if not user:
-            raise Refusal("unauthenticated")
-        self.id, self.is_admin = user.id, user.is_admin
+@dataclass
+class User:
+    tenant: str
+    id: UUID
+    email: str
+    is_admin: bool
+    wants_mail: bool
+
+    @classmethod
+    def of(cls, credential: str, condition: LiteralString = "token_hash = sha256(%s)") -> Self:
+        """Whoever holds this token, or another credential that starts with the tenant's name."""
+        with transaction(credential.partition(".")[0]) as db:
+            query = "select tenant, id, email, is_admin, wants_mail from users where " + condition
+            if not (user := db.find(query, credential.encode())):
+                raise Refusal("unauthenticated")
+        return cls(**user)
 
     @contextmanager
     def session(self) -> Iterator[Session]:
@@ -60,4 +68,8 @@ class _Caller:
             yield Session(conn, self.tenant, self.id)
 
 
-Caller = Annotated[_Caller, Depends()]
+def _bearer_of(bearer: Bearer) -> User:
+    return User.of(bearer.credentials if bearer else "")
+
+
+Caller = Annotated[User, Depends(_bearer_of)]

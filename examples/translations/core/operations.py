@@ -18,6 +18,7 @@ from .access import Role, Session
 from .app import app
 from .db import Db, Row
 from .refusals import Refusal
+from .request_ids import log, request_id
 
 Groups = dict[str, list[dict[str, str | None]]]
 OperationTask = surefoot.Task[[UUID], None]
@@ -42,10 +43,11 @@ def request(
     values = id, project, task.kind, db.user, needs, branch, revision, follows, Jsonb(to_jsonable_python(input)), job.id
     db.run(
         """
-        insert into operations (id, project, kind, actor, needs, branch, revision, follows, input, job)
-        values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
+        insert into operations (id, project, kind, actor, needs, branch, revision, follows, input, job, request_id)
+        values (%s, %s, %s, %s, %s, %s, %s, %s, %s, %s, %s)
         """,
         *values,
+        request_id.get(),
     )
     return {"id": id}
 
@@ -61,13 +63,17 @@ def carry_out(
     """Request what a preview showed, at the revision that it saw. A repeated request gets the first one's id."""
     db.require(preview.project, needs)
     db.run("select from operations where id = %s for update", preview.id)
-    earlier = "select id, input from operations where follows = %s and state in ('pending', 'succeeded')"
-    if first := db.find(earlier, preview.id):
+    if first := sequel_of(db, preview.id):
         if any(first.input[name] != choice for name, choice in input.items()):
             raise Refusal("preview_used")
         return {"id": first.id}
     input |= {"preview": output_of(preview), "branch": preview.branch, "revision": preview.revision}
     return request(db, task, preview.project, needs, follows=preview.id, lock=lock, **input)
+
+
+def sequel_of(db: Session, preview: UUID) -> Row | None:
+    """The operation that carries out this preview, or has done."""
+    return db.find("select id, input from operations where follows = %s and state in ('pending', 'succeeded')", preview)
 
 
 def find(db: Session, id: UUID) -> Row:
@@ -103,6 +109,16 @@ class Operation:
         """None for any job but the one that the operation names."""
         row = db.find("select * from operations where id = %s and job = %s and state = 'pending'", id, ctx.id)
         return cls(ctx, db, row) if row else None
+
+    def log_start(self) -> None:
+        """Ties the job to its request, and says which texts it works on."""
+        fields = {"request": self.row.request_id, "operation": self.id, "job": self.ctx.id, "project": self.project}
+        fields |= {"branch": self.branch, "revision": self.row.revision}
+        if "source_revision" in self.input:
+            fields |= {name: self.input[name] for name in ("source", "source_revision")}
+        log.info(
+            "%s %s", self.ctx.kind, " ".join(f"{name}={each}" for name, each in fields.items() if each is not None)
+        )
 
     def check_access(self, *, hold: bool = False) -> None:
         if hold:
@@ -171,6 +187,7 @@ def operation(kind: str, *, queue: str) -> Callable[[Callable[[Operation], None]
         def run(ctx: Context, operation_id: UUID) -> None:
             if not (op := Operation.of(ctx, Db(ctx.conn, ctx.tenant), operation_id)):
                 return
+            op.log_start()
             try:
                 if ctx.restored:  # the restore may have been made to undo this very operation
                     raise Refusal("restored")

@@ -5,6 +5,8 @@ import os
 
 import surefoot
 
+PROBE_TENANT = "_readiness"  # under which readiness tries the stores. No real tenant's name starts so
+
 
 def setting(name: str) -> str:
     if value := os.environ.get(name):

@@ -21,6 +21,39 @@ def page(db: Db, branch: UUID, page: int) -> list[Row]:
     return db.page("select key, locale, text from entries where branch = %s order by key, locale", branch, page=page)
 
 
+def find(db: Db, branch: UUID | str, key: str, locale: str) -> str | None:
+    query = "select text from entries where branch = %s and key_hash = key_hash(%s) and locale = %s"
+    return entry.text if (entry := db.find(query, branch, key, locale)) else None
+
+
+def locales(db: Db, branch: UUID) -> list[str]:
+    """Also those of imported files that have no text yet."""
+    query = """
+        select locale from entries where branch = %s union select unnest(locales) from templates where branch = %s
+        order by 1
+    """
+    return [row.locale for row in db.all(query, branch, branch)]
+
+
+def side_by_side(db: Db, branch: UUID, source: str, target: str, search: str, missing: bool, page: int) -> list[Row]:
+    """A row for each key, also for one that only an imported file has. Each has the `total` of all pages."""
+    return db.page(
+        """
+        select key, source, target, count(*) over () as total from (
+          select key, max(text) filter (where locale = %s) as source, max(text) filter (where locale = %s) as target
+          from (
+            select key, locale, text from entries where branch = %s
+            union all select unnest(keys), null, null from templates where branch = %s
+          ) places group by key
+        ) pairs
+        where strpos(lower(concat_ws(e'\\n', key, source, target)), lower(%s)) > 0 and (target is null or not %s)
+        order by key
+        """,
+        *(source, target, branch, branch, search, missing),
+        page=page,
+    )
+
+
 def edited(db: Db, branch: UUID) -> set[Place]:
     return set(db.conn.execute("select key, locale from entries where branch = %s and edited", [branch]))
 

@@ -9,7 +9,7 @@ import chardet
 from .entry import Refused
 
 _IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-_MIN_CONFIDENCE = 0.04  # chardet gives a word or two about 0.02, whether it is right or not
+_ENOUGH = 8  # bytes outside ASCII. Fewer, as in one word, are as likely in any of several legacy encodings
 
 
 def decode(data: bytes, named: str | None, declaration: re.Pattern[str] | None) -> tuple[str, str]:
@@ -42,10 +42,11 @@ def _declared(data: bytes, declaration: re.Pattern[str] | None) -> str | None:
 
 
 def _detected(data: bytes) -> str:
-    guess = chardet.detect(data, encoding_era=_IN_USE, max_bytes=len(data) or 1, compat_names=False)
-    if not guess["encoding"] or (guess["confidence"] < _MIN_CONFIDENCE and not data.isascii()):
+    encoding = chardet.detect(data, encoding_era=_IN_USE, max_bytes=len(data) or 1, compat_names=False)["encoding"]
+    telling = len(data) - len(data.decode("ascii", "ignore"))
+    if not encoding or (0 < telling < _ENOUGH and not encoding.startswith("utf")):
         raise Refused(
             "ambiguous_encoding",
             "The file's encoding cannot be told. Give its `encoding`, such as cp1250, or save it as UTF-8.",
         )
-    return guess["encoding"]
+    return encoding

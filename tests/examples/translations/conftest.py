@@ -4,6 +4,9 @@ import pytest
 
 from tests.examples.translations.rig import SECRET, Platform, Provider
 from tests.kinds.email.servers import Scripted
+from tests.support.sealing import vault, vault_server
+
+__all__ = ["vault", "vault_server"]
 
 SERVICES = "api", "content", "assistance", "delivery0", "delivery1"
 

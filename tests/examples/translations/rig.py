@@ -5,6 +5,7 @@ import io
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import threading
@@ -17,6 +18,7 @@ from PIL import Image
 import surefoot
 from examples.translations import start
 from examples.translations.admin.add_user import add_user
+from surefoot.dev import Command
 from tests.examples import browsing
 from tests.support.leases import kill_and_expire
 from tests.support.servers import free_port
@@ -68,6 +70,21 @@ class Platform:
             self.running[name] = Worker(command.argv, self.state, self.environment(command.env), name)
         for name in names:
             until(lambda name=name: self._is_up(name), 90)
+
+    @contextlib.contextmanager
+    def changed(self, **settings):
+        """Run these processes with further settings. The next test starts them afresh."""
+        usual = dict(self.commands)
+        for name, more in settings.items():
+            self.kill(name)
+            self.commands[name] = Command(usual[name].argv, usual[name].env | more)
+        try:
+            self.start(*settings)
+            yield
+        finally:
+            self.commands = usual
+            for name in settings:
+                self.kill(name)
 
     def _is_up(self, name):
         assert self.running[name].process.poll() is None, self.running[name].log()
@@ -220,6 +237,20 @@ class User:
 
     def suggest(self, key):
         return self.ask(f"/branches/{self.main}/suggestions", {"key": key, "source": "pl", "target": "de"})
+
+
+@contextlib.contextmanager
+def signed_in(user, next=""):
+    """A client of the panel, and the CSRF token of its forms."""
+
+    def token_on(path):
+        return {"csrf": re.search(r'name="csrf" value="(\w+)"', http.get(path).text)[1]}
+
+    with browsing.client(base_url=user.platform.url("api") + "/panel") as http:
+        answer = http.post("/sign-in", data=token_on("/sign-in") | {"token": user.token, "next": next})
+        assert (answer.status_code, answer.headers["Location"]) == (303, "/panel/")
+        assert "HttpOnly" in answer.headers["Set-Cookie"]
+        yield http, token_on("/")
 
 
 class Provider(ThreadingHTTPServer):

@@ -73,3 +73,27 @@ def test_nothing_is_paid_for_a_changed_text_or_a_user_who_has_left(platform, man
         manager.appoint(leaving, None), manager.edit(pay="new")
     assert [user.refusal(id) for user, id in asked] == ["access_lost", "stale_revision", "no_provider"]
     assert platform.provider.calls == []
+
+
+def test_the_glossary_answers_for_nothing_and_shows_its_terms(platform, manager):
+    terms = "pl,de\nKoszyk,Warenkorb\nżółw,Schildkröte\nszyk,Ordnung".encode()
+    manager.done(f"/knowledge/{manager.done(f'/projects/{manager.project}/knowledge', terms, name='a.csv')}/apply")
+    manager.edit(cart="Koszyk", pet="Żółwie i koszyki")
+    assert manager.summary(manager.suggest("cart")) == {"suggestion": "Warenkorb", "known": True}
+    assert manager.refusal(manager.suggest("pet")) == "no_provider"
+    assert platform.provider.calls == []
+
+    [row] = manager.get(f"/branches/{manager.main}/translations", source="pl", target="de", search="PET")["rows"]
+    assert [term["target"] for term in row["terms"]] == ["Warenkorb", "Schildkröte"]
+
+
+def test_vault_may_keep_the_key_and_a_call_waits_for_it(platform, manager, vault, tmp_path):
+    token_file = tmp_path / "token"  # which its agent has yet to write
+    with platform.changed(api=vault.producer, assistance=vault.worker | {"SUREFOOT_VAULT_TOKEN_FILE": str(token_file)}):
+        id = with_provider(manager).suggest("cart")
+        assert "vault:v1:" in platform.value("select sealed_key from providers where tenant = %s", manager.tenant)
+        waiting = "select from surefoot.jobs where tenant = %s and queue = 'assistance' and reason = 'time'"
+        until(lambda: platform.sql(waiting, manager.tenant))
+        token_file.write_text(vault.worker["VAULT_TOKEN"])
+        assert manager.summary(id) == {"suggestion": f"KOSZYK {SECRET.upper()}"}
+    assert [call["api_key"] for call in platform.provider.calls] == [KEY]

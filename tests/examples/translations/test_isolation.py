@@ -10,7 +10,7 @@ from psycopg.errors import ForeignKeyViolation, InsufficientPrivilege
 
 import surefoot
 from examples.translations.core.db import Db
-from tests.examples.translations.rig import SECRET, User, screenshot
+from tests.examples.translations.rig import SECRET, User, screenshot, signed_in
 
 OWN = {("GET", "/projects"), ("POST", "/projects"), ("GET", "/notifications"), ("PUT", "/mail"), ("PUT", "/provider")}
 FOR_WORKERS = {("POST", "/releases/{id}/prepare"), ("POST", "/projects/{project}/acknowledge")}
@@ -30,7 +30,8 @@ def victim(platform, shared_victim):
         user.knowledge = user.ask(f"/projects/{user.project}/knowledge", b"key,pl\na,b", name="terms.csv")
         user.image = user.ask(f"/projects/{user.project}/images", screenshot(), key="cart")
         user.release = user.ask(f"/branches/{user.main}/releases")
-        platform.settle(user.tenant)
+        with signed_in(user):
+            platform.settle(user.tenant)
         shared_victim.append(user)
     return shared_victim[0]
 
@@ -63,6 +64,9 @@ def requests_for(victim, intruder):
     wish = {"key": "cart", "source": "pl", "target": "de"}
     return [
         ("PUT", "/projects/{project}/members/{user}", [project, intruder.id], {"role": "manager"}, {}),
+        ("GET", "/projects/{project}/members", [project], None, {}),
+        ("GET", "/projects/{project}/operations", [project], None, {}),
+        ("GET", "/branches/{branch}/translations", [main], None, {"source": "en", "target": "pl"}),
         ("GET", "/projects/{project}/history", [project], None, {}),
         ("GET", "/branches/{branch}/entries", [main], None, {}),
         ("PATCH", "/branches/{branch}/entries", [main], {"entries": []}, {}),

@@ -18,3 +18,21 @@ create table templates (
 alter table templates enable row level security;
 create policy own_tenant on templates using (tenant = (select proven_tenant()));
 grant select, insert, update, delete on templates to translations_app;
+
+-- Who is signed in to the panel. A session lasts only for as long as the token that began it.
+create table sessions (
+  tenant      tenant_id,
+  cookie_hash bytea,
+  member      uuid not null,
+  token_hash  bytea not null,
+  expires_at  timestamptz not null,
+  primary key (tenant, cookie_hash),
+  foreign key (tenant, member) references users
+);
+
+alter table sessions enable row level security;
+create policy own_tenant on sessions using (tenant = (select proven_tenant()));
+grant select, insert, delete on sessions to translations_app;
+
+alter table operations add request_id text;
+create index on operations (tenant, project, created_at);

@@ -106,8 +106,9 @@ def test_a_po_file_without_a_charset_gets_one_when_it_needs_one():
 @pytest.mark.parametrize(
     ("word", "encoding"), [("Usuń", "cp1250"), ("Wyślij", "iso8859-2"), ("Bàsic", "cp1252"), ("Да", "cp1251")]
 )
-def test_a_word_that_reads_two_ways_needs_its_encoding_named(word, encoding):
-    data = f"key,pl\ndelete,{word}\n".encode(encoding)
+@pytest.mark.parametrize("comment", ["", "Delete the cart and all that is in it"])
+def test_a_word_that_reads_two_ways_needs_its_encoding_named(word, encoding, comment):
+    data = f"key,pl,comment\ndelete,{word},{comment}\n".encode(encoding)
     assert refusal_of(data, "x.csv") == "ambiguous_encoding"
     assert inspect(data, "x.csv", Options(encoding=encoding)).entries == [("delete", "pl", word)]
 
