@@ -26,6 +26,11 @@ class View(BaseModel):
     page: Page = 0
 
 
+class ChosenView(View):
+    source: Locale
+    target: Locale
+
+
 @router.get("/branches/{branch}")
 def show_texts(request: Request, user: Visitor, branch: UUID, view: Annotated[View, Query()]) -> Response:
     with user.session() as db:
@@ -38,7 +43,9 @@ def show_texts(request: Request, user: Visitor, branch: UUID, view: Annotated[Vi
 
 
 @router.post("/branches/{branch}", max_body_size=2**24)
-def save_texts(request: Request, user: Visitor, branch: UUID, view: Annotated[View, Query()], form: Fields) -> Response:
+def save_texts(
+    request: Request, user: Visitor, branch: UUID, view: Annotated[ChosenView, Query()], form: Fields
+) -> Response:
     """Each button saves every changed row, so nothing that was typed is lost."""
     shown = {name.removeprefix("row"): _SHOWN.validate_python(form[name]) for name in form if name.startswith("row")}
     typed = ((key, was, _as_typed(str(form.get(f"text{row}", "")), was)) for row, (key, was) in shown.items())

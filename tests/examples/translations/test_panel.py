@@ -187,7 +187,7 @@ def test_pages_are_for_members_and_changes_for_their_roles(manager):
     with signed_in(viewer := manager.colleague("viewer")) as (http, csrf):
         assert {http.get(page, follow_redirects=True).status_code for page in pages} == {200}
         for path, fields in {
-            f"/branches/{manager.main}?target=pl": {"row1": '["cart", null]', "text1": "Mine"},
+            f"/branches/{manager.main}?source=en&target=pl": {"row1": '["cart", null]', "text1": "Mine"},
             f"/operations/{ids['id']}/apply": {},
             f"/projects/{manager.project}/members": {"user": viewer.id, "role": "manager"},
             "/releases": {"branch": manager.main},
