@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
-    from surefoot import App
     from surefoot.testing import Queue
     from surefoot.testing.server import Server
 
@@ -20,9 +19,38 @@ def _surefoot_server() -> "Iterator[Server]":
 
 
 @pytest.fixture
-def surefoot_queue(_surefoot_server: "Server", monkeypatch: pytest.MonkeyPatch) -> "Iterator[Callable[[App], Queue]]":
-    """`surefoot_queue(app)` gives the app a fresh database, file store and keys, and returns its queue."""
-    from surefoot.testing.site import Site
+def surefoot_queue(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> "Iterator[Callable[..., Queue]]":
+    """`surefoot_queue(app, eager=None)` gives the app a test's database, file store and keys, and returns its queue."""
+    from surefoot.testing.site import Site, SiteApart
 
-    with Site(_surefoot_server, monkeypatch) as site:
+    def set_variable(name: str, value: str | None) -> None:
+        if value is None:
+            monkeypatch.delenv(name, raising=False)
+        else:
+            monkeypatch.setenv(name, value)
+
+    site: Site
+    if _uses_djangos_database(request):
+        from surefoot.testing.on_django.site import DjangoSite
+
+        site = DjangoSite(set_variable)
+    else:
+        site = SiteApart(set_variable, request.getfixturevalue("_surefoot_server"))
+    with site:
         yield site.queue_of
+
+
+def _uses_djangos_database(request: pytest.FixtureRequest) -> bool:
+    """Whether pytest-django gives this test one on PostgreSQL. It is set up first, so that it is torn down last."""
+    from surefoot._client import frameworks
+
+    if "django_db_blocker" not in request.fixturenames or not frameworks.in_use():
+        return False
+    from surefoot.testing.on_django.site import has_test_database
+
+    asked = [name for name in ("transactional_db", "db") if name in request.fixturenames]
+    if "live_server" in request.fixturenames:
+        asked.append("transactional_db")
+    for name in asked:
+        request.getfixturevalue(name)
+    return bool(asked or request.node.get_closest_marker("django_db")) and has_test_database()

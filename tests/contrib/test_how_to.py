@@ -121,7 +121,7 @@ def test_django(blank_site, request):
     assert [listing.count(f"shop.tasks.{name}") for name in ("total", "bill", "send_invoice")] == [3, 3, 3]
     assert "failed" not in listing
     assert (server.wait(), tests.wait(120)) == (0, 0)
-    assert "Ran 4 tests" in tests.log()
+    assert "Ran 5 tests" in tests.log()
     assert not site.sql("select 1 from pg_database where datname = 'test_shop'")
     assert project.unused == []
 

@@ -75,7 +75,8 @@ def test_under_xdist_nothing_real_is_touched(site, tmp_path):
         "SUREFOOT_PRIVATE_KEY": private,
         "SUREFOOT_VAULT_KEY": "real",
     }
-    done = run_pytest(tmp_path, "-n", "2", "-W", "error", env=real)
+    # pytest-django would set `monkeypatch` up first, and so have it undone after `restored` has looked.
+    done = run_pytest(tmp_path, "-n", "2", "-W", "error", "-p", "no:django", env=real)
     assert "6 passed, 1 error" in done.stdout, done.stdout + done.stderr
     assert "no run reached the planned crash of secret after step 'typo'" in done.stdout
     assert done.stdout.count("\nE  ") == 1

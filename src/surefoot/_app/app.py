@@ -60,6 +60,7 @@ class App:
         password: Password | None = None,
         task_url: str | None = None,
         task_password: Password | None = None,
+        eager: bool = False,
     ) -> None:
         for name, given in ("password", password), ("task_password", task_password):
             if not (isinstance(given, str | None) or callable(given)):
@@ -74,6 +75,21 @@ class App:
         self.middlewares: list[Callable[..., Any]] = []
         self.lifespans: list[Callable[..., Any]] = []
         self._limits: dict[str, Limit] = {}
+        self.eager = eager
+
+    @property
+    def eager(self) -> bool:
+        """Whether this process runs each job itself, at its enqueue or commit. For tests and development."""
+        return self.client.eager is not None
+
+    @eager.setter
+    def eager(self, eager: bool) -> None:
+        if validation.flag("eager", eager):
+            from surefoot.testing.eager import Eager  # it imports this module
+
+            self.client.eager = Eager(self)
+        else:
+            self.client.eager = None
 
     @property
     def files(self) -> Files:

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from surefoot import sealing
 from surefoot._client import boundaries, encryption, frameworks, tracing
@@ -21,7 +21,16 @@ from surefoot.files import Files
 log = logging.getLogger("surefoot")
 
 
+class EagerMode(Protocol):
+    async def prepare(self, *, awaited: bool) -> None:
+        """Before a job is stored."""
+
+    async def run_jobs(self, conn: object = None, *, awaited: bool) -> None:
+        """Those that are due, now and once `conn` has committed."""
+
+
 class Client:
+    eager: EagerMode | None = None
     is_apart = False  # in a test's database, to which none of the application's own connections lead
 
     def __init__(self, url: str | None, password: Password | None = None) -> None:
@@ -55,6 +64,11 @@ class Client:
             database = self._database = Database(find_address(self.url).asking(self.credentials()))
         return database
 
+    def use(self, database: Database) -> None:
+        """Until `close()`."""
+        self.close()
+        self._database = database
+
     def credentials(self) -> Credentials | None:
         return credentials_from(self.password)
 
@@ -77,6 +91,8 @@ class Client:
     async def enqueue(self, new: Sequence[Job[Any]], conn: object, *, awaited: bool) -> list[str]:
         if not new:
             return []
+        if self.eager:
+            await self.eager.prepare(awaited=awaited)
         session = await self._transaction(conn, awaited=awaited)
         borrowed = session is not None
         if session is None:
@@ -94,6 +110,8 @@ class Client:
         if log.isEnabledFor(logging.INFO):
             for job_id, job in zip(ids, new, strict=True):
                 log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": job.options["kind"]})
+        if self.eager:
+            await self.eager.run_jobs(getattr(session, "conn", None), awaited=awaited)
         return ids
 
     def ambient_connection(self, *, awaited: bool) -> object:

@@ -162,6 +162,7 @@ class Handle(Generic[R_co]):
                 pool,
                 "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",
             )
+        await self._run_if_eager(pool)
 
     async def _resolve(self, pool: Pool, verdict: Verdict, result: object) -> None:
         if verdict not in ("succeeded", "failed"):
@@ -176,7 +177,13 @@ class Handle(Generic[R_co]):
         text = untyped("the signal's value").encode(value)
         await self._reach(pool)
         text = await encryption.seal_for(pool, self._id, text, awaited=pool.awaited)
-        return await jobs.signal(pool, self._id, validation.name("a signal's name", name), text)
+        is_taken = await jobs.signal(pool, self._id, validation.name("a signal's name", name), text)
+        await self._run_if_eager(pool)
+        return is_taken
+
+    async def _run_if_eager(self, pool: Pool) -> None:
+        if self._client.eager:
+            await self._client.eager.run_jobs(awaited=pool.awaited)
 
     async def _delete(self, pool: Pool) -> None:
         if not await jobs.delete(pool, await self._reach(pool)):

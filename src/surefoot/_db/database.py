@@ -15,11 +15,10 @@ from surefoot.errors import ConfigurationError
 
 
 class Database:
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, pools: tuple[BlockingPool, AsyncPool] | None = None) -> None:
         self.address = address
         self.pid = os.getpid()
-        self.blocking = BlockingPool(address.conninfo)
-        self.awaited = AsyncPool(address.conninfo)
+        self.blocking, self.awaited = pools or (BlockingPool(address.conninfo), AsyncPool(address.conninfo))
         self.outcomes = Watcher(self.blocking, jobs.outcomes)
         self.news = Watcher(self.blocking, jobs.with_news)
 

@@ -1,8 +1,18 @@
-"""For an application's tests: what the fixture `surefoot_queue` returns, and contexts that need no database."""
+"""For an application's tests: a queue that runs jobs in the test's process, and contexts that need no database."""
 
+from contextlib import AbstractContextManager
+
+from surefoot._app.app import App
 from surefoot.testing.crashes import crash
 from surefoot.testing.queue import Queue
 from surefoot.testing.stand_in import AsyncStandIn, StandIn
 from surefoot.testing.worker import JobRun
 
-__all__ = ["AsyncStandIn", "JobRun", "Queue", "StandIn", "crash"]
+__all__ = ["AsyncStandIn", "JobRun", "Queue", "StandIn", "crash", "django_queue"]
+
+
+def django_queue(app: App | None = None, *, eager: bool | None = None) -> AbstractContextManager[Queue]:
+    """A queue in Django's test database, for `self.enterContext()` in `setUp()`. The default app is the project's."""
+    from surefoot.testing.on_django.site import queue_in_test_database
+
+    return queue_in_test_database(app, eager=eager)

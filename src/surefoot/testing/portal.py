@@ -4,11 +4,25 @@ import asyncio
 import concurrent.futures
 import contextlib
 import contextvars
+import functools
+import os
+import threading
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future
 from typing import Any, TypeVar
 
 T = TypeVar("T")
+
+
+@functools.cache
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """One for all tests, as a runner has one for all jobs: a module's async client is tied to its first loop."""
+    loop = asyncio.SelectorEventLoop()
+    threading.Thread(target=loop.run_forever, name="surefoot-loop", daemon=True).start()
+    return loop
+
+
+os.register_at_fork(after_in_child=shared_loop.cache_clear)
 
 
 class Portal:

@@ -5,7 +5,7 @@ import contextvars
 import itertools
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from surefoot._app.app import App
 from surefoot._client import encryption
@@ -19,32 +19,38 @@ from surefoot._states import State
 from surefoot.errors import InvalidInput, Snooze, WrongState
 from surefoot.testing.clock import Clock
 from surefoot.testing.crashes import Plan
-from surefoot.testing.portal import Portal
+from surefoot.testing.portal import Portal, shared_loop
 from surefoot.testing.worker import JobRun, Worker
-
-if TYPE_CHECKING:
-    from surefoot.testing.server import Server
 
 _MOST_RUNS = 10_000
 
+queues_of_tests: "dict[App, Queue]" = {}
+
+
+class DjangoTask(Protocol):
+    @property
+    def module_path(self) -> str: ...
+
+
+AnyTask = Task[..., Any] | DjangoTask | str
+
 
 class Queue:
-    """Made by the fixture `surefoot_queue`."""
+    """Made by the fixture `surefoot_queue`, or by `django_queue()`."""
 
     url: str
     """The test's database, where it may make tables of its own."""
 
-    def __init__(self, app: App, url: str, clock: Clock, server: "Server") -> None:
+    def __init__(self, app: App, url: str, clock: Clock | None) -> None:
         self.url = url
         self._app = app
-        self._clock = clock
-        self._server = server
-        self._worker = Worker(app)
+        self._clock = clock or Clock()
+        self._worker = Worker(app, has_clock=clock is not None)
         self._draining = False
         blocking(self._worker.publish())
-        clock.apps.append(app)
+        self._clock.apps.append(app)
 
-    def jobs(self, task: Task[..., Any] | str | None = None, *, state: State | str | None = None) -> list[JobInfo]:
+    def jobs(self, task: AnyTask | None = None, *, state: State | str | None = None) -> list[JobInfo]:
         """The committed jobs, oldest first: all, or those of one task or in one state."""
         where: dict[str, Any] = {} if task is None else {"kind": _kind_of(task)}
         if state is not None:
@@ -59,7 +65,7 @@ class Queue:
 
         A task's exception has its usual effect on the job. With `raise_errors`, it is then raised here too.
         """
-        drain = partial(self._drain, Portal(self._server.loop), limit, raise_errors)
+        drain = partial(self._drain, Portal(shared_loop()), limit, raise_errors)
         try:
             asyncio.get_running_loop()
         except RuntimeError:
@@ -88,7 +94,7 @@ class Queue:
         blocking(self._worker.catch_up())
         blocking(self._worker.retain())
 
-    def crash(self, task: Task[..., Any] | str, *, during: str | None = None, after: str | None = None) -> None:
+    def crash(self, task: AnyTask, *, during: str | None = None, after: str | None = None) -> None:
         """Have the task's process die once, when its function has returned and before the outcome is stored.
 
         Or name a step or `once` call: it dies `during` it, with the effect made and not recorded, or just `after` it.
@@ -127,9 +133,10 @@ class Queue:
         return done
 
     def _close(self) -> None:
+        blocking(self._worker.leave())
         if missed := self._worker.crashes:
             raise AssertionError(f"no run reached the planned crash of {' or of '.join(map(str, missed))}")
 
 
-def _kind_of(task: Task[..., Any] | str) -> str:
-    return task.kind if isinstance(task, Task) else validation.name("a task's kind", task)
+def _kind_of(task: AnyTask) -> str:
+    return task.kind if isinstance(task, Task) else validation.name("a task's kind", getattr(task, "module_path", task))

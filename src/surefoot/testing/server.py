@@ -1,12 +1,9 @@
-"""What the tests of one process share: a PostgreSQL server, and an event loop for the async jobs of sync tests."""
+"""The PostgreSQL server that the tests of one process share."""
 
-import asyncio
 import contextlib
 import itertools
 import os
-import threading
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Self
 from unittest import mock
 
@@ -47,7 +44,6 @@ class Server:
                     del os.environ[name]
                 postgres = stack.enter_context(Postgres.temporary(settings=_SETTINGS))
                 server = cls(postgres, stack.enter_context(psycopg.connect(postgres.url(), autocommit=True)))
-            stack.callback(server._stop_loop)
             yield server
 
     @contextlib.contextmanager
@@ -59,23 +55,3 @@ class Server:
             yield self._postgres.url(name)
         finally:
             self._admin.execute(f"drop database {name} with (force)")
-
-    @property
-    def loop(self) -> asyncio.AbstractEventLoop:
-        """One for all tests, as a runner has one for all jobs: a module's async client is tied to its first loop."""
-        return self._looping[0]
-
-    @cached_property
-    def _looping(self) -> tuple[asyncio.AbstractEventLoop, threading.Thread]:
-        loop = asyncio.SelectorEventLoop()
-        thread = threading.Thread(target=loop.run_forever, name="surefoot-loop", daemon=True)
-        thread.start()
-        return loop, thread
-
-    def _stop_loop(self) -> None:
-        if "_looping" in vars(self):
-            loop, thread = self._looping
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join(5)  # a job may be blocking it
-            if not thread.is_alive():
-                loop.close()

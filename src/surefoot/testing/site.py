@@ -2,8 +2,9 @@
 
 import contextlib
 import tempfile
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
 
 from surefoot import sealing
 from surefoot._app.app import App
@@ -14,56 +15,76 @@ from surefoot.files import Files
 from surefoot.files.current import URL_VARIABLE
 from surefoot.sealing.settings import PRIVATE_KEY, PUBLIC_KEY, VAULT_KEY
 from surefoot.testing.clock import Clock
-from surefoot.testing.queue import Queue
+from surefoot.testing.queue import Queue, queues_of_tests
 from surefoot.testing.server import Server, libpq_variables
 
-if TYPE_CHECKING:
-    import pytest
+SetVariable = Callable[[str, str | None], None]
 
 
-class _Places(NamedTuple):
-    url: str
-    folder: str
-
-
-class Site(contextlib.ExitStack):
+class Site(contextlib.ExitStack, ABC):
     """The environment changes too, so that other apps and subprocesses of the test find the same places.
 
-    That goes through the test's own `monkeypatch`, which undoes these changes and the test's in the right order.
+    Under pytest that goes through the test's own `monkeypatch`, which undoes these and the test's in the right order.
     """
 
-    def __init__(self, server: Server, monkeypatch: "pytest.MonkeyPatch") -> None:
+    def __init__(self, set_variable: SetVariable) -> None:
         super().__init__()
-        self._server = server
-        self._monkeypatch = monkeypatch
+        self._set_variable = set_variable
         self._clock = Clock()
         self._queues: dict[App, Queue] = {}
 
-    def queue_of(self, app: App) -> Queue:
+    def queue_of(self, app: App, *, eager: bool | None = None) -> Queue:
         if not isinstance(app, App):
-            validation.refuse("what surefoot_queue() is given", "a surefoot.App", app)
+            validation.refuse("the app for a test's queue", "a surefoot.App", app)
         if app not in self._queues:
-            self._redirect(app)
-            queue = self._queues[app] = Queue(app, self._places.url, self._clock, self._server)
+            url = self._url_for(app)
+            self._set_variable("SUREFOOT_DATABASE_URL", url)
+            self.callback(_point, app, app.client.url, app.client.password, app.task_url, app.files)
+            _point(app, url, None, None, Files(self._folder))
+            self._settle_in(app)
+            queue = self._queues[app] = queues_of_tests[app] = Queue(app, url, self._clock)
+            self.callback(queues_of_tests.pop, app, None)
             self.callback(queue._close)
+        if eager is not None:
+            self.callback(setattr, app, "eager", app.eager)
+            app.eager = eager
         return self._queues[app]
 
-    @cached_property
-    def _places(self) -> _Places:
-        url = self.enter_context(self._server.database())
-        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="surefoot-files-"))
-        for name in [*libpq_variables(), PUBLIC_KEY, PRIVATE_KEY, VAULT_KEY]:
-            self._monkeypatch.delenv(name, raising=False)
-        for name, value in {"SUREFOOT_DATABASE_URL": url, URL_VARIABLE: folder, **_new_keys()}.items():
-            self._monkeypatch.setenv(name, value)
-        return _Places(url, folder)
+    @abstractmethod
+    def _url_for(self, app: App) -> str: ...
 
-    def _redirect(self, app: App) -> None:
-        url, folder = self._places
-        self.callback(_point, app, app.client.url, app.client.password, app.task_url, app.files)
-        _point(app, url, None, None, Files(folder))
+    @abstractmethod
+    def _settle_in(self, app: App) -> None: ...
+
+    @cached_property
+    def _folder(self) -> str:
+        folder = self.enter_context(tempfile.TemporaryDirectory(prefix="surefoot-files-"))
+        keys = dict.fromkeys([PUBLIC_KEY, PRIVATE_KEY, VAULT_KEY]) | _new_keys()
+        for name, value in {URL_VARIABLE: folder, **keys}.items():
+            self._set_variable(name, value)
+        return folder
+
+
+class SiteApart(Site):
+    """A database that only the jobs use."""
+
+    def __init__(self, set_variable: SetVariable, server: Server) -> None:
+        super().__init__(set_variable)
+        self._server = server
+
+    def _url_for(self, app: App) -> str:
+        return self._url
+
+    def _settle_in(self, app: App) -> None:
         self.callback(setattr, app.client, "is_apart", False)
         app.client.is_apart = True
+
+    @cached_property
+    def _url(self) -> str:
+        url = self.enter_context(self._server.database())
+        for name in libpq_variables():
+            self._set_variable(name, None)
+        return url
 
 
 def _point(app: App, url: str | None, password: Password | None, task_url: str | None, files: Files) -> None:

@@ -11,6 +11,7 @@ import socket
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from surefoot import files
 from surefoot._app.app import App
@@ -34,9 +35,11 @@ from surefoot._worker.supervisor.completer import Completer
 from surefoot._worker.supervisor.lanes import Lane, Lanes
 from surefoot._worker.supervisor.planner import Capacity, plan_claim
 from surefoot._worker.supervisor.prefetch import BYTES_AHEAD
+from surefoot.errors import Fail
 from surefoot.testing.crashes import Crash, Fuse, Plan, current_fuse
 from surefoot.testing.portal import Portal
 from surefoot.testing.progress import Report, noting
+from surefoot.testing.sharing import OuterTransaction, open_transaction
 
 _LEASE = 86400.0  # nothing renews it, and a breakpoint may last
 _PAGE = 16
@@ -54,9 +57,10 @@ class JobRun:
 
 
 class Worker:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: App, *, has_clock: bool) -> None:
         self.crashes: list[Plan] = []
         self._app = app
+        self._has_clock = has_clock  # without one, the app's schedules are left to real workers
         self._id = 0
         self._published: tuple[list[TaskSpec], list[ScheduleSpec]] | None = None
         self._raised: BaseException | None = None
@@ -65,10 +69,14 @@ class Worker:
     def pool(self) -> Pool:
         return self._app.client.database.blocking
 
+    @property
+    def _transaction(self) -> OuterTransaction | None:
+        return open_transaction(self._app.client.database)
+
     async def publish(self) -> None:
         """Start, or start again if the test has declared or changed a task."""
-        tasks, schedules = task_specs(self._app), schedule_specs(self._app)
-        if self._published == (tasks, schedules):
+        tasks, schedules = task_specs(self._app), schedule_specs(self._app) if self._has_clock else []
+        if self._published == (tasks, schedules) and not self._transaction:  # which may have rolled that back
             return
         if self._published:
             await runs.deregister(self.pool, self._id)
@@ -77,6 +85,10 @@ class Worker:
         await runs.register(self.pool, self._id, _LEASE, socket.gethostname(), os.getpid(), [], tasks)
         self._lanes = Lanes({task["kind"]: task for task in tasks}, capped=[])
         self._published = tasks, schedules
+
+    async def leave(self) -> None:
+        if not (self._transaction or self._app.client.is_apart):  # or all is about to go
+            await runs.deregister(self.pool, self._id)
 
     async def catch_up(self) -> None:
         """Move on the jobs whose time, lock or signal has come."""
@@ -99,6 +111,7 @@ class Worker:
         framework = frameworks.in_use()
         with (
             contextlib.closing(executor.transactions),
+            self._transaction.lent() if self._transaction else contextlib.nullcontext(),
             framework.lending_thread() if framework else contextlib.nullcontext(),
             sync_lifespans(self._app),
             portal.inside(async_lifespans(self._app)) as variables,
@@ -145,6 +158,9 @@ class Worker:
     def _watch(self, context: object) -> Iterator[None]:
         """The outermost middleware."""
         try:
+            task = cast(Assignment, current_run.get()).task
+            if task.is_async and task.guarantee == "transactional" and self._transaction:
+                raise Fail("error", "an async transactional task cannot run in a TestCase: use a TransactionTestCase")
             yield
         except BaseException as error:
             self._raised = error.split(_UNWINDINGS)[1] if isinstance(error, BaseExceptionGroup) else error

@@ -19,9 +19,14 @@ class Borrowed(ABC):
     awaited: ClassVar[bool] = False
     database: Hashable  # equal for connections that lead to the same place
     may_prepare = False
+    _conn: Any
 
     @abstractmethod
     def __init__(self, conn: Any) -> None: ...
+
+    @property
+    def conn(self) -> object:
+        return self._conn
 
     @abstractmethod
     async def execute(self, sql: str, parameters: Sequence[Parameter]) -> list[Row]: ...

@@ -61,4 +61,4 @@ class Django:
 
 
 def _is_in_transaction(connection: Any) -> bool:
-    return connection.in_atomic_block or (connection.connection is not None and not connection.autocommit)  # type: ignore[no-any-return]
+    return connection.in_atomic_block or (connection.connection is not None and not connection.autocommit)

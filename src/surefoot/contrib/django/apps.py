@@ -40,29 +40,35 @@ def _migrate(using: str, verbosity: int = 0, stdout: Any = None, **_: Any) -> No
     if not _holds_jobs(using):
         return
     try:
-        before, after = App(conninfo_of(using)).client.database.migrate()
+        before, after = install_schema(using)
     except SurefootError as error:
         raise CommandError(error) from None
     if verbosity and before != after:
         (stdout or sys.stdout).write(f"surefoot's schema is now at version {after}.\n")
 
 
+def install_schema(using: str) -> tuple[int, int]:
+    return App(conninfo_of(using)).client.database.migrate()
+
+
 def _empty_test_database(using: str, **details: Any) -> None:
     """`TransactionTestCase` flushes the tables that Django knows, and then sends this signal with no plan."""
-    connection = connections[using]
-    if "plan" in details or not _is_for_tests(connection.settings_dict) or not _holds_jobs(using):
+    if "plan" not in details and is_for_tests(connections[using].settings_dict) and _holds_jobs(using):
+        empty_schema(using)
+
+
+def empty_schema(using: str) -> None:
+    if connections[using].in_atomic_block:
         return
-    if connection.in_atomic_block:
-        return
-    with connection.cursor() as cursor:
+    with connections[using].cursor() as cursor:
         cursor.execute("select exists (select from surefoot.jobs)")
         if cursor.fetchone()[0]:
             close_apps()
             cursor.execute("drop schema surefoot cascade")
-            _migrate(using)
+            install_schema(using)
 
 
-def _is_for_tests(database: dict[str, Any]) -> bool:
+def is_for_tests(database: dict[str, Any]) -> bool:
     name = database["TEST"]["NAME"] or TEST_DATABASE_PREFIX
     return hasattr(mail, "outbox") and str(database["NAME"]).startswith(name)  # Django's test set-up adds the outbox
 

@@ -1,12 +1,13 @@
 """The backend that `TASKS` names."""
 
+import contextlib
 import inspect
 from collections.abc import Iterator
 from typing import Any
 
 from django.apps import apps
 from django.core import checks as system
-from django.db import DEFAULT_DB_ALIAS, connections
+from django.db import DEFAULT_DB_ALIAS, connections, transaction
 from django.utils import timezone
 
 from surefoot._client.options import Job
@@ -52,7 +53,17 @@ class Backend(BaseTaskBackend):
         return app_for(self.database)
 
     def enqueue(self, task: DjangoTask, args: Any, kwargs: Any) -> Any:
-        [handle] = self.app.enqueue_many([self.job(task, args, kwargs)])
+        app = self.app
+        if not app.eager:
+            return self._enqueue(app, task, args, kwargs)
+        # The job runs at the end of the block, and so after its `task_enqueued`.
+        with transaction.atomic(self.database) if app.client.connection else contextlib.nullcontext():
+            result = self._enqueue(app, task, args, kwargs)
+        result.refresh()
+        return result
+
+    def _enqueue(self, app: DjangoApp, task: DjangoTask, args: Any, kwargs: Any) -> Result:
+        [handle] = app.enqueue_many([self.job(task, args, kwargs)])
         result = results.new_result(task, str(handle.id), args, kwargs)
         task_enqueued.send(type(self), task_result=result)
         return result

@@ -5,23 +5,24 @@ from contextlib import AbstractContextManager
 from typing import Any, cast
 
 from django.apps import apps
+from django.conf import settings
+from django.core.signals import setting_changed
 from django.db import connections
 from django.db.backends.base.base import BaseDatabaseWrapper
+from django.dispatch import receiver
 from psycopg.conninfo import conninfo_to_dict
 
 from surefoot._app.app import App, TaskDecorator
 from surefoot._client.client import Client
 from surefoot._client.options import Job
+from surefoot._common import validation
 from surefoot._db.conninfo import Credentials
-from surefoot.contrib.django.connections import (
-    conninfo_of,
-    credentials_of,
-    makes_credentials,
-)
+from surefoot.contrib.django.connections import conninfo_of, credentials_of, makes_credentials
 from surefoot.contrib.django.transactions import job_transaction, transactions_side_by_side
 from surefoot.errors import InvalidInput, SchemaError
 
 APP_NAME = "surefoot.contrib.django"
+_EAGER = "SUREFOOT_EAGER"
 
 
 class DjangoClient(Client):
@@ -77,6 +78,7 @@ class DjangoApp(App):
         super().__init__()
         self.alias = alias
         self.client = DjangoClient(alias)
+        self.eager = _is_eager()
 
     def task(self, kind: str, **options: Any) -> TaskDecorator:
         declare_plain: Any = super().task(kind, **options)
@@ -102,6 +104,17 @@ _apps: dict[str, DjangoApp] = {}
 
 def app_for(database: str) -> DjangoApp:
     return _apps.get(database) or _apps.setdefault(database, DjangoApp(database))
+
+
+def _is_eager() -> bool:
+    return validation.flag(_EAGER, getattr(settings, _EAGER, False))
+
+
+@receiver(setting_changed)
+def _follow_setting(setting: str, **_: object) -> None:
+    if setting == _EAGER:
+        for app in list(_apps.values()):
+            app.eager = _is_eager()
 
 
 def close_apps() -> None:

@@ -24,7 +24,8 @@ def leads_to(connection: Any, database: Database) -> bool:
         return False
     known, place = _known.setdefault(database, {}), django.Blocking(connection).database
     if place not in known:
-        connection.ensure_connection()
+        if connection.connection is None:
+            connection.ensure_connection()
         session = driver.Blocking(connection.connection)  # so that Django counts no query
         known[place] = blocking(jobs.in_one_database(database.blocking, session))
     return known[place]

@@ -1,0 +1,74 @@
+"""Eager mode: whoever enqueues a job drains the queue, as soon as that job has committed."""
+
+import asyncio
+import contextlib
+import sys
+from collections.abc import Iterator
+from contextvars import Context, ContextVar
+
+from surefoot._app.app import App
+from surefoot._client import boundaries, frameworks
+from surefoot.testing import commits
+from surefoot.testing.queue import Queue, queues_of_tests
+
+_inside_drain = ContextVar("inside_drain", default=False)
+
+
+class Eager:
+    """Jobs get none of the caller's context variables, as on a worker."""
+
+    def __init__(self, app: App) -> None:
+        self._app = app
+        if "django.db" in sys.modules:
+            from surefoot.testing.on_django.commits import watch_atomic_blocks
+
+            watch_atomic_blocks()
+
+    async def prepare(self, *, awaited: bool) -> None:
+        if frameworks.in_use() and not self._is_needless():
+            from surefoot.testing.on_django.joining import prepare
+
+            await prepare(self._app, awaited=awaited)
+
+    async def run_jobs(self, conn: object = None, *, awaited: bool) -> None:
+        if self._is_needless():
+            return
+        await commits.call_again_after_commit(conn, self.run_jobs)
+        if awaited:
+            await asyncio.create_task(self._adrain(), context=Context())
+        else:
+            self._drain_outside_atomic()
+
+    def _is_needless(self) -> bool:
+        """What a job or a lifespan enqueues is run by the drain or the worker that it is part of."""
+        queue = queues_of_tests.get(self._app)
+        return bool(boundaries.enclosing() or _inside_drain.get() or (queue and queue._draining))
+
+    def _drain_outside_atomic(self) -> None:
+        if frameworks.in_use():
+            from surefoot.testing.on_django.commits import put_off
+
+            if put_off(self._drain_outside_atomic):
+                return
+        if not self._is_needless():
+            Context().run(self._drain)
+
+    def _drain(self) -> None:
+        with self._queue() as queue:
+            queue.drain()
+
+    async def _adrain(self) -> None:
+        with self._queue() as queue:
+            await queue.adrain()
+
+    @contextlib.contextmanager
+    def _queue(self) -> Iterator[Queue]:
+        _inside_drain.set(True)
+        if queue := queues_of_tests.get(self._app):
+            yield queue
+            return
+        queue = Queue(self._app, self._app.client.database.address.conninfo, clock=None)
+        try:
+            yield queue
+        finally:
+            queue._close()

@@ -1,0 +1,1 @@
+"""Running jobs inside Django's tests. Imported only where Django is."""

@@ -1,0 +1,118 @@
+"""Eager mode in a plain app."""
+
+import asyncio
+import contextlib
+from contextvars import ContextVar
+
+import psycopg
+import psycopg2
+import pytest
+import sqlalchemy
+from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
+from sqlalchemy.orm import Session
+
+import surefoot
+
+user = ContextVar("user", default=None)
+
+
+@pytest.fixture
+def queue(app, surefoot_queue):
+    return surefoot_queue(app, eager=True)
+
+
+@pytest.fixture
+def ran(app, queue):
+    ran = []
+
+    @app.task("note")
+    def note(ctx, label: str = "") -> None:
+        ran.append(label)
+
+    return ran
+
+
+def test_a_job_and_all_that_follows_run_at_the_enqueue(app, ran):
+    @app.task("parent", retry=surefoot.Retry(attempts=2, delay=0))
+    async def parent(ctx, numbers: tuple[int, ...]):
+        if ctx.attempt == 1:
+            raise ConnectionError
+        await ctx.gather("parts", [app.job("note", {"label": "child"})])
+        await app.aenqueue("note", {"label": "next"})
+        return [sum(numbers), user.get()]
+
+    outer = user.set("the test's")
+    handle = parent.enqueue((1, 2))
+    user.reset(outer)
+    assert (ran, handle.result(0)) == (["child", "next"], [3, None])
+
+
+def test_an_error_ends_on_the_job_and_time_still_counts(app, queue, ran):
+    @app.task("fussy", retry=surefoot.Retry(attempts=1))
+    def fussy(ctx) -> str:
+        if not ran:
+            raise ConnectionError
+        return ctx.wait_for("word", str)
+
+    handle = fussy.enqueue()
+    app.enqueue("note", delay=60)
+    assert (handle.info().state, ran) == ("failed", [])
+    queue.advance(60)
+    queue.drain()
+    handle.retry()
+    assert handle.info().state == "waiting"
+    handle.signal("word", "go")
+    assert handle.result(0) == "go"
+
+
+def test_with_psycopg_it_runs_at_the_commit(app, queue, ran):
+    with psycopg.connect(queue.url) as conn:
+        app.enqueue("note", {"label": "undone"}, conn=conn)
+        conn.rollback()
+        with conn.transaction():
+            app.enqueue("note", {"label": "block"}, conn=conn)
+            assert ran == []
+        assert ran == ["block"]
+        app.enqueue("note", {"label": "exit"}, conn=conn)
+    assert ran == ["block", "exit"]
+
+
+def test_with_sqlalchemy_it_runs_at_the_commit(app, queue, ran):
+    engine = sqlalchemy.create_engine(queue.url.replace("://", "+psycopg2://"), poolclass=sqlalchemy.NullPool)
+    with Session(engine) as session:
+        with session.begin_nested():
+            app.enqueue_many([app.job("note")], conn=session)
+        app.enqueue("note", conn=session)
+        assert ran == []
+        session.commit()
+        assert len(ran) == 2
+
+
+def test_async_callers(app, queue, ran):
+    async def main():
+        await app.aenqueue("note")
+        async with await psycopg.AsyncConnection.connect(queue.url) as conn:
+            await app.aenqueue("note", conn=conn)
+            assert len(ran) == 1
+        engine = create_async_engine(queue.url.replace("://", "+psycopg://"), poolclass=sqlalchemy.NullPool)
+        async with AsyncSession(engine) as session, session.begin():
+            await app.aenqueue("note", conn=session)
+            assert len(ran) == 2
+
+    asyncio.run(main())
+    assert len(ran) == 3
+
+
+def test_a_commit_that_cannot_be_seen_is_told_of(app, queue, ran):
+    with contextlib.closing(psycopg2.connect(queue.url)) as conn, pytest.warns(RuntimeWarning, match="next enqueue"):
+        app.enqueue("note", conn=conn)
+
+
+def test_it_needs_no_fixture_and_leaves_no_worker_or_schedule(site):
+    with contextlib.closing(surefoot.App(eager=True)) as app:
+        double = app.task("double")(lambda ctx, n: 2 * n)
+        app.cron("nightly", "0 2 * * *", double.job(1))
+        assert double.enqueue(2).result(0) == 4
+    assert site.sql("select 1 from surefoot.worker union all select 1 from surefoot.schedule") == []
+    with pytest.raises(surefoot.InvalidInput, match="eager"):
+        surefoot.App(eager="false")
