@@ -51,7 +51,7 @@ end $$;
 create or replace function mark_forgotten(runs json, markers json) returns void
 language plpgsql as $$
 declare
-  forgotten uuid[] := array(select id from end_runs(array(
+  forgotten uuid[] := array(select unnest(ids) from end_runs(array(
     select json_populate_record(null::report, json_build_object(
       'id', id, 'token', token, 'ending', 'lost', 'code', 'restored',
       'error', 'its end was lost in a restore or a failover'))
