@@ -23,7 +23,7 @@ begin
   update database_identity set successor = incarnation(), successor_since = clock_timestamp()
   where successor is distinct from incarnation();
   return exists (
-    select from silent_witnesses(), identity
+    select from silent_witnesses(), database_identity
     where clock_timestamp() < successor_since
       + greatest('3 seconds', case when has_moved and recent then least(lease, '30 seconds') end));
 end $$;
