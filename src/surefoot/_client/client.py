@@ -1,13 +1,14 @@
 """An app's side of the database: what its tasks and handles share."""
 
-import logging
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 from surefoot import sealing
-from surefoot._client import boundaries, encryption, frameworks, tracing
+from surefoot._client import boundaries, enqueueing, frameworks
 from surefoot._client.options import Job
+from surefoot._db import jobs
 from surefoot._db.address import find_address
 from surefoot._db.borrowed import borrow
 from surefoot._db.conninfo import Credentials, Password, credentials_from
@@ -17,8 +18,6 @@ from surefoot._db.session import Session, blocking
 from surefoot._serialization.codec import Codec, codec_for
 from surefoot.errors import NoDatabase
 from surefoot.files import Files
-
-log = logging.getLogger("surefoot")
 
 
 class EagerMode(Protocol):
@@ -99,17 +98,8 @@ class Client:
             session = self.database.awaited if awaited else self.database.blocking
         if run := boundaries.enclosing():
             new = boundaries.inherit(run, new)
-        restored = run is not None and run.restored
-        if tracing.is_on():
-            with tracing.enqueueing([job.options["kind"] for job in new]) as trace:
-                ids = await encryption.enqueue(
-                    session, new, awaited=awaited, borrowed=borrowed, trace=trace, restored=restored
-                )
-        else:
-            ids = await encryption.enqueue(session, new, awaited=awaited, borrowed=borrowed, restored=restored)
-        if log.isEnabledFor(logging.INFO):
-            for job_id, job in zip(ids, new, strict=True):
-                log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": job.options["kind"]})
+        store = partial(jobs.enqueue, session, borrowed=borrowed)
+        ids = await enqueueing.enqueue(store, new, awaited=awaited, restored=run is not None and run.restored)
         if self.eager:
             await self.eager.run_jobs(getattr(session, "conn", None), awaited=awaited)
         return ids

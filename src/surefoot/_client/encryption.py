@@ -22,27 +22,12 @@ async def seal_jobs(new: Sequence[Job[Any]], *, awaited: bool) -> Sequence[Job[A
     return [Job(job.options, seal(job.payload)) if "encrypted" in job.options else job for job in new]
 
 
-async def enqueue(
-    session: Session,
-    new: Sequence[Job[Any]],
-    *,
-    awaited: bool,
-    borrowed: bool = False,
-    trace: str | None = None,
-    restored: bool = False,
-) -> list[str]:
-    """Seal and store jobs. The database cannot tell whether a key comes with other sealed arguments, so this does."""
-    sealed = await seal_jobs(new, awaited=awaited)
-    differs = partial(_differs, new, awaited=awaited) if sealed is not new and can_compare(new) else None
-    return await jobs.enqueue(session, sealed, borrowed=borrowed, trace=trace, restored=restored, differs=differs)
-
-
 def can_compare(new: Sequence[Job[Any]]) -> bool:
     """Whether some of these are sealed and have a key, in a process that may be able to open content."""
     return any("key" in job.options and "encrypted" in job.options for job in new) and not sealing.why_closed()
 
 
-async def _differs(new: Sequence[Job[Any]], index: int, stored: str, *, awaited: bool) -> bool:
+async def differs(new: Sequence[Job[Any]], index: int, stored: str, *, awaited: bool) -> bool:
     text = await _open_if_possible(stored, awaited=awaited)
     try:
         return text is not None and _value_of(text) != _value_of(new[index].payload)

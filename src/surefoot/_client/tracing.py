@@ -93,7 +93,7 @@ def _running(run: "Run") -> Iterator[None]:
     assert _tracer is not None
     span: Span = trace.INVALID_SPAN
     with _harmless():
-        enqueue = TraceContextTextMapPropagator().extract({"traceparent": run.trace or ""})
+        enqueue = TraceContextTextMapPropagator().extract({"traceparent": run.extras.get("trace") or ""})
         origin = trace.get_current_span(enqueue).get_span_context()
         job: dict[str, str | int] = {"messaging.message.id": run.id, "surefoot.attempt": run.attempt}
         name, attributes = _describe("run", "process", run.task.kind, job)

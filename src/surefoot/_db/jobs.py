@@ -127,17 +127,16 @@ def load_json(text: str | None) -> Any:
 async def enqueue(
     session: Session,
     new: Sequence[NewJob],
+    common: Options | None = None,
+    differs: Differs | None = None,
     *,
     borrowed: bool = False,
-    trace: str | None = None,
-    restored: bool = False,
-    differs: Differs | None = None,
 ) -> list[str]:
     """On a `borrowed` session, a conflict must leave the transaction usable, which only a batch's call sees to.
 
     Nor can the call for one job say that it must not inherit the tenant of a run whose transaction that is.
     """
-    common = {"trace": trace, "restored": restored} if trace or restored else {}
+    common = common or {}
     first = new[0].options
     if len(new) == 1 and not (differs or (borrowed and ("key" in first or _is_tenantless(first)))):
         options = first | common
@@ -151,6 +150,12 @@ async def enqueue(
     sql = "select surefoot.enqueue_many($1::text::json, $2::text)"
     [(ids,)] = await session.fetch(sql, batches.options, batches.payloads)
     return ids.split(",")  # type: ignore[no-any-return]
+
+
+async def enqueue_together(session: Session, batches: Batches) -> list[tuple[str, str]]:
+    """The jobs of unrelated requests. Each one's id and state, or nothing if some would wait, or fail the others."""
+    sql = "select * from surefoot.enqueue_together($1::text::json, $2::text, $3::boolean)"
+    return await session.fetch(sql, *batches)
 
 
 async def _enqueue_keyed(session: Session, batches: Batches, differs: Differs | None) -> str:

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict
 
 from surefoot._db.jobs import Batches
 from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
@@ -41,10 +41,17 @@ class Yield(NamedTuple):
     has_more: bool
 
 
+class Extras(TypedDict, total=False):
+    """What only some jobs have."""
+
+    trace: str | None
+
+
 class Claimed(NamedTuple):
-    """Jobs of one route that share a token."""
+    """Jobs of one route that share a token. This record goes from `claim` in SQL all the way to a runner."""
 
     pick: int  # one of that route, counted from 0
+    kind: str
     token: int
     attempt: int
     restored: bool
@@ -54,7 +61,31 @@ class Claimed(NamedTuple):
     payloads: str  # joined by RECORD_SEPARATOR
     waits: list[float]
     tenants: list[str | None]
-    traces: list[str | None]
+    extras: dict[str, Extras] | None  # by id
+
+    def only(self, job_id: str, payload: str, waited: float, tenant: str | None) -> "Claimed":
+        """The record of one of its jobs."""
+        extras = {job_id: self.extras[job_id]} if self.extras and job_id in self.extras else None
+        shared = self.pick, self.kind, self.token, self.attempt, self.restored, self.plain, self.locked
+        return Claimed(*shared, [job_id], payload, [waited], [tenant], extras)
+
+    def jobs(self) -> Iterator[tuple[str, str, float, str | None]]:
+        """Each job's id, payload, wait and tenant."""
+        return zip(self.ids, self.payloads.split(RECORD_SEPARATOR), self.waits, self.tenants, strict=True)
+
+
+class Report(TypedDict, total=False):
+    """On a run that did not succeed. It goes from a runner all the way to the SQL type `report`, and is filled in on
+    the way: the supervisor adds the first three."""
+
+    id: str
+    token: int
+    ending: str
+    code: str | None
+    error: str
+    delay: float  # until the next run
+    steps: list[str]  # that it waits for
+    origin: str  # where the error was raised, for the log alone
 
 
 class Renewal(NamedTuple):
@@ -167,7 +198,7 @@ async def claim(
     sql = "select * from surefoot.claim($1::bigint, $2::json, $3::bigint)"
     rows = await session.fetch(sql, worker_id, json.dumps(picks), budget)
     yields = {row[0] - 1: Yield._make(row[1:5]) for row in rows if row[1] is not None}
-    return [Claimed._make((r[0] - 1, *r[5:10], r[10].split(","), *r[11:])) for r in rows[len(yields) :]], yields
+    return [Claimed._make((r[0] - 1, *r[5:11], r[11].split(","), *r[12:])) for r in rows[len(yields) :]], yields
 
 
 async def succeed(session: Session, results: Sequence[tuple[int, Sequence[str], Sequence[str]]]) -> list[str]:
@@ -193,9 +224,10 @@ async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:
     await session.fetch("select 1 from surefoot.abort_runs($1::uuid[], $2::bigint[])", ids, tokens)
 
 
-async def settle(session: Session, reports: Sequence[Fields]) -> dict[str, tuple[str, str | None]]:
+async def settle(session: Session, reports: Sequence[Report]) -> dict[str, tuple[str, str | None]]:
     """The new state and error code of each job whose report was not stale."""
-    rows = await session.fetch("select * from surefoot.settle($1::jsonb)", json.dumps(reports))
+    stored = json.dumps([{**report, "origin": None} for report in reports])
+    rows = await session.fetch("select * from surefoot.settle($1::jsonb)", stored)
     return {job_id: (state, code) for ids, state, code in rows for job_id in ids.split(",")}
 
 

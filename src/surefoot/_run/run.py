@@ -10,6 +10,7 @@ from surefoot._client.task import Task
 from surefoot._db import steps
 from surefoot._db.database import Database
 from surefoot._db.pool import Pool
+from surefoot._db.runs import Extras
 from surefoot._db.session import blocking
 from surefoot.errors import Interrupted
 from surefoot.files import Files
@@ -57,7 +58,7 @@ class Run(Flow):
     conn_pid = 0  # the process that may use it
     journal: "Journal | None" = None
     sealer: Sealer | None = None
-    trace: str | None = None
+    extras = Extras()
     restored = False
     stopped = False
     progress: tuple[float, float | None, str | None] | None = None

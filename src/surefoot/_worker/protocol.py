@@ -5,6 +5,8 @@ A runner has a socket to the supervisor, for messages of plain data, and a board
 To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, groups)
                   (STOP, seat)  (RECALL,)  (LIMIT, slots)  (EXIT,)
 From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
+
+Each of the `groups` is a `runs.Claimed`, as a plain tuple.
 """
 
 import marshal
@@ -13,14 +15,14 @@ from typing import Any, BinaryIO
 
 SETUP, JOBS, STOP, RECALL, LIMIT, EXIT, READY, BROKEN, REPORTS = range(9)
 
-# Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a dict for the others.
+# Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a `runs.Report` for the others.
 SUCCEEDED = "succeeded"
 COMMITTED = "committed"  # a transactional run, which has stored its own result
 MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
 PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 
-Report = tuple[int, str, Any, float]
+Report = tuple[int, str, Any, float]  # a seat, an ending, its detail and seconds: plain, since there is one per job
 
 HEADER = struct.Struct("!Q")
 FORKSERVER_MESSAGE = struct.Struct("!qqq")  # a runner's number, its pid, and its exit code or ALIVE

@@ -133,9 +133,10 @@ class Worker:
     def _run(self, executor: Executor, portal: Portal, lane: Lane, row: Claimed) -> JobRun:
         [claim] = claims_of([lane], [row], math.inf)
         progress: list[Report] = []
-        task = self._app.tasks[lane.route.task["kind"]]
+        task = self._app.tasks[row.kind]
         run = Assignment(task, claim.id, row.token, row.attempt, row.tenants[0], noting(progress))
-        run.payload, run.worker_id, run.trace, run.restored = row.payloads, self._id, row.traces[0], row.restored
+        run.group, run.payload, run.worker_id = row, row.payloads, self._id
+        run.take_extras()
         executor.traced = tracing.is_on()
         fuse = Fuse(run, self.crashes)
         current_run.set(run)

@@ -1,17 +1,14 @@
 """Group commit: the jobs of concurrent requests share a statement, and never each other's fate."""
 
 import asyncio
-import logging
 from collections.abc import Sequence
 from typing import Any
 
-from surefoot._client import encryption, tracing
+from surefoot._client import enqueueing
 from surefoot._client.client import Client
 from surefoot._client.options import Job
-from surefoot._db import jobs, submissions
+from surefoot._db import jobs
 from surefoot.web.batching import Batcher
-
-log = logging.getLogger("surefoot")
 
 _LARGEST_IN_COMPANY = 32 * 1024
 _LONGEST_PAUSE = 1.0  # seconds
@@ -24,17 +21,18 @@ class Submissions:
 
     async def enqueue(self, job: Job[Any]) -> tuple[str, str]:
         """The job's id and state, once it is committed."""
-        kind = job.options["kind"]
-        given = [job]
-        [job] = await encryption.seal_jobs([job], awaited=True)
-        with tracing.enqueueing([kind]) as trace:
-            if trace:
-                job = Job(job.options | {"trace": trace}, job.payload)
-            stored = await self._together.ask(job) if len(job.payload) <= _LARGEST_IN_COMPANY else None
-            job_id, state = stored or await self._enqueue_alone(job)
-        if encryption.can_compare(given):  # its key is taken now, so this stores nothing, and may raise `Conflict`
-            await encryption.enqueue(self._client.database.awaited, given, awaited=True)
-        log.info("job %(job_id)s enqueued kind=%(kind)s", {"job_id": job_id, "kind": kind})
+        state = ""
+
+        async def store(new: Sequence[Job[Any]], common: jobs.Options, differs: jobs.Differs | None) -> list[str]:
+            nonlocal state
+            one = Job[Any](new[0].options | common, new[0].payload)
+            stored = await self._together.ask(one) if len(one.payload) <= _LARGEST_IN_COMPANY else None
+            job_id, state = stored or await self._enqueue_alone(one)
+            if differs:  # its key is taken now, so this stores nothing, and may raise `Conflict`
+                await jobs.enqueue(self._client.database.awaited, new, common, differs)
+            return [job_id]
+
+        [job_id] = await enqueueing.enqueue(store, [job], awaited=True)
         return job_id, state
 
     async def _enqueue_alone(self, job: Job[Any]) -> tuple[str, str]:
@@ -46,5 +44,5 @@ class Submissions:
         return stored[job]
 
     async def _enqueue_together(self, new: Sequence[Job[Any]]) -> dict[Job[Any], tuple[str, str]]:
-        stored = await submissions.enqueue_together(self._client.database.awaited, jobs.Batches.of(new))
+        stored = await jobs.enqueue_together(self._client.database.awaited, jobs.Batches.of(new))
         return dict(zip(new, stored, strict=True)) if stored else {}

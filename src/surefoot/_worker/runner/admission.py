@@ -1,15 +1,14 @@
 """What must be settled before the code of a restored or sealed job may start."""
 
-from typing import Any
-
 from surefoot import sealing
+from surefoot._db.runs import Report
 from surefoot._worker.runner.assignment import Assignment
 from surefoot.errors import ConfigurationError, KeysUnavailable, Sealed
 
 _TRY_KEYS_AGAIN_IN = 5.0
 
 
-async def admit(run: Assignment) -> tuple[str, dict[str, Any]] | None:
+async def admit(run: Assignment) -> tuple[str, Report] | None:
     """Open the payload and fetch a sealer, so that no result is lost for want of one. Or say why the run is off."""
     if run.restored and run.task.guarantee == "at_most_once":
         return "held", {"code": "restored", "error": "it may have run before the database was restored"}
@@ -25,6 +24,6 @@ async def admit(run: Assignment) -> tuple[str, dict[str, Any]] | None:
     return None
 
 
-def want_of_key(error: BaseException) -> dict[str, Any]:
+def want_of_key(error: BaseException) -> Report:
     code = "keys_unavailable" if isinstance(error, KeysUnavailable) else "no_key"
     return {"code": code, "error": str(error), "origin": str(error), "delay": _TRY_KEYS_AGAIN_IN}

@@ -9,6 +9,7 @@ from contextvars import ContextVar
 from typing import Any, cast
 
 from surefoot._client.boundaries import enclosing_run
+from surefoot._db.runs import Claimed
 from surefoot._db.session import Row
 from surefoot._run.run import Run, Stop
 from surefoot._worker.board import Board
@@ -21,6 +22,7 @@ _tenants: dict[int, set[str | None]] = {}  # by process, since a fork does not s
 
 
 class Assignment(Run):
+    group: Claimed  # that it came in
     seat: int
     payload: str
     waited: float
@@ -41,10 +43,13 @@ class Assignment(Run):
         has_ended = self.board is not None and self.board.starts[self.seat] != self.started
         return has_ended and len(_tenants.get(os.getpid(), ())) != 1
 
+    def take_extras(self) -> None:
+        self.restored = self.group.restored
+        self.extras = (self.group.extras or {}).get(self.id, {})
+
     def as_sent(self) -> tuple[int, Row]:
         """Its worker's id, and a group of this one job, as in a `JOBS` message."""
-        job = [self.id], self.envelope or self.payload, [self.waited], [self.tenant], [self.trace]
-        return self.worker_id, (self.task.kind, self.token, self.attempt, self.restored, *job)
+        return self.worker_id, tuple(self.group.only(self.id, self.envelope or self.payload, self.waited, self.tenant))
 
     def tell_of_marker(self, name: str, *, is_set: bool) -> None:
         if self.report:

@@ -14,6 +14,7 @@ from typing import Any
 from surefoot._app.app import App
 from surefoot._client import frameworks, tracing
 from surefoot._common import interruptible, logs, validation
+from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Keyless, Move, Stop, Suspend
 from surefoot._run.steps import Journal, OpenMarker
@@ -233,7 +234,7 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _describe(run: Assignment, error: BaseException, code: object) -> dict[str, str]:
+def _describe(run: Assignment, error: BaseException, code: object) -> runs.Report:
     return {
         "code": _storable(str(code), _LONGEST_CODE),
         "error": run.sealed(_storable(traceback_of(error), _LONGEST_ERROR)),

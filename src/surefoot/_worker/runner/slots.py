@@ -17,7 +17,8 @@ from surefoot import files
 from surefoot._app.app import App
 from surefoot._client import tracing
 from surefoot._common import thread_locals
-from surefoot._db.session import RECORD_SEPARATOR, Row, blocking
+from surefoot._db.runs import Claimed
+from surefoot._db.session import Row, blocking
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED, Board
 from surefoot._worker.runner import offspring
@@ -101,17 +102,17 @@ class Slots:
     def _accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], groups: list[Row]) -> None:
         runs: list[Assignment] = []
         self._executor.traced = tracing.is_on()
-        for kind, token, attempt, restored, ids, payloads, waits, tenants, traces in groups:
-            task = self._tasks[kind]
-            note_tenants(tenants)
-            jobs = zip(ids, payloads.split(RECORD_SEPARATOR), waits, tenants, traces, strict=True)
-            for job_id, payload, waited, tenant, trace in jobs:
+        for group in map(Claimed._make, groups):
+            task, token, attempt = self._tasks[group.kind], group.token, group.attempt
+            note_tenants(group.tenants)
+            is_usual = not (group.restored or group.extras)
+            for job_id, payload, waited, tenant in group.jobs():
                 run = self._assignment(task, job_id, token, attempt, tenant, self._report)
                 run.seat, run.payload, run.waited = seats[len(runs)], payload, waited
                 run.worker_id, run.start_by, run.board = worker_id, start_by, self._board
-                run.report = self._report
-                if trace or restored:
-                    run.trace, run.restored = trace, restored
+                run.report, run.group = self._report, group
+                if not is_usual:
+                    run.take_extras()
                 runs.append(run)
         self._seated.update(zip(seats, runs, strict=True))
         if self._stopping:

@@ -20,7 +20,8 @@ from surefoot._worker.supervisor.scanner import Scanner
 _MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
 _STRAYS_EVERY = 5.0
-_FORGOTTEN = {"ending": "lost", "code": "restored", "error": "its end was lost in a restore or a failover"}
+_UNSTARTED = runs.Report(ending="unstarted")
+_FORGOTTEN = runs.Report(ending="lost", code="restored", error="its end was lost in a restore or a failover")
 
 
 class Claimer:
@@ -122,7 +123,7 @@ class Claimer:
         known = {(claim.id, claim.token) for claim in self._dispatcher.claims()}  # first, since runs end meanwhile
         in_doubt = monotonic() < self._doubt_until
         strays = [
-            {"id": job_id, "token": token, **({"ending": "unstarted"} if in_doubt and not old else _FORGOTTEN)}
+            runs.Report(id=job_id, token=token) | (_UNSTARTED if in_doubt and not old else _FORGOTTEN)
             for job_id, token, old in await runs.runs_of(self._session, self._lease.worker_id)
             if (job_id, token) not in known
         ]

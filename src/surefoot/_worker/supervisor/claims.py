@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from surefoot._db.runs import Claimed
-from surefoot._db.session import RECORD_SEPARATOR
 from surefoot._worker.supervisor.lanes import Lane, Route
 
 _MOST_SORTED = 256  # a larger claim is over so soon that its order matters less than its cost
@@ -54,13 +53,7 @@ def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> lis
 
 
 def one_by_one(rows: list[Claimed]) -> list[Claimed]:
-    return [
-        Claimed(*row[:6], [job_id], payload, [waited], [tenant], [trace])
-        for row in rows
-        for job_id, payload, waited, tenant, trace in zip(
-            row.ids, row.payloads.split(RECORD_SEPARATOR), row.waits, row.tenants, row.traces, strict=True
-        )
-    ]
+    return [row.only(*job) for row in rows for job in row.jobs()]
 
 
 def in_turn(lanes: list[Lane], rows: list[Claimed]) -> list[Claimed]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, groupby
 from operator import itemgetter
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from surefoot._common import logs
 from surefoot._db import runs
@@ -18,7 +18,6 @@ from surefoot._worker.supervisor.refusals import narrow, refusal_of, substitutes
 
 log = logging.getLogger("surefoot")
 
-End = tuple[Claim, str, Any, float]  # with a report's ending, detail and seconds
 Success = tuple[int, str, str, float, Claim]  # its token and id, to sort by, then its result and seconds
 Progress = tuple[tuple[str, int], str]  # by a job's id and its run's token
 
@@ -34,6 +33,13 @@ _ENDED = (
     "job %(job_id)s ended outcome=%(outcome)s kind=%(kind)s attempt=%(attempt)d "
     "wait=%(wait).3fs duration=%(duration).3fs"
 )
+
+
+class End(NamedTuple):
+    claim: Claim
+    ending: str
+    detail: Any  # a `runs.Report`, or the result of a success
+    seconds: float
 
 
 class Completer:
@@ -59,7 +65,7 @@ class Completer:
         return len(self._successes) + len(self._others) + len(self._set_aside)
 
     def __iter__(self) -> Iterator[Claim]:
-        yield from (end[0] for end in chain(self._others, self._set_aside))
+        yield from (end.claim for end in chain(self._others, self._set_aside))
         yield from (success[-1] for success in self._successes)
 
     def add_successes(self, successes: list[Success]) -> int:
@@ -78,7 +84,7 @@ class Completer:
             self._tell(claim, SUCCEEDED, seconds, {})
             self._on_settled(claim.group.frees_others)
         else:
-            self._others.append((claim, ending, detail, seconds))
+            self._others.append(End(claim, ending, detail, seconds))
             self._bell.ring()
 
     def add_progress(self, claim: Claim, progress: str) -> None:
@@ -130,7 +136,7 @@ class Completer:
 
     def _on_success_refused(self, oldest: Success, _: Exception) -> None:
         result, seconds, claim = self._successes.pop(0)[2:]
-        self._put_aside((claim, SUCCEEDED, result, seconds))
+        self._put_aside(End(claim, SUCCEEDED, result, seconds))
 
     def _on_other_refused(self, oldest: End, _: Exception) -> None:
         del self._others[0]
@@ -154,11 +160,11 @@ class Completer:
         if ending == SUCCEEDED:
             refusal = await refusal_of(self._store_successes([(claim.token, claim.id, detail, seconds, claim)]))
         else:
-            refusal = await refusal_of(self._store_others([(claim, ending, detail, seconds)]))
+            refusal = await refusal_of(self._store_others([End(claim, ending, detail, seconds)]))
         if refusal is None:
             return True
         for substitute in substitutes(ending, claim.route.task["guarantee"], refusal):
-            if await refusal_of(self._store_others([(claim, *substitute, seconds)])) is None:
+            if await refusal_of(self._store_others([End(claim, *substitute, seconds)])) is None:
                 return True
         return False
 
@@ -189,16 +195,13 @@ class Completer:
 
     async def _store_others(self, ends: list[End]) -> None:
         in_transaction = [
-            (claim.id, claim.token)
-            for claim, ending, _, _ in ends
-            if claim.route.task["guarantee"] == "transactional" and ending != "unstarted"
+            (end.claim.id, end.claim.token)
+            for end in ends
+            if end.claim.route.task["guarantee"] == "transactional" and end.ending != "unstarted"
         ]
         if in_transaction:
             await runs.abort_runs(self._session, in_transaction)
-        reports = [
-            {"id": claim.id, "token": claim.token, "ending": ending, **detail, "origin": None}  # that is for the log
-            for claim, ending, detail, _ in ends
-        ]
+        reports = [runs.Report(id=end.claim.id, token=end.claim.token, ending=end.ending) | end.detail for end in ends]
         states = await runs.settle(self._session, reports)
         with logs.together():
             for claim, ending, detail, seconds in ends:

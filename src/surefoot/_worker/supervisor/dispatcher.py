@@ -160,6 +160,5 @@ class Dispatcher:
         runner.seated.update(zip(seats, claims, strict=True))
         for seat, claim in zip(seats, claims, strict=True):
             runner.board.guards[seat] = claim.group.guarded
-        groups = [(lanes[r.pick].route.task["kind"], r.token, r.attempt, r.restored, *r[6:]) for r in rows]
         self._runner_pool.note_jobs(runner, len(claims), (lanes[row.pick].route for row in rows))
-        runner.send(protocol.JOBS, worker_id, start_by, runner.next_limit(), seats, groups)
+        runner.send(protocol.JOBS, worker_id, start_by, runner.next_limit(), seats, [*map(tuple, rows)])

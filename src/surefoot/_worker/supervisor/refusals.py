@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Awaitable, Callable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import psycopg
 
 from surefoot._common import logs
 from surefoot._db import runs
+from surefoot._db.runs import Report
 from surefoot._db.session import Session
 from surefoot._worker.protocol import SUCCEEDED
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, SchemaError
@@ -59,20 +60,20 @@ async def refusal_of(call: Awaitable[object]) -> Exception | None:
     return None
 
 
-async def settle_somehow(session: Session, reports: list[dict[str, Any]]) -> None:
+async def settle_somehow(session: Session, reports: list[Report]) -> None:
     """For runs of which nothing is known, so that one whose report is refused ends in doubt, if it can end at all."""
 
-    async def store(batch: list[dict[str, Any]]) -> None:
+    async def store(batch: list[Report]) -> None:
         await runs.settle(session, batch)
 
-    refused: list[dict[str, Any]] = []
+    refused: list[Report] = []
     await narrow(reports, store, lambda report, error: refused.append(report | _detail(report["ending"], error)))
     for report in refused:
-        if await refusal_of(store([report | {"ending": "uncertain"}])):
+        if await refusal_of(store([report | Report(ending="uncertain")])):
             log.error("the database refuses any end of job %s: trying on", report["id"])
 
 
-def substitutes(ending: str, guarantee: str, error: Exception) -> Iterator[tuple[str, dict[str, Any]]]:
+def substitutes(ending: str, guarantee: str, error: Exception) -> Iterator[tuple[str, Report]]:
     """Endings and details for a run whose report was refused, the most faithful first. They hold nothing of the job."""
     detail = _detail(ending, error)
     if ending in _NEED_NO_DETAIL:
@@ -82,7 +83,7 @@ def substitutes(ending: str, guarantee: str, error: Exception) -> Iterator[tuple
     yield "uncertain" if in_doubt else "failed", detail
 
 
-def _detail(ending: str, error: Exception) -> dict[str, Any]:
+def _detail(ending: str, error: Exception) -> Report:
     code, what = ("bad_result", "result") if ending == SUCCEEDED else ("bad_report", f"report ({ending})")
     cause = type(error).__qualname__ if _sqlstate(error) == "" else logs.trouble(_cause(error))
     return {"code": code, "error": f"the database refused to store this run's {what} with {cause}: see its log"}

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection
 from time import monotonic
 from typing import Any
 
+from surefoot._db.runs import Report
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED
 from surefoot._worker.protocol import SUCCEEDED
@@ -22,7 +23,7 @@ _START_LATENCY = 0.005  # far more than a write to shared memory takes to be see
 _STUCK_AFTER = 10.0  # a runner with no job to blame has not even given up a seat
 _TIME_TO_UNWIND = 1.5  # for a task's cleanup, or for a late report that clears up a doubt
 _TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
-_LOST = {"code": "lost", "error": "it was stopped, since its worker could not renew its lease in time"}
+_LOST: Report = {"code": "lost", "error": "it was stopped, since its worker could not renew its lease in time"}
 
 
 class Watchdog:
@@ -142,7 +143,7 @@ def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]
     return ending, detail
 
 
-def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) -> tuple[str, dict[str, str]]:
+def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) -> tuple[str, Report]:
     if started == 0:
         return "unstarted", {}
     if claim.stop == "timeout":
@@ -153,11 +154,11 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
         return "interrupted", {"code": "interrupted"}
     if runner.killed and runner.retiring:
         return "bystander", {"code": "interrupted", "error": "its process was killed to stop another job"}
-    crashed = {"code": "crashed", "error": f"its process {how}"}
+    crashed: Report = {"code": "crashed", "error": f"its process {how}"}
     if runner.isolated:
         return "error", crashed
     return "interrupted" if started == FINISHED else "bystander", crashed
 
 
-def _timed_out(claim: Claim) -> dict[str, str]:
+def _timed_out(claim: Claim) -> Report:
     return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.route.task['timeout']:g} s"}

@@ -25,11 +25,12 @@ end $$;
 -- Lease jobs to a worker, up to `budget` bytes. A lane that has been paused or limited since the scan yields nothing.
 --
 -- Gives first a row for each pick that has yielded jobs or has some left: how many it yielded, the last of them, and
--- whether there may be more. Then come the new rows of `running`, with what their jobs hold.
+-- whether there may be more. Then come the new rows of `running`, with what their jobs hold. What only some jobs
+-- have is in `extras`, by id, so that the others do not pay for it.
 create or replace function claim(claimer bigint, wanted json, budget bigint)
 returns table (pick integer, taken integer, last_due float8, last_id text, has_more boolean,
-               token bigint, attempt integer, restored boolean, plain boolean, locked boolean,
-               ids text, payloads text, waits float8[], tenants text[], traces text[])
+               kind text, token bigint, attempt integer, restored boolean, plain boolean, locked boolean,
+               ids text, payloads text, waits float8[], tenants text[], extras json)
 language plpgsql as $$
 #variable_conflict use_column
 declare
@@ -101,17 +102,19 @@ begin
   taken := null;
   for pick, joint in select leader, array_agg(id order by id) from unnest(offers), unnest(ids) id group by leader loop
     p := picks[pick];
+    kind := kind_of(p.route);
     for start in 1..cardinality(joint) by p.per_row loop
       some_ids := joint[start:start + p.per_row - 1];
-      for attempt, restored, plain, locked, alike, payloads, waits, tenants, traces in
+      for attempt, restored, plain, locked, alike, payloads, waits, tenants, extras in
         select attempts + 1, restored or coalesce_on is not null and mark_late(id, born_in),
                lock is null and parent_id is null, lock is not null, array_agg(id), string_agg(payload::text, chr(30)),
-               array_agg(date_part('epoch', moment - run_at)), array_agg(tenant), array_agg(trace)
+               array_agg(date_part('epoch', moment - run_at)), array_agg(tenant),
+               json_object_agg(id, json_build_object('trace', trace)) filter (where trace is not null)
         from job where id = any(some_ids) group by 1, 2, 3, 4
       loop
         token := nextval('token');
         insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, own_queue, span, ids)
-        values (token, claimer, moment, attempt, plain, p.limited, kind_of(p.route), p.queue, own_queue_of(p.route),
+        values (token, claimer, moment, attempt, plain, p.limited, kind, p.queue, own_queue_of(p.route),
                 int8range(id_rank(some_ids[1]), id_rank(some_ids[cardinality(some_ids)]), '[]'), alike);
         if p.limited then
           insert into permit (bucket, token) select unnest(p.buckets), token;
