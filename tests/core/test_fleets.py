@@ -134,7 +134,7 @@ def watchers(site):
 def test_a_worker_that_stands_by_does_little_and_misses_nothing(site, fleet):
     site.sql(f"alter database {site.database} set track_functions = pl")
     first = site.worker()
-    team = until(lambda: site.value("select team from surefoot._worker"))
+    team = until(lambda: site.value("select team from surefoot.worker"))
     fleet.add(6)  # they come first, and do nothing
     site.sql("update surefoot.worker set steady_since = '-infinity', watches = true where pid = 0")
     site.sql("update surefoot.worker set team = %s, load = 0 where pid = 0", team)

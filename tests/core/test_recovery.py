@@ -252,7 +252,7 @@ def test_only_the_databases_clock_counts(site):
     hours = {re.findall(r"T(\d\d):.*worker started", worker.log())[0] for worker in workers}
     assert len(hours) == 2  # their clocks really differ
     site.await_renewals()
-    assert site.value("select bool_and(renewed_at between now() - lease and clock_timestamp()) from surefoot._worker")
+    assert site.value("select bool_and(renewed_at between now() - lease and clock_timestamp()) from surefoot.worker")
     long = tasks.aplain.enqueue("sleep:1")
     soon, later = (tasks.aplain.using(delay=delay).enqueue() for delay in (1, 1800))
     assert (long.result(30), soon.result(30)) == (1, 1)

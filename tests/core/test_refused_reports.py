@@ -103,7 +103,7 @@ def test_a_refused_end_of_a_run_that_its_worker_does_not_know_holds_up_no_other(
     site.sql(
         "with due as (delete from surefoot.scheduled) "
         "insert into surefoot.running (token, ids, worker_id, started_at, attempt, kind, queue, plain, limited, span) "
-        "select -1, %s, id, now(), 1, 'echo', 'default', true, false, '(,)' from surefoot._worker",
+        "select -1, %s, id, now(), 1, 'echo', 'default', true, false, '(,)' from surefoot.worker",
         ids,
     )
     assert reaches(strays[0], "uncertain", 20).error_code == "bad_report"

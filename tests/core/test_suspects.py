@@ -32,7 +32,7 @@ def test_only_the_job_that_kills_its_container_spends_attempts(site):
         effects.await_recorded("start", label="culprit", attempt=run)
         effects.await_recorded("start", 3, label="neighbour", attempt=run)
         worker.kill()
-        site.sql("select surefoot.end_runs_of(id, 'lost', 'lost', null) from surefoot._worker")
+        site.sql("select surefoot.end_runs_of(id, 'lost', 'lost', null) from surefoot.worker")
         assert site.states().get("failed", 0) == (run == 4)
     assert culprit.info().error_code == "lost"
     assert [handle.result(0) for handle in neighbours] == [4] * 3

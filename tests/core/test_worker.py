@@ -184,7 +184,7 @@ def test_a_signal_to_every_process_still_drains(site, number):
     assert [handle.result(0) for handle in handles] == [1] * 3
     assert late.info().state == "queued"
     assert not any(map(is_alive, family))
-    until(lambda: not site.sql("table surefoot._worker"))  # it does not wait long for the answer to its goodbye
+    until(lambda: not site.sql("table surefoot.worker"))  # it does not wait long for the answer to its goodbye
 
 
 def test_a_second_signal_ends_the_grace(site):

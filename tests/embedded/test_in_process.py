@@ -100,7 +100,7 @@ def test_jobs_of_every_sort_run_with_the_hosts_resources(app, site, run):
     run(host())
     assert trail[1:] == ["async down", "sync down"]
     assert site.sql("table notes") == [("noted",)]
-    until(lambda: site.sql("table surefoot._worker") == [])
+    until(lambda: site.sql("table surefoot.worker") == [])
 
 
 def test_the_host_keeps_what_is_its_own(app):
@@ -156,7 +156,7 @@ def test_a_blocked_loop_keeps_its_lease_and_hands_back_what_it_cannot_start(app,
                 not site.sql("select 1 from surefoot.running where %s = any(ids) and token = %s", stranded.id, token)
             )
         )
-        until(lambda: site.value("select renewed_at > %s + lease from surefoot._worker", since))
+        until(lambda: site.value("select renewed_at > %s + lease from surefoot.worker", since))
         return str(stranded.id)
 
     @app.task("quick")
@@ -323,12 +323,12 @@ def test_a_job_that_outlives_the_block_keeps_its_lease(app, site, caplog, monkey
         asyncio.run(host())
         assert "keeps its lease" in caplog.text
         since = site.value("select clock_timestamp()")
-        until(lambda: site.value("select renewed_at > %s + lease from surefoot._worker", since))
+        until(lambda: site.value("select renewed_at > %s + lease from surefoot.worker", since))
         assert handle.info().state == "running"
     finally:
         release.set()
     assert reaches(handle, "succeeded").attempts == 1
-    until(lambda: site.sql("table surefoot._worker") == [])
+    until(lambda: site.sql("table surefoot.worker") == [])
 
 
 def test_queues_isolated_tasks_and_suspects(app, site, caplog):

@@ -45,4 +45,4 @@ def test_in_process(open_page, site, capsys):  # noqa: F811
             server.kill()
     assert "Application shutdown complete" in log.read_text()
     assert reaches(slow, "succeeded", 0).attempts == 1
-    until(lambda: site.sql("table surefoot._worker") == [])
+    until(lambda: site.sql("table surefoot.worker") == [])

@@ -99,7 +99,7 @@ class Site:
     def await_renewals(self):
         """Until every worker has renewed its lease once more."""
         since = self.value("select clock_timestamp()")
-        until(lambda: self.value("select min(renewed_at) from surefoot._worker") > since)
+        until(lambda: self.value("select min(renewed_at) from surefoot.worker") > since)
 
     def restart_database(self, downtime):
         """Crash the server, call `downtime`, and start it again."""
