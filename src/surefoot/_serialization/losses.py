@@ -33,7 +33,8 @@ def check_unrounded(given: Any, converted: Any, *path: object) -> None:
     ours, theirs = parts_of(given), parts_of(converted)
     if ours is None or theirs is None:
         return
-    if isinstance(ours, dict) and isinstance(theirs, dict) and is_record(type(converted)):
+    kind: type = type(converted)
+    if isinstance(ours, dict) and isinstance(theirs, dict) and is_record(kind):
         pairs = [(key, ours[key], theirs[key]) for key in ours if key in theirs]
     elif isinstance(converted, set | frozenset):
         pairs = [(0, part, float(part)) for part in ours if isinstance(part, int) and part not in converted]
@@ -55,8 +56,9 @@ def check_keys(value: Any, place: Place, *path: object) -> None:
         are_text = place.is_any or place.pairs.part(None).part(0).is_any
         if are_text and len(to_jsonable_python(dict.fromkeys(value), bytes_mode="base64")) < len(value):
             raise Unfit("it has two keys that are the same text in JSON: use keys of one type", *path)
-    if is_record(type(value)) and not place.is_any:
-        place = place.record(type(value))
+    kind: type = type(value)
+    if is_record(kind) and not place.is_any:
+        place = place.record(kind)
     for key, part in parts.items() if isinstance(parts, dict) else enumerate(parts):
         if not isinstance(part, str | int | float | None):
             check_keys(part, place if place.is_any else place.part(key), *path, key)
