@@ -58,9 +58,13 @@ def one_by_one(rows: list[Claimed]) -> list[Claimed]:
 
 def in_turn(lanes: list[Lane], rows: list[Claimed]) -> list[Claimed]:
     """The jobs of a claim, in the order in which they should start."""
-    rows.sort(key=lambda row: (-lanes[row.pick].route.priority, -max(row.waits)))
-    if not 1 < sum([len(row.ids) for row in rows]) <= _MOST_SORTED:
+    count = sum([len(row.ids) for row in rows])
+    if count == 1:
         return rows
+    if count > _MOST_SORTED:
+        # Sync and async jobs stay apart, since a slot that passes from one sort to the other changes threads.
+        route = {row.pick: lanes[row.pick].route for row in rows}
+        return sorted(rows, key=lambda row: (-route[row.pick].priority, route[row.pick].task["is_async"], row.pick))
     if len(rows) == 1 and len(set(rows[0].tenants)) == 1 and rows[0].waits == sorted(rows[0].waits, reverse=True):
         return rows
     jobs = sorted(one_by_one(rows), key=lambda job: (-job.waits[0], job.ids[0]))
