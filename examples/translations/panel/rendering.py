@@ -39,6 +39,8 @@ def url(path: str, **query: object) -> str:
 
 
 def _prose(message: str) -> Markup:
+    """A refusal's message, without what only the API's users need."""
+    message = re.sub(r"^(?:[\w.]+: )?Value error, (.)", lambda match: match[1].upper(), message)
     return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(message))))
 
 

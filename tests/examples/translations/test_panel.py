@@ -153,7 +153,7 @@ def test_an_unclear_file_a_suggestion_and_a_clash_each_have_a_way_on(platform, b
     assert manager.texts() == {"delete": "Mine"}
 
     me.field("New locale").fill("Klingon")
-    me.press("Start", "give a locale such as")
+    me.press("Start", "Give a locale such as")
     me.press("Go back", "1 key")
     me.field("Key").fill("pay")
     me.field("Text").fill("Pay")
