@@ -8,9 +8,8 @@ import pytest
 import surefoot
 from tests.support import effects, tasks
 from tests.support.leases import kill_and_expire
-from tests.support.site import is_alive
 from tests.support.tasks import GUARANTEES, STYLES
-from tests.support.waiting import reaches, until
+from tests.support.waiting import reaches, throughout, until
 
 EVERY_KIND = [(guarantee, style) for guarantee in GUARANTEES for style in STYLES]
 
@@ -123,7 +122,7 @@ def test_the_host_dying(site):
 def test_being_cancelled(site):
     handles = enqueue_each(tasks.scripted, "gate")
     site.worker()
-    starts = effects.await_recorded("start", 6)
+    effects.await_recorded("start", 6)
     ids = [handle.id for handle in handles.values()]
     assert len(site.value("select surefoot.cancel(%s)", ids)) == 6  # at once, so that none is a bystander of another
     assert ends(handles) == {
@@ -132,7 +131,8 @@ def test_being_cancelled(site):
         "at_most_once": ("uncertain", "interrupted", 1),
     }
     assert tasks.ledger(site) == []
-    assert not any(is_alive(start.pid) for start in starts if start.label.endswith("/sync"))
+    effects.open_gate()
+    throughout(0.2, lambda: not effects.recorded("end"))
 
 
 def test_shutdown_past_the_grace(site):

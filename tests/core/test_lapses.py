@@ -55,9 +55,10 @@ def lease_holds(site):
 @pytest.mark.parametrize("fault", ["cut off", "supervisor frozen"])
 def test_guarded_runs_stop_within_the_lease_and_others_go_on(site, fault):
     with Proxy(site.postgres.port) as proxy:
-        repeatable = [shared.using(lock="a").enqueue("spawn gate|ok", "guarded"), limited.enqueue("gate|ok", "guarded")]
+        repeatable = [shared.using(lock="a").enqueue("spawn gate|ok", "guarded")]
+        repeatable.append(limited.enqueue("deaf_gate|ok", "guarded"))
         neighbour = shared.enqueue("gate|ok", "guarded")
-        doubtful = [unrepeatable.enqueue("gate", "guarded"), pay.enqueue("guarded", inside="gate")]
+        doubtful = [unrepeatable.enqueue("deaf_gate", "guarded"), pay.enqueue("guarded", inside="deaf_gate")]
         free = [apart.enqueue("gate", "free"), rated.enqueue("gate", "free"), pay.enqueue("free", after="gate")]
         late = pay.enqueue("late", before="gate:late")
         worker = site.worker("--lease", LEASE, app=APP, url=proxy.url(site.database))
@@ -99,7 +100,7 @@ def test_an_async_run_is_cancelled_without_harm_to_its_neighbours(site):
 
 def test_a_frozen_host_stops_them_on_waking_with_no_word_from_the_database(site):
     with Proxy(site.postgres.port) as proxy:
-        shared.using(lock="a").enqueue("gate")
+        shared.using(lock="a").enqueue("deaf_gate")
         worker = site.worker("--lease", 3, app=APP, url=proxy.url(site.database))
         [start] = effects.await_recorded("start")
         worker.freeze()

@@ -120,29 +120,29 @@ def test_a_pools_idle_thread_is_no_reason_to_kill_a_runner(site):
 
 
 def test_the_exception_lands_only_in_the_task_that_it_is_meant_for():
-    """A thread runs jobs without a pause, and each of them is stopped at some point of its short life."""
+    """A thread runs jobs without a pause, and some are stopped as they are about to end."""
     strays, landings, current = [], [], []
     exec(OWN_CODE, machinery := {"__name__": "surefoot.machinery", "strays": strays})
 
-    def task():
-        for _ in range(100):
+    def task(rounds):
+        for _ in range(rounds):
             machinery["busy"]()
             for _ in range(3000):
                 pass
 
     def serve():
-        for is_meant in [True, False] * 30:
+        for is_meant, rounds in [(True, 10**5), (False, 100), (True, 100), (False, 100)] * 10:
             current[:] = [run := Assignment(None, "", 0, 1, None, print)]
             run.trunk = threading.get_ident()
             if is_meant:
                 interrupting.Interrupter(run, lambda run=run: run in current).start()
             try:
-                interruptible.call(task, [])
+                interruptible.call(task, [rounds])
             except surefoot.Interrupted:
                 (landings if is_meant else strays).append("a task")
             machinery["busy"]()
 
     with ThreadPoolExecutor() as pool:
         pool.submit(serve).result()
-    assert landings
+    assert len(landings) >= 10
     assert strays == []

@@ -20,7 +20,8 @@ def call(fn: Callable[..., T], args: Sequence[Any], kwargs: Mapping[str, Any] = 
     try:
         return fn(*args, **kwargs)
     finally:
-        _raise_if_pending()
+        if on_entry:
+            _raise_if_pending()
 
 
 def entering(depth: int) -> None:
