@@ -50,8 +50,9 @@ def test_a_kill_is_due_in_time(monkeypatch, why, is_async, neighbours):
     for seat in range(1 + neighbours):
         task = {"kind": "stuck", "is_async": is_async, "timeout": 0 if (seat, why) == (0, "timeout") else None}
         runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task)), str(seat), 0)
-        runner.marks[seat] = start
-    watcher = watchdog.Watchdog(SimpleNamespace(runners=[runner], review=lambda: None), completer=None)
+        runner.starts[seat] = start
+    pool = SimpleNamespace(runners=[runner], review=lambda: None)
+    watcher = watchdog.Watchdog(pool, None, SimpleNamespace(give_back=lambda ids: None))
 
     if why != "timeout":
         watcher.stop(why, {"0"})

@@ -30,10 +30,15 @@ class Dispatcher:
     saw_marker: Callable[[str, str, bool], None]  # told of a job's id, a `once` call's name, and whether it is set
 
     def __init__(
-        self, settings: Settings, runner_pool: RunnerPool, completer: Completer, on_capacity: Callable[[], None]
+        self,
+        settings: Settings,
+        runner_pool: RunnerPool,
+        completer: Completer,
+        mover: Mover,
+        on_capacity: Callable[[], None],
     ) -> None:
         self.prefetch = Prefetch()
-        self.mover = Mover(settings.concurrency, runner_pool, completer)
+        self._mover = mover
         self._concurrency = settings.concurrency
         self._caps = {queue: cap for queue, cap in settings.queues.items() if cap is not None}
         self._runner_pool = runner_pool
@@ -45,11 +50,11 @@ class Dispatcher:
         """Every job that the database counts as running here."""
         for runner in self._runner_pool.runners:
             yield from (claim for claim in runner.seated.values() if not claim.returned)
-        yield from self.mover
+        yield from self._mover
         yield from self._completer
 
     def has_jobs(self) -> bool:
-        return len(self._completer) + len(self.mover) > 0 or any(runner.seated for runner in self._runner_pool.runners)
+        return len(self._completer) + len(self._mover) > 0 or any(runner.seated for runner in self._runner_pool.runners)
 
     def load(self) -> float:
         """The share of the slots that is taken, and 1 if any job might have to wait."""
@@ -60,8 +65,8 @@ class Dispatcher:
         """A slot is free again once its job's end is stored, so the database never shows more than was asked for."""
         shared = self._runner_pool.shared()
         seated = sum([len(runner.seated) for runner in self._runner_pool.runners])
-        slots = self._concurrency - seated - len(self._completer) - len(self.mover)
-        ahead = self.prefetch.ahead() if self._shared_slots(shared) > 0 and not self.mover else 0
+        slots = self._concurrency - seated - len(self._completer) - len(self._mover)
+        ahead = self.prefetch.ahead() if self._shared_slots(shared) > 0 and not self._mover else 0
         jobs = min(slots + ahead, sum([runner.jobs_left for runner in shared]))
         if slots <= 0 and jobs < ahead // 4:
             jobs = 0  # the runners are well supplied: wait for a batch that is worth its round trip
@@ -127,7 +132,7 @@ class Dispatcher:
             if ending == SUCCEEDED:
                 successes.append((claim.group.token, claim.id, detail, seconds, claim))
             elif ending == MOVED:
-                self.mover.add(claim, *detail, has_run=seconds > 0)
+                self._mover.add(claim, *detail, has_run=seconds > 0)
                 continue
             else:
                 self._completer.add(claim, ending, detail, seconds)
@@ -137,7 +142,7 @@ class Dispatcher:
         if quick:
             self.prefetch.saw_quick_jobs(quick, size, isolated=runner.isolated)
         runner.idle_since = monotonic()
-        self.mover.place()
+        self._mover.place()
         self._on_capacity()
 
     def _capacity_for_suspects(self) -> dict[int, int]:
@@ -150,7 +155,7 @@ class Dispatcher:
 
     def _shared_slots(self, shared: list[Runner]) -> int:
         elsewhere = sum([len(runner.seated) for runner in self._runner_pool.runners if runner not in shared])
-        return max(0, self._concurrency - elsewhere - len(self.mover))
+        return max(0, self._concurrency - elsewhere - len(self._mover))
 
     def _send(self, runner: Runner, worker_id: int, start_by: float, lanes: list[Lane], rows: list[Claimed]) -> None:
         start_by = min(start_by, monotonic() + runner.board.time_to_stop())

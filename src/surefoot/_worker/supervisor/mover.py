@@ -30,9 +30,10 @@ class _Move(NamedTuple):
 
 
 class Mover:
-    on_placed: Callable[[], None] = staticmethod(lambda: None)
-
-    def __init__(self, concurrency: int, runner_pool: RunnerPool, completer: Completer) -> None:
+    def __init__(
+        self, concurrency: int, runner_pool: RunnerPool, completer: Completer, on_placed: Callable[[], None]
+    ) -> None:
+        self._on_placed = on_placed
         self._concurrency = concurrency
         self._runner_pool = runner_pool
         self._completer = completer
@@ -89,4 +90,4 @@ class Mover:
         runner.board.guards[seat] = claim.group.guarded
         self._runner_pool.note_jobs(runner, 1, [claim.route])
         runner.send(protocol.JOBS, move.worker_id, start_by, runner.next_limit(), [seat], [move.group])
-        self.on_placed()
+        self._on_placed()

@@ -21,6 +21,7 @@ from surefoot._worker.supervisor.lanes import Lanes
 from surefoot._worker.supervisor.lease import Lease
 from surefoot._worker.supervisor.loops import repeat
 from surefoot._worker.supervisor.maintenance import Maintenance
+from surefoot._worker.supervisor.mover import Mover
 from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot._worker.supervisor.scheduler import Scheduler
 from surefoot._worker.supervisor.standby import Standby
@@ -50,7 +51,9 @@ class Supervisor:
         tasks = {task["kind"]: task for task in manifest["tasks"]}
         pool = self._pool = SharedPool(conninfo, patience=_PATIENCE)
         completer = self._completer = Completer(pool, self._on_settled, log_content=settings.logs.content)
-        watchdog = self._watchdog = Watchdog(runner_pool, completer)
+        mover = self._mover = Mover(settings.concurrency, runner_pool, completer, lambda: self._watchdog.bell.ring())
+        self._watchdog: Watchdog = Watchdog(runner_pool, completer, mover)
+        watchdog = self._watchdog
         lease = self._lease = Lease(
             settings,
             manifest["tasks"],
@@ -66,7 +69,9 @@ class Supervisor:
             on_duties=lambda renewal, listens: self._standby.follow(renewal, listens),
             on_lost=watchdog.abandon_runs,
         )
-        self._dispatcher = Dispatcher(settings, runner_pool, completer, on_capacity=lambda: self._claimer.on_capacity())
+        self._dispatcher = Dispatcher(
+            settings, runner_pool, completer, mover, on_capacity=lambda: self._claimer.on_capacity()
+        )
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
         self._claimer: Claimer = Claimer(
             settings, pool, lease, lanes, self._dispatcher, runner_pool, watchdog.bell.ring
@@ -79,7 +84,6 @@ class Supervisor:
         runner_pool.on_reports = self._dispatcher.take_reports
         runner_pool.on_death = watchdog.settle_the_dead
         runner_pool.on_change = self._on_staffed
-        watchdog.on_stop, self._dispatcher.mover.on_placed = self._dispatcher.mover.give_back, watchdog.bell.ring
         pool.has_jobs = self._dispatcher.has_jobs
         completer.more_soon = self._dispatcher.expects_reports
         completer.saw_ends, self._dispatcher.saw_marker = witness.saw_ends, witness.saw_marker
@@ -125,7 +129,7 @@ class Supervisor:
             ("claiming", self._claimer.claim),
             ("storing outcomes", self._completer.settle),
             ("watching runners", self._watchdog.watch),
-            ("moving jobs", self._dispatcher.mover.watch),
+            ("moving jobs", self._mover.watch),
             ("renewing the lease", self._lease.renew),
             ("watching for restores", lambda: self._witness.beat(self._pool, self._lease.worker_id)),
             ("standing by", self._standby.glance),
@@ -198,7 +202,7 @@ class Supervisor:
     def _quit_for_other_code(self, stop: asyncio.Event) -> None:
         log.error("the app's tasks have changed on disk since this worker started: draining, so that it is restarted")
         self._exit_code = 1
-        self._dispatcher.mover.give_back()
+        self._mover.give_back()
         stop.set()
 
     def _on_renewed(self, term: Term, renewal: Renewal) -> None:
@@ -209,7 +213,7 @@ class Supervisor:
         self._claimer.on_capacity()
 
     def _on_staffed(self) -> None:
-        self._dispatcher.mover.place()
+        self._mover.place()
         self._claimer.on_capacity()
 
     def _on_settled(self, freed_jobs: bool) -> None:

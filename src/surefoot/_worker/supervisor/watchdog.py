@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 from time import monotonic
 from typing import Any
 
@@ -13,6 +13,7 @@ from surefoot._worker.protocol import SUCCEEDED
 from surefoot._worker.supervisor.claims import Claim
 from surefoot._worker.supervisor.completer import Completer
 from surefoot._worker.supervisor.loops import Bell
+from surefoot._worker.supervisor.mover import Mover
 from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot._worker.supervisor.spawner import Runner
 
@@ -27,16 +28,15 @@ _LOST: Report = {"code": "lost", "error": "it was stopped, since its worker coul
 
 
 class Watchdog:
-    on_stop: Callable[[Collection[str] | None], None] = staticmethod(lambda ids: None)  # for jobs between runners
-
-    def __init__(self, runner_pool: RunnerPool, completer: Completer) -> None:
+    def __init__(self, runner_pool: RunnerPool, completer: Completer, mover: Mover) -> None:
         self.bell = Bell()  # ring it after a dispatch
         self._runner_pool = runner_pool
         self._completer = completer
+        self._mover = mover
 
     def stop(self, why: str, ids: Collection[str] | None = None) -> None:
         """Stop these jobs, or all."""
-        self.on_stop(ids)
+        self._mover.give_back(ids)
         for runner in self._runner_pool.runners:
             for seat, claim in runner.seated.items():
                 if ids is None or claim.id in ids:
@@ -155,7 +155,7 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
     if runner.killed and runner.retiring:
         return "bystander", {"code": "interrupted", "error": "its process was killed to stop another job"}
     crashed: Report = {"code": "crashed", "error": f"its process {how}"}
-    if runner.isolated:
+    if runner.isolated and not claim.has_run:  # a move costs a job nothing that it had in a shared runner
         return "error", crashed
     return "interrupted" if started == FINISHED else "bystander", crashed
 
