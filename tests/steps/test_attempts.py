@@ -6,6 +6,7 @@ import itertools
 import pytest
 
 import surefoot
+from surefoot._run.steps import attempts
 from tests.support.waiting import reaches
 
 AT_ONCE = surefoot.Retry(attempts=3, delay=0)
@@ -70,6 +71,12 @@ def outside_any_step(ctx):
     broken()
 
 
+def more_new_names_each_time(ctx):
+    for number in range(ctx.attempt):
+        ctx.step(f"log-{ctx.attempt}-{number}", str)
+    broken()
+
+
 async def beside_a_branch_that_gets_on(ctx):
     async def others():
         for number in range(3 * ctx.attempt):
@@ -87,12 +94,27 @@ def test_a_job_that_never_gets_past_its_failure_ends(app, queue):
         step_in_handler,
         new_name_each_time,
         outside_any_step,
+        more_new_names_each_time,
         beside_a_branch_that_gets_on,
     ]
     for function in functions:
         app.task(function.__name__, retry=AT_ONCE)(function).enqueue()
     queue.drain(limit=50)
     assert {job.kind: (job.state, job.attempts) for job in queue.jobs()} == dict.fromkeys(app.tasks, ("failed", 3))
+
+
+def test_a_job_that_gets_one_step_further_in_every_run_and_then_fails_ends(app, queue, monkeypatch):
+    monkeypatch.setattr(attempts, "_MOST_GUESSES", 4, raising=False)
+
+    @app.task("creeping", retry=AT_ONCE)
+    def creeping(ctx):
+        for number in range(ctx.attempt):
+            ctx.step(f"log-{number}", str)
+        broken()
+
+    handle = creeping.enqueue()
+    queue.drain(limit=20)
+    assert (handle.info().state, handle.info().attempts) == ("failed", 7)
 
 
 def test_getting_past_the_place_of_a_crash_restores_them_too(app, queue):

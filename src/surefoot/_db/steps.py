@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from surefoot._db.borrowed.base import state_and_message
 from surefoot._db.jobs import Batches
-from surefoot._db.session import Session
+from surefoot._db.session import Session, array
 
 _PLACE = "row($1::integer, $2::text, $3::integer, $4::float8)::surefoot.step_place"
 
@@ -26,10 +26,19 @@ NOWHERE = Place()  # a wait that is given this only begins
 
 class Step(NamedTuple):
     call: str
-    state: str | None  # 'open', 'done' or 'failed'; None tells the run to stop
-    value: str | None
+    state: str | None  # 'open', 'done', 'failed', or 'cut' by a timeout around it; None tells the run to stop
+    value: str | None  # of a step that failed, its error; of a wait that was cut, the timeout's index
     place: Place = NOWHERE
     blamed: bool = False  # for the job's last failure
+    passed: bool = False  # the task has gone past its error
+    guessed: bool = False  # getting here restored the attempts of a failure in no known step
+    timeouts: list[float] | None = None  # the seconds left of each that is around a wait
+
+
+class Failure(NamedTuple):
+    """How a step's function did not return."""
+
+    error: str  # JSON
 
 
 class History(NamedTuple):
@@ -40,8 +49,8 @@ class History(NamedTuple):
 async def load(session: Session, job_id: str) -> History:
     rows = await session.fetch("select * from surefoot.load_steps($1::uuid)", job_id)
     steps = {
-        (name, turn): Step(call, state, value, NOWHERE if state == "open" else Place(*place), blamed)
-        for name, turn, call, state, value, *place, blamed, _ in rows
+        (name, turn): Step(call, state, value, NOWHERE if state == "open" else Place(*rest[:4]), *rest[4:])
+        for name, turn, call, state, value, *rest, _ in rows
     }
     return History(steps, has_spent=not rows or rows[0][-1] > 0)
 
@@ -58,19 +67,31 @@ async def set_marker(session: Session, job_id: str, token: int, name: str) -> bo
 
 
 async def close(
-    session: Session, job_id: str, token: int, name: str, value: str | None, seconds: float, place: Place
+    session: Session, job_id: str, token: int, name: str, end: str | Failure, seconds: float, place: Place
 ) -> bool:
-    sql = f"select surefoot.close_step($5::uuid, $6::bigint, $7::text, $8::text, $9::float8, {_PLACE})"
-    [(current,)] = await session.fetch(sql, *place, job_id, token, name, value, seconds)
+    value, failure = (end, None) if isinstance(end, str) else (None, json.dumps(end._asdict()))
+    sql = f"select surefoot.close_step($5::uuid, $6::bigint, $7::text, $8::text, $9::json, $10::float8, {_PLACE})"
+    [(current,)] = await session.fetch(sql, *place, job_id, token, name, value, failure, seconds)
     return bool(current)
+
+
+async def mark_passed(session: Session, job_id: str, token: int, names: list[str], passed: bool) -> None:
+    sql = "select surefoot.mark_passed($1::uuid, $2::bigint, $3::json, $4::boolean)"
+    await session.fetch(sql, job_id, token, json.dumps(names), passed)
 
 
 async def blame(session: Session, job_id: str, token: int, names: list[str]) -> None:
     await session.fetch("select surefoot.blame_steps($1::uuid, $2::bigint, $3::json)", job_id, token, json.dumps(names))
 
 
-async def restore_attempts(session: Session, job_id: str, token: int) -> None:
-    await session.fetch("select surefoot.restore_attempts($1::uuid, $2::bigint)", job_id, token)
+async def restore_attempts(session: Session, job_id: str, token: int, guessed_at: Key | None) -> None:
+    sql = "select surefoot.restore_attempts($1::uuid, $2::bigint, $3::text, $4::integer)"
+    await session.fetch(sql, job_id, token, *(guessed_at or (None, None)))
+
+
+async def limit_wait(session: Session, job_id: str, token: int, key: Key, timeouts: list[float]) -> None:
+    sql = "select surefoot.limit_wait($1::uuid, $2::bigint, $3::text, $4::integer, $5::float8[])"
+    await session.fetch(sql, job_id, token, *key, array(map(str, timeouts)))
 
 
 async def wait(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from surefoot._client.options import Job
-from surefoot._db.steps import Key, Place, Step
+from surefoot._db.steps import Failure, Key, Place, Step
 from surefoot._run.run import Run
 from surefoot._run.steps import DatabaseStorage, Journal
 from surefoot.errors import WrongState
@@ -58,10 +58,10 @@ class _FusedStorage(DatabaseStorage):
         super().__init__(run)
         self._fuse = fuse
 
-    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
+    async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         self._fuse.passing(during=name)
-        await super().close(name, value, seconds, place)
-        if value is not None:
+        await super().close(name, end, seconds, place)
+        if isinstance(end, str):
             self._fuse.passing(after=name)
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:

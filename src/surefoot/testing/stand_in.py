@@ -15,7 +15,7 @@ from surefoot._client.options import Job
 from surefoot._common import validation
 from surefoot._db.jobs import load_json
 from surefoot._db.pool import AsyncPool, BlockingPool, Pool
-from surefoot._db.steps import NOWHERE, History, Key, Place, Step
+from surefoot._db.steps import NOWHERE, Failure, History, Key, Place, Step
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Run
 from surefoot._run.steps import Journal
@@ -150,9 +150,15 @@ class _Storage:
     async def set_marker(self, name: str) -> None:
         pass
 
-    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
-        if value is not None:
-            self._record.steps.store(name, value)
+    async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
+        if isinstance(end, str):
+            self._record.steps.store(name, end)
+
+    async def mark_passed(self, names: set[str], *, passed: bool) -> None:
+        pass
+
+    async def limit_wait(self, key: Key, timeouts: list[float]) -> None:
+        pass
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
         self._timeouts[key] = seconds
@@ -192,7 +198,7 @@ class _Storage:
     async def blame(self, names: set[str]) -> None:
         pass
 
-    async def restore_attempts(self) -> None:
+    async def restore_attempts(self, guessed_at: Key | None) -> None:
         pass
 
     def _given(self, name: str) -> Any:

@@ -1,6 +1,7 @@
 """Durable calls: what a run records, and what it replays."""
 
+from surefoot._run.steps import timeouts
 from surefoot._run.steps.calls import Journal, OpenMarker, current_flow
 from surefoot._run.steps.storage import DatabaseStorage, Storage
 
-__all__ = ["DatabaseStorage", "Journal", "OpenMarker", "Storage", "current_flow"]
+__all__ = ["DatabaseStorage", "Journal", "OpenMarker", "Storage", "current_flow", "timeouts"]

@@ -32,8 +32,8 @@ class AsyncBranches:
         others = tasks.difference(parked.values())
         if any(future is None or future.done() for future in [*map(_awaited_by, others), *parked]):
             return False
-        # A timeout around nothing but durable calls ends with the run. Any other may let a branch go on.
-        if not all(map(_is_joining, others)) and has_timeout(others):
+        # A timeout around nothing but durable calls is stored with them. Any other may let a branch go on.
+        if not all(map(is_joining, others)) and has_timeout(others):
             return False
         awaited = {id(_awaited_by(task)) for task in others}
         return not can_be_reached_from_outside(awaited.difference(map(id, tasks)), tasks)
@@ -94,7 +94,7 @@ def _awaited_by(task: asyncio.Task[Any]) -> Any:
     return task._fut_waiter  # type: ignore[attr-defined]
 
 
-def _is_joining(task: asyncio.Task[Any]) -> bool:
+def is_joining(task: asyncio.Task[Any]) -> bool:
     """Whether it waits for other tasks to end, and not on a queue, a lock or their like."""
     if type(_awaited_by(task)) is not asyncio.Future:  # a task, or a `gather`
         return True

@@ -1,30 +1,41 @@
-"""Telling when a job has got past its last failure, which restores its attempts."""
+"""Telling when a job has got past a failure, which restores its attempts, or past an error, which a replay repeats."""
 
 import asyncio
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from surefoot._db.steps import History
+from surefoot._run.steps.raised import NotStored
+from surefoot.errors import Fail, Retryable, Snooze
+
+_ASKS_AGAIN = Fail | Retryable | Snooze | NotStored  # raised in a handler, these are about the error that it handles
+_MOST_GUESSES = 100  # a job may get one step further in every run, for ever
 
 
 class Headway:
-    """A failure in a step is behind the job when that step returns. One in no step that is known, such as a crash, is
-    behind it when a run gets past more calls than any before. Merely recording something new is not enough: a name
-    may differ in each run."""
+    """A failure in a step is behind the job when that step returns. For one in no step that is known, such as a crash,
+    it is a guess: a run has replayed the last call before it, and got past more calls than any run before. Merely
+    recording something new is not enough, since a name may differ in each run."""
 
     def __init__(self, history: History) -> None:
         steps = history.steps
         self.depth = 0  # how many calls this run has got past, apart from those inside steps
         self.blamed = {name for (name, _), step in steps.items() if step.blamed}
-        self._has_spent = history.has_spent
-        self._ahead = {name for name in self.blamed if steps[name, 0].state != "done"}
+        failed = {name for name in self.blamed if not steps[name, 0].passed}
+        self.is_guessing = not failed
         self._deepest = max((step.place.depth or 0 for step in steps.values()), default=0)
+        last = {name for (name, _), step in steps.items() if step.place.depth == self._deepest}
+        self._ahead = {name for name in failed if steps[name, 0].state != "done"} if failed else last
+        guesses = sum(step.guessed for step in steps.values())
+        self._may_restore = history.has_spent and not (self.is_guessing and guesses >= _MOST_GUESSES)
 
     def get_past(self, name: str, new_depth: int | None) -> bool:
         """Note a call that has ended, with its depth if it was not replayed. Returns whether to restore attempts."""
+        if self.is_guessing and name in self._ahead:
+            self._ahead.clear()
         self._ahead.discard(name)
-        if self._has_spent and (not self._ahead if self.blamed else (new_depth or 0) > self._deepest):
-            self._has_spent = False
+        if self._may_restore and not self._ahead and (not self.is_guessing or (new_depth or 0) > self._deepest):
+            self._may_restore = False
             self.blamed = set()
             return True
         return False
@@ -32,35 +43,49 @@ class Headway:
 
 class _Raised(NamedTuple):
     error: BaseException  # held, so that its id stays its own
-    culprit: str
+    step: str
     inside: str | None
+    culprit: str
 
 
 class Errors:
-    """Which step each error of a run came from."""
+    """Which steps each error of a run came from, and which of them the task has gone past."""
 
     def __init__(self) -> None:
-        self._raised: dict[int, _Raised] = {}
+        self.fresh: set[str] = set()  # the steps that have raised since the task's last durable call
+        self.passed: set[str] = set()
+        self._raised: dict[int, list[_Raised]] = {}
 
     def note(self, error: BaseException, step: str, inside: str | None) -> None:
         """An error that a step passes on from one inside it is that one's."""
         inner = (origin.culprit for origin in self._origins(error) if origin.inside == step)
-        self._raised[id(error)] = _Raised(error, next(inner, step), inside)
+        others = [raised for raised in self._raised.get(id(error), ()) if raised.inside != step]
+        self._raised[id(error)] = [*others, _Raised(error, step, inside, next(inner, step))]
 
     def culprits(self, error: BaseException) -> set[str]:
         return {origin.culprit for origin in self._origins(error)}
 
     def cut_short(self) -> set[str]:
-        return {culprit for error, culprit, _ in self._raised.values() if isinstance(error, asyncio.CancelledError)}
+        noted = [raised for group in self._raised.values() for raised in group]
+        cancelled = [raised for raised in noted if isinstance(raised.error, asyncio.CancelledError)]
+        return {raised.culprit for raised in cancelled if raised.step not in self.passed}
 
-    def _origins(self, error: BaseException) -> Iterator[_Raised]:
-        """The nearest errors of steps that led to this one."""
+    def take_back(self, error: BaseException, inside: str | None) -> set[str]:
+        """This error has ended a flow, so its steps are to be called again. Returns those on record as passed."""
+        self.fresh -= {origin.step for origin in self._origins(error) if origin.inside == inside}
+        steps = self.passed & {origin.step for origin in self._origins(error, strict=True) if origin.inside == inside}
+        self.passed -= steps
+        return steps
+
+    def _origins(self, error: BaseException, *, strict: bool = False) -> Iterator[_Raised]:
+        """The nearest errors of steps that led to this one. If `strict`, not one whose handler merely failed."""
         seen, pending = set(), [error]
         while pending:
             error = pending.pop()
             if id(error) in self._raised:
-                yield self._raised[id(error)]
+                yield from self._raised[id(error)]
             elif id(error) not in seen:
                 seen.add(id(error))
-                pending += filter(None, [error.__cause__ or error.__context__])
+                has_context = not strict or error.__suppress_context__ or isinstance(error, _ASKS_AGAIN)
+                pending += filter(None, [error.__cause__ or (error.__context__ if has_context else None)])
                 pending += error.exceptions if isinstance(error, BaseExceptionGroup) else ()

@@ -3,11 +3,13 @@
 import asyncio
 import inspect
 import itertools
+import json
+import math
 import threading
 import time
 from collections import Counter, defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from uuid import UUID
@@ -17,8 +19,9 @@ from surefoot._client.options import Job, as_jobs
 from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import load_json
-from surefoot._db.steps import NOWHERE, History, Key, Place, Step
+from surefoot._db.steps import NOWHERE, Failure, History, Key, Place, Step
 from surefoot._run.run import Flow, Keyless, Move, Run, Stop, Suspend
+from surefoot._run.steps import raised, timeouts
 from surefoot._run.steps.async_branches import AsyncBranches
 from surefoot._run.steps.attempts import Errors, Headway
 from surefoot._run.steps.moving import Departure
@@ -32,6 +35,7 @@ from surefoot.errors import Fail, InvalidInput, JobFailed, Retryable, Snooze, Un
 T = TypeVar("T")
 
 _GRAVITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
+_TIME_TO_BE_CANCELLED = 5.0  # beyond twice what it took before
 
 
 class OpenMarker(Uncertain):
@@ -64,6 +68,7 @@ class _Call(NamedTuple):
 class _Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
+    timeout: int | None = None  # the index of the one that is to fire, among those around the call
 
 
 class Journal:
@@ -87,6 +92,8 @@ class Journal:
         self._errors = Errors()
         self._departure = Departure(run)
         self._recurring: dict[int, tuple[BaseException, str]] = {}  # by id: each error that is on record, and its code
+        self._culprits: set[str] = set()  # the steps that the task's error came from
+        self._to_call_again: set[str] = set()
         self._loading = False
         self._closed = False
 
@@ -98,6 +105,8 @@ class Journal:
             if recorded and recorded.state == "done":
                 return await self._replay(call, recorded, lambda step: self._value_of(name, step, codec))
             raised_at = recorded.place if recorded else NOWHERE
+            if recorded and recorded.passed:
+                await self._raise_again(call, recorded)
             try:
                 if raised_at.position is None:
                     await call.order.catch_up()
@@ -175,14 +184,21 @@ class Journal:
         """The error code for an error of a wait, which every replay raises again."""
         return self._recurring[id(error)][1] if id(error) in self._recurring else None
 
-    def culprits(self, error: BaseException) -> set[str]:
-        """The steps that an error of the task came from."""
-        return self._errors.cut_short() if self._run.stopped else self._errors.culprits(error)
+    def note_failure(self, error: BaseException) -> None:
+        """The task has raised this."""
+        self._culprits = self._errors.cut_short() if self._run.stopped else self._errors.culprits(error)
+        self._to_call_again = self._errors.take_back(error, None)
 
-    async def blame(self, culprits: set[str]) -> None:
-        """Record where this run has failed."""
-        if self._places is not None and culprits != self._headway.blamed:
-            await self._storage.blame(culprits)
+    async def conclude(self, ending: str) -> None:
+        """Record what the next run must know of how this one has ended."""
+        if self._places is None:
+            return
+        if ending == "suspended":
+            await self._pass_errors()
+        elif self._to_call_again:
+            await self._storage.mark_passed(self._to_call_again, passed=False)
+        if ending in ("error", "interrupted", "failed") and self._culprits != self._headway.blamed:
+            await self._storage.blame(self._culprits)
 
     @contextmanager
     def _call(self, call: str, name: str) -> Iterator[_Call]:
@@ -247,8 +263,11 @@ class Journal:
         self.waits = list(dict.fromkeys(name for name, _ in waits))
         self._decide(Suspend())
 
-    def _raise_recorded(self, error: Exception, code: str) -> NoReturn:
+    def _note_recurring(self, error: BaseException, code: str) -> None:
         self._recurring[id(error)] = error, code
+
+    def _raise_recorded(self, error: Exception, code: str) -> NoReturn:
+        self._note_recurring(error, code)
         raise error
 
     async def _store(self, request: Awaitable[T]) -> T:
@@ -292,37 +311,110 @@ class Journal:
             async with self._run.guarded() if once else nullcontext():
                 text, value = await self._evaluate(name, fn, args, kwargs, codec, Uncertain if once else Fail)
         except BaseException as error:
-            if isinstance(error, Exception) or not order.branches.is_alone():
-                self._errors.note(error, name, call.inside)
-            if once and not isinstance(error, Fail | Retryable | Snooze):
-                doubt = OpenMarker("error", f"once({name!r}) was interrupted, so its effect is unknown")
-                doubt.__cause__ = error
-                self._decide(error if isinstance(error, Uncertain) else doubt)
-            elif raised_at.position is not None and isinstance(error, Exception):
-                if once:
-                    await self._record(call, None, started, raised_at)
-                await order.turn(raised_at.position)
-            elif once or (isinstance(error, Exception) and not self.verdict and not order.branches.is_alone()):
-                await self._end_step(call, None, started)  # the task may catch the error, so when it came matters
+            await self._end_in_error(call, error, started, raised_at)
             raise
         order.withdraw(raised_at.position)
         await self._end_step(call, text, started)
         return value
 
-    async def _end_step(self, call: _Call, text: str | None, started: float) -> None:
+    async def _end_in_error(self, call: _Call, error: BaseException, started: float, raised_at: Place) -> None:
+        """The task may catch the error, so a replay needs to know what it was and when it came."""
+        name, once = call.name, call.kind == "once"
+        is_cancel = isinstance(error, asyncio.CancelledError) and not (self._run.stopped or self._closed)
+        if once and not isinstance(error, Fail | Retryable | Snooze):
+            doubt = OpenMarker("error", f"once({name!r}) was interrupted, so its effect is unknown")
+            doubt.__cause__ = error
+            self._decide(error if isinstance(error, Uncertain) else doubt)
+        elif once or (not self.verdict and (isinstance(error, Exception) or is_cancel)):
+            await self._take_back_inside(name, error)
+            self._errors.note(error, name, call.inside)
+            record = self._describe_cancel(call, started) if is_cancel else raised.describe(error)
+            failure = Failure(json.dumps(record))
+            if is_cancel and record["timeout"] is None:  # whatever cancelled it has its own place in the order
+                await self._despite_cancels(self._record(call, failure, started, Place(inside=call.inside)))
+            elif raised_at.position is None:
+                await self._end_step(call, failure, started)
+            else:
+                await self._record(call, failure, started, raised_at)
+                await call.order.turn(raised_at.position)
+            self._errors.fresh.add(name)
+            return
+        if isinstance(error, Exception) or not call.order.branches.is_alone():
+            self._errors.note(error, name, call.inside)
+
+    async def _despite_cancels(self, work: Coroutine[Any, Any, None]) -> None:
+        """anyio cancels again at every await."""
+        task = asyncio.Task(work)  # not through the loop, which would count it as a branch
+        while not task.done():
+            with suppress(asyncio.CancelledError):
+                await asyncio.wait([task])
+            if self._run.stopped:
+                task.cancel()
+        task.result()
+
+    def _describe_cancel(self, call: _Call, started: float) -> dict[str, Any]:
+        index = next((index for index, timeout in enumerate(timeouts.around()) if timeout.has_expired), None)
+        if index is not None:
+            self._blame_for_timeout(call, timeouts.around()[index])
+        return {"cancelled_after": time.monotonic() - started, "timeout": index}
+
+    def _blame_for_timeout(self, call: _Call, timeout: timeouts.Timeout) -> None:
+        timeout.on_error.append(lambda error: self._errors.note(error, call.name, call.inside))
+
+    async def _raise_again(self, call: _Call, step: Step) -> None:
+        """Returns only for a step that was cancelled before, and is not now."""
+        self._errors.passed.add(call.name)
+        try:
+            record = json.loads(await self._store(self._storage.read(call.name, step)))
+            if step.place.position is not None:
+                await call.order.turn(step.place.position)
+        finally:
+            call.order.withdraw(step.place.position)
+        try:
+            if "cancelled_after" not in record:
+                raise raised.rebuild(record)
+            for timeout in () if record["timeout"] is None else timeouts.around()[record["timeout"] :]:
+                self._blame_for_timeout(call, timeout)
+                await timeout.fire()
+            await self._pause(2 * record["cancelled_after"] + _TIME_TO_BE_CANCELLED)
+        except BaseException as error:
+            self._errors.note(error, call.name, call.inside)
+            raise
+        self._errors.passed.discard(call.name)
+
+    async def _pause(self, seconds: float) -> None:
+        """Within the run, unless that ends meanwhile."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            await self._pool.sleep(min(left, 0.05))
+            if self.verdict or self._closed or self._run.stopped:
+                raise self.verdict or Stop
+
+    async def _pass_errors(self) -> None:
+        """What the task does from here on may depend on the errors that it has caught."""
+        if names := set(self._errors.fresh):
+            self._errors.passed |= names
+            await self._storage.mark_passed(names, passed=True)
+            self._errors.fresh -= names
+
+    async def _take_back_inside(self, step: str, error: BaseException) -> None:
+        if names := self._errors.take_back(error, step):
+            await self._storage.mark_passed(names, passed=False)
+
+    async def _end_step(self, call: _Call, end: str | Failure, started: float) -> None:
         position = call.order.reserve()
         place = self._place(call, position)
         try:
-            await self._record(call, text, started, place._replace(depth=None) if text is None else place)
-            if text is not None:
+            await self._record(call, end, started, place if isinstance(end, str) else place._replace(depth=None))
+            if isinstance(end, str):
                 await self._get_past(call, place.depth)
             await call.order.turn(position)
         finally:
             call.order.withdraw(position)
 
-    async def _record(self, call: _Call, text: str | None, started: float, place: Place) -> None:
+    async def _record(self, call: _Call, end: str | Failure, started: float, place: Place) -> None:
         try:
-            await self._store(self._storage.close(call.name, text, time.monotonic() - started, place))
+            await self._store(self._storage.close(call.name, end, time.monotonic() - started, place))
         except BaseException:
             if call.kind == "once":
                 self._decide(OpenMarker("interrupted", f"once({call.name!r}) ran, but its end was not recorded"))
@@ -335,7 +427,7 @@ class Journal:
     async def _get_past(self, call: _Call, new_depth: int | None) -> None:
         self._headway.depth += call.inside is None
         if self._headway.get_past(call.name, new_depth):
-            await self._storage.restore_attempts()
+            await self._storage.restore_attempts(call.key if self._headway.is_guessing else None)
 
     async def _value_of(self, name: str, step: Step, codec: Codec) -> Any:
         with self._failing("bad_result", name):
@@ -344,6 +436,8 @@ class Journal:
     async def _recall(self, call: _Call) -> Step | None:
         if self._places is None:
             await self._load()
+        if self._errors.fresh:
+            await self._pass_errors()
         recorded = self._storage.recall(call.key, call.kind)
         if recorded and recorded.call != call.kind and {recorded.call, call.kind} != {"step", "once"}:
             message = f"was a {recorded.call} in an earlier run: give this {call.kind} a new name"
@@ -379,13 +473,25 @@ class Journal:
                 await call.order.turn(position)
         finally:
             call.order.withdraw(position)
-        return _unwrap(outcome)
+        return await self._unwrap(outcome)
+
+    async def _unwrap(self, outcome: _Outcome) -> Any:
+        if outcome.timeout is not None:
+            for timeout in timeouts.around()[outcome.timeout :]:
+                timeout.on_error.append(lambda error: self._note_recurring(error, "wait_timeout"))
+                await timeout.fire()
+            self._raise_recorded(WaitTimeout("a timeout that was around this wait has run out"), "wait_timeout")
+        if outcome.error:
+            raise outcome.error
+        return outcome.value
 
     async def _outcome_of(
         self, call: _Call, step: Step, read: Callable[[Step], Awaitable[Any]], new_depth: int | None
     ) -> _Outcome:
         """Reading may take any time, so it is done before the call's turn."""
         await self._get_past(call, new_depth)
+        if step.state == "cut":
+            return _Outcome(timeout=load_json(step.value))
         try:
             return _Outcome(await read(step))
         except Exception as error:
@@ -399,16 +505,29 @@ class Journal:
             step = await self._store(ask(place))
             return None if step.state == "open" else await self._outcome_of(call, step, read, place.depth)
 
-        recorded = await self._recall(call)
+        recorded, around = await self._recall(call), timeouts.around()
+        if recorded and recorded.timeouts:
+            for timeout, left in zip(around, recorded.timeouts, strict=False):
+                timeout.began_earlier(left - (time.monotonic() - self._started))
         if recorded and recorded.state != "open":
             return await self._replay(call, recorded, read)
-        await call.order.catch_up()
-        if not call.order.branches.is_alone():
-            if recorded is None:
+        limits = [timeout.seconds_left() for timeout in around]
+        with timeouts.held([timeout for timeout, left in zip(around, limits, strict=True) if left < math.inf]):
+            await call.order.catch_up()
+            is_limited = min(limits, default=math.inf) < math.inf and not (recorded and recorded.timeouts)
+            if recorded is None and (is_limited or not call.order.branches.is_alone()):
                 await self._store(ask(NOWHERE))
-            return _unwrap(await call.order.wait(Wait(call.key, end)))
+            if is_limited:
+                await self._storage.limit_wait(call.key, limits)
+            outcome = await self._await_end(call, end)
+        return await self._unwrap(outcome)
+
+    async def _await_end(self, call: _Call, end: Callable[[int], Awaitable[Any]]) -> Any:
+        """Suspends the job unless `end` gives something first."""
+        if not call.order.branches.is_alone():
+            return await call.order.wait(Wait(call.key, end))
         if outcome := await end(next(self._positions)):
-            return _unwrap(outcome)
+            return outcome
         await self._store(self._storage.suspend([call.key]))
         self._suspend([call.key])
         raise self.verdict or Suspend
@@ -420,9 +539,3 @@ class Journal:
             if job.options.get("tenant") != self._run.tenant:
                 raise InvalidInput("children are in their parent's tenant: leave out `tenant`")
             yield job
-
-
-def _unwrap(outcome: _Outcome) -> Any:
-    if outcome.error:
-        raise outcome.error
-    return outcome.value

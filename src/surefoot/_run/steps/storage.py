@@ -9,7 +9,7 @@ from surefoot._client import encryption, tracing
 from surefoot._client.options import Job
 from surefoot._db import steps
 from surefoot._db.jobs import Batches
-from surefoot._db.steps import History, Key, Place, Step
+from surefoot._db.steps import Failure, History, Key, Place, Step
 from surefoot._run.run import Keyless, Run, Stop
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, Fail, KeysUnavailable, Sealed, Uncertain
 
@@ -31,11 +31,17 @@ class Storage(Protocol):
     async def set_marker(self, name: str) -> None:
         """Record that the function of a `once` is about to be called."""
 
-    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
-        """Record a step's value or, given none, that it raised."""
+    async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
+        """Record a step's value, or how it failed."""
+
+    async def mark_passed(self, names: set[str], *, passed: bool) -> None:
+        """Whether a replay is to raise the errors of these steps, in place of calling them."""
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
         """Begin a `sleep` or `wait_for` unless it has begun. End it if its cause has come and it is given a place."""
+
+    async def limit_wait(self, key: Key, timeouts: list[float]) -> None:
+        """Have a wait that has begun cut short by the first of these to run out."""
 
     async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
         """The same for a `gather`. Only the call that begins it has the children."""
@@ -52,8 +58,8 @@ class Storage(Protocol):
     async def blame(self, names: set[str]) -> None:
         """The run has failed in these steps."""
 
-    async def restore_attempts(self) -> None:
-        """The job has got past its last failure."""
+    async def restore_attempts(self, guessed_at: Key | None) -> None:
+        """The job has got past its last failure. If that was in no known step, this call suggests so."""
 
 
 class DatabaseStorage:
@@ -88,11 +94,20 @@ class DatabaseStorage:
             raise Uncertain("restored", f"once({name!r}) may have been called before the database was restored")
         self._run.tell_of_marker(name, is_set=True)
 
-    async def close(self, name: str, value: str | None, seconds: float, place: Place) -> None:
-        if value is None:
+    async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
+        if isinstance(end, str):
+            end = self._run.sealed(end)
+        else:
             self._run.tell_of_marker(name, is_set=False)
-        if not await self._ask(steps.close, name, value and self._run.sealed(value), seconds, place):
+            end = end._replace(error=self._run.sealed(end.error))
+        if not await self._ask(steps.close, name, end, seconds, place):
             raise Stop
+
+    async def mark_passed(self, names: set[str], *, passed: bool) -> None:
+        await self._ask(steps.mark_passed, sorted(names), passed)
+
+    async def limit_wait(self, key: Key, timeouts: list[float]) -> None:
+        await self._ask(steps.limit_wait, key, timeouts)
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
         self._open_waits.add(key)
@@ -131,8 +146,8 @@ class DatabaseStorage:
         with suppress(DatabaseUnavailable):  # the run must end all the same
             await steps.blame(self._pool, self._run.id, self._run.token, sorted(names))
 
-    async def restore_attempts(self) -> None:
-        await self._ask(steps.restore_attempts)
+    async def restore_attempts(self, guessed_at: Key | None) -> None:
+        await self._ask(steps.restore_attempts, guessed_at)
 
     async def _batches_of(self, children: list[Job[Any]]) -> Batches:
         with tracing.enqueueing([job.options["kind"] for job in children]) if children else nullcontext() as trace:

@@ -17,7 +17,7 @@ from surefoot._common import interruptible, logs, validation
 from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Keyless, Move, Stop, Suspend
-from surefoot._run.steps import Journal, OpenMarker
+from surefoot._run.steps import Journal, OpenMarker, timeouts
 from surefoot._worker.protocol import COMMITTED, MOVED, SUCCEEDED
 from surefoot._worker.runner.admission import admit, want_of_key
 from surefoot._worker.runner.assignment import Assignment
@@ -41,6 +41,7 @@ class Executor:
 
     def __init__(self, app: App) -> None:
         self.transactions = Transactions(app)
+        timeouts.track()
         follow_runs_into_threads_and_pools()
         self.is_fork = False
         _executors.add(self)
@@ -67,7 +68,6 @@ class Executor:
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
         if framework := frameworks.in_use():
             perform = partial(_perform_within, framework, perform)
-        culprits = None
         try:
             if self.traced:
                 with tracing.running(run):
@@ -77,8 +77,8 @@ class Executor:
         except BaseException as error:
             ending = judge(run, error)
             if run.journal:
-                culprits = run.journal.culprits(error)
-        return ending if run.journal is None else await _conclude(run, run.journal, ending, culprits or set())
+                run.journal.note_failure(error)
+        return ending if run.journal is None else await _conclude(run, run.journal, ending)
 
     async def _transact(self, run: Assignment, arguments: dict[str, Any]) -> None:
         await self.transactions.run(run, lambda: self._call(run, arguments))
@@ -119,6 +119,7 @@ class Executor:
                     else:
                         self._enter_on_loop(stack, manager)
                 run.branches = None  # what a middleware keeps going must not keep the job from suspending
+                timeouts.forget()
                 try:
                     value = interruptible.call(run.task.fn, (context,), arguments)
                     return await value if run.task.is_async else value
@@ -166,16 +167,15 @@ async def _perform_within(
     return await framework.run_job(partial(perform, run, arguments), is_async=run.task.is_async)
 
 
-async def _conclude(run: Assignment, journal: Journal, ending: Ending, culprits: set[str]) -> Ending:
+async def _conclude(run: Assignment, journal: Journal, ending: Ending) -> Ending:
     while True:
         with contextlib.suppress(asyncio.CancelledError):
             await journal.close()
             break
     if journal.verdict is not None:
         ending = judge(run, journal.verdict)
-    if ending[0] in ("error", "interrupted"):
-        with contextlib.suppress(asyncio.CancelledError):
-            await journal.blame(culprits)
+    with contextlib.suppress(asyncio.CancelledError):
+        await journal.conclude(ending[0])
     return ending
 
 

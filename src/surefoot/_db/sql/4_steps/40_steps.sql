@@ -14,10 +14,16 @@ begin
   return holds(of_job, run_token) and not (select cancelled from job where id = of_job);
 end $$;
 
--- A call that ended with no position, as a `once` that a person resolved does, first gets the next one.
-create or replace function load_steps(of_job uuid)
-returns table (name text, turn integer, call text, state text, value text,
-               "position" integer, inside text, depth integer, elapsed float8, blamed boolean, spent integer)
+-- A call's state and value, as a run is given them.
+create or replace function ending_of(s step, out state text, out value text)
+language sql immutable
+begin atomic
+  select case when s.state = 'failed' and s.value is null and s.cut_by is not null then 'cut' else s.state::text end,
+         coalesce(s.value::text, s.error, case when s.state = 'failed' then s.cut_by::text end);
+end;
+
+-- A call that ended with no position, as a `once` that a person resolved does, gets the next one.
+create or replace function number_steps(of_job uuid) returns void
 language plpgsql as $$
 begin
   update step s set position = n.position + (select coalesce(max(m.position), 0) from step m where m.job_id = of_job)
@@ -25,10 +31,22 @@ begin
         where u.job_id = of_job and u.position is null and (u.state = 'done' or u.state = 'failed' and u.call <> 'step')
        ) n
   where s.job_id = of_job and s.name = any(array[n.name]) and s.turn = n.turn and s.position is null;
+end $$;
+
+create or replace function load_steps(of_job uuid)
+returns table (name text, turn integer, call text, state text, value text,
+               "position" integer, inside text, depth integer, elapsed float8,
+               blamed boolean, passed boolean, guessed boolean, timeouts float8[], spent integer)
+language plpgsql as $$
+begin
+  perform number_steps(of_job);
   return query
-  select s.name, s.turn, s.call::text, s.state::text, s.value::text, s.position, s.inside, s.depth, s.elapsed, s.blamed,
+  select s.name, s.turn, s.call::text, e.state, e.value, s.position, s.inside, s.depth, s.elapsed,
+         s.blamed, s.passed, s.guessed,
+         case when s.timeouts is not null then array(
+           select seconds + epoch(s.started_at) - epoch(clock_timestamp()) from unnest(s.timeouts) seconds) end,
          (select j.spent from job j where j.id = of_job)
-  from step s where s.job_id = of_job;
+  from step s, ending_of(s) e where s.job_id = of_job;
 end $$;
 
 -- Gives whether the call may be made, which it may not if it could have been before a restore.
@@ -41,15 +59,16 @@ begin
   insert into step (job_id, name, turn, call, state, started_at)
   values (of_job, step_name, 0, 'once', 'open', clock_timestamp())
   on conflict (job_id, name, turn) do update
-  set call = 'once', state = 'open', started_at = excluded.started_at, finished_at = null, position = null
+  set call = 'once', state = 'open', started_at = excluded.started_at, finished_at = null, position = null,
+      error = null, passed = false
   where step.state = 'failed';
   return not (select restored from job where id = of_job);
 end $$;
 
--- Store a step's value or, given none, that it raised, which clears its marker. From the run that made the job
+-- Store a step's value or, given none, how it failed, which clears its marker. From the run that made the job
 -- uncertain, this settles it.
 create or replace function close_step(
-  of_job uuid, run_token bigint, step_name text, content text, seconds float8, its_place step_place)
+  of_job uuid, run_token bigint, step_name text, content text, failure json, seconds float8, its_place step_place)
 returns boolean
 language plpgsql as $$
 declare
@@ -66,13 +85,15 @@ begin
     end if;
   end if;
 
-  insert into step (job_id, name, turn, call, state, started_at, finished_at, value, position, inside, depth, elapsed)
+  insert into step (job_id, name, turn, call, state, started_at, finished_at, value, error,
+                    position, inside, depth, elapsed)
   values (of_job, step_name, 0, 'step', case when content is null then 'failed' else 'done' end::step_state,
-          moment - make_interval(secs => seconds), moment, content::json,
+          moment - make_interval(secs => seconds), moment, content::json, failure ->> 'error',
           its_place.position, its_place.inside, its_place.depth, its_place.elapsed)
   on conflict (job_id, name, turn) do update
   set (state, finished_at, value, position, inside, depth, elapsed) =
         (excluded.state, moment, excluded.value, its_place.position, its_place.inside, its_place.depth, its_place.elapsed),
+      error = excluded.error, passed = false,
       call = case when content is null then 'step' else step.call end,
       started_at = case step.state when 'open' then step.started_at else excluded.started_at end
   where step.state <> 'done';
@@ -81,6 +102,16 @@ begin
     perform requeue_reopened(of_job);
   end if;
   return current;
+end $$;
+
+-- A replay raises the error of a step that is passed, and calls any other that failed again.
+create or replace function mark_passed(of_job uuid, run_token bigint, names json, is_passed boolean) returns void
+language plpgsql as $$
+begin
+  if holds(of_job, run_token) then
+    update step set passed = is_passed
+    where job_id = of_job and name = any(array(select json_array_elements_text(names))) and error is not null;
+  end if;
 end $$;
 
 -- Note the steps in which a run has failed, in place of those of the failure before.
@@ -97,12 +128,14 @@ begin
 end $$;
 
 -- For a job that has got past its last failure. The backoff goes by the attempts spent, so that starts again too.
-create or replace function restore_attempts(of_job uuid, run_token bigint) returns void
+create or replace function restore_attempts(of_job uuid, run_token bigint, guessed_at text, its_turn integer)
+returns void
 language plpgsql as $$
 begin
   perform lock_jobs(array[of_job]);
   if holds(of_job, run_token) then
     update job set spent = 0 where id = of_job;
+    update step set guessed = true where job_id = of_job and name = guessed_at and turn = its_turn;
     update step set blamed = false where job_id = of_job and blamed;
   end if;
 end $$;
@@ -128,6 +161,17 @@ begin
     update step set open_child = found_open where job_id = of_job and name = step_name and turn = 0;
   end if;
   return found_open is null;
+end $$;
+
+-- When the last child of a `gather` ended, if all have.
+create or replace function children_ended_at(s step) returns timestamptz
+language plpgsql as $$
+begin
+  if not children_have_ended(s.job_id, s.name) then
+    return null;
+  end if;
+  return (select coalesce(max((select o.finished_at from outcome o where o.id = c.id)), s.started_at)
+          from child c where c.parent_id = s.job_id and c.step = s.name);
 end $$;
 
 -- Queue those of these locked jobs that wait for something that has come, or whose wait a failover has forgotten.
@@ -178,14 +222,31 @@ begin
       returning g.value into s.value;
     end if;
     s.state := case when s.value is not null then 'done'
-                    when s.wake_at <= moment then case how when 'sleep' then 'done' else 'failed' end
-                    else 'open' end;
+                    when (s.wake_at <= moment) is not true then 'open'
+                    when how = 'sleep' and s.cut_by is null then 'done' else 'failed' end;
     update step set state = s.state, value = s.value, finished_at = moment,
                     position = its_place.position, depth = its_place.depth, elapsed = its_place.elapsed
     where job_id = of_job and name = step_name and turn = step_turn and s.state <> 'open';
   end if;
-  state := s.state;
-  value := s.value;
+  select * into state, value from ending_of(s);
+end $$;
+
+-- Store the seconds left of each `asyncio.timeout` around a wait that has begun. The first to run out ends the wait.
+create or replace function limit_wait(of_job uuid, run_token bigint, step_name text, step_turn integer, seconds float8[])
+returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  soonest float8 := (select min(x) from unnest(seconds) x);
+  deadline timestamptz := moment + make_interval(secs => least(soonest, 1e10));
+begin
+  if holds(of_job, run_token) then
+    update step set timeouts = array(select x + epoch(moment) - epoch(started_at) from unnest(seconds) x),
+                    wake_at = least(wake_at, deadline),
+                    cut_by = case when (wake_at <= deadline) is not true then array_position(seconds, soonest) - 1 end
+    where job_id = of_job and name = step_name and turn = step_turn and state = 'open' and timeouts is null;
+    insert into timer values (deadline, 'resume', array[of_job]);
+  end if;
 end $$;
 
 -- In how many seconds each of these waits, as pairs of name and turn, can end. For one that can already, that is
@@ -197,14 +258,11 @@ declare
 begin
   return query
   with timed as materialized (
-    select s.name, s.turn, case
-      when s.call <> 'gather' then least(s.wake_at, (
-        select least(g.sent_at, moment) from signal g
-        where s.call = 'wait_for' and g.job_id = of_job and g.name = s.name order by g.seq limit 1))
-      when children_have_ended(of_job, s.name) then least(moment, (
-        select coalesce(max((select o.finished_at from outcome o where o.id = c.id)), s.started_at)
-        from child c where c.parent_id = of_job and c.step = s.name))
-      end as at
+    select s.name, s.turn, least(s.wake_at, case s.call
+      when 'wait_for' then (
+        select least(g.sent_at, moment) from signal g where g.job_id = of_job and g.name = s.name order by g.seq limit 1)
+      when 'gather' then (select least(ended, moment) from children_ended_at(s) ended where ended is not null)
+      end) as at
     from json_array_elements(waits) w
     join step s on s.job_id = of_job and s.name = any(array[w ->> 0]) and s.turn = (w ->> 1)::integer
   )
@@ -246,5 +304,5 @@ begin
 end $$;
 
 select allow('{worker}', 'holds', 'load_steps', 'set_marker', 'close_step', 'blame_steps', 'restore_attempts',
-             'await_step', 'due_waits', 'drop_waits'),
+             'mark_passed', 'await_step', 'limit_wait', 'due_waits', 'drop_waits'),
        allow('{producer}', 'signal');

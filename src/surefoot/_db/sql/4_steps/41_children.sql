@@ -43,7 +43,13 @@ begin
   end if;
 
   select * into s from step where job_id = parent and name = step_name and turn = 0;
-  if s.state = 'open' and its_place.position is not null and children_have_ended(parent, step_name) then
+  if s.state <> 'open' or its_place.position is null then
+    select * into state, value from ending_of(s);
+    return;
+  end if;
+  if s.wake_at <= clock_timestamp() and (children_ended_at(s) <= s.wake_at) is not true then
+    s.state := 'failed';
+  elsif children_have_ended(parent, step_name) then
     -- Look again, in one snapshot: a failed child may have been retried just now.
     select case when bool_or(ended is null or ended = 'uncertain') then 'open'
                 when bool_or(ended <> 'succeeded') then 'failed' else 'done' end,
@@ -53,12 +59,11 @@ begin
     into s.state, s.value
     from (select id, position, (select o.state from outcome o where o.id = child.id) as ended
           from child where parent_id = parent and step = step_name offset 0) c;
-    update step set state = s.state, value = s.value, finished_at = clock_timestamp(),
-                    position = its_place.position, depth = its_place.depth, elapsed = its_place.elapsed
-    where job_id = parent and name = step_name and turn = 0 and s.state <> 'open';
   end if;
-  state := s.state;
-  value := s.value;
+  update step set state = s.state, value = s.value, finished_at = clock_timestamp(),
+                  position = its_place.position, depth = its_place.depth, elapsed = its_place.elapsed
+  where job_id = parent and name = step_name and turn = 0 and s.state <> 'open';
+  select * into state, value from ending_of(s);
 end $$;
 
 create or replace function child_results(parent uuid, step_name text)

@@ -69,7 +69,9 @@ begin
     delete from cancellation where id = any(revived);
     delete from step where job_id = any(revived) and call = 'once' and state = 'open';
     update step set state = 'open', value = null, finished_at = null
-    where job_id = any(revived) and call = 'gather' and state = 'failed';
+    where job_id = any(revived) and call = 'gather' and state = 'failed' and value is not null;
+    update step s set passed = false from step b
+    where b.job_id = any(revived) and b.blamed and s.job_id = b.job_id and s.name = any(array[b.name, b.inside]);
     perform requeue(revived);
   end loop;
   return coalesce(accepted, '{}');
