@@ -1,8 +1,11 @@
+import contextlib
+import re
 import signal
 import uuid
 
 import pytest
 
+import surefoot
 from surefoot._admin import bulk
 from tests.cli import pipelines
 from tests.cli.pipelines import app, charge, mail, review, risky, scripted
@@ -141,3 +144,26 @@ def test_a_result_for_many_is_sealed_for_those_that_need_it(cli, site, monkeypat
     assert [handle.result(0) for handle in handles] == ["plugh", "plugh"]
     assert site.sql("select sealed from surefoot.jobs where result::text like '%plugh%'") == [(False,)]
     assert "plugh" in cli("show", handles[0].id)
+
+
+def test_a_retry_from_a_step_and_what_a_job_waits_for(cli, site, surefoot_queue):
+    ours = surefoot.App()
+
+    @ours.task("draft")
+    def draft(ctx):
+        with contextlib.suppress(ValueError):
+            ctx.step("parse", int, "x")
+        ctx.wait_for(ctx.step("name", str, f"approve-{ctx.attempt}"))
+
+    queue = surefoot_queue(ours)
+    cli._monkeypatch.setenv("SUREFOOT_DATABASE_URL", queue.url)
+    job_id = draft.enqueue().id
+    for attempt, chosen in (1, [job_id]), (2, ["--kind", "draft", "--yes"]):
+        queue.drain()
+        assert cli.json("show", job_id)["waiting_for"]["signals"] == [f"approve-{attempt}"]
+        cli("cancel", job_id)
+        assert "no durable call named 'nope'" in cli.refuses("retry", job_id, "--from-step", "nope")
+        cli("retry", *chosen, "--from-step", "name")
+    queue.drain()
+    assert re.search(r"waiting_for +signal 'approve-3'.*step parse .*try 1: ValueError", cli("show", job_id), re.S)
+    assert cli.json("show", job_id)["steps"][0]["failures"][0]["error"].startswith("ValueError")

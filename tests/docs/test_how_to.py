@@ -109,4 +109,5 @@ def test_steps(open_page):
     with pytest.raises(surefoot.JobFailed, match="rejected"):
         rejected.result(30)
 
+    assert page.tasks.define.enqueue("tea").result(30) == "no definition"
     page.run("handle.events()")

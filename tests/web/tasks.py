@@ -99,3 +99,9 @@ async def marked_up(ctx, file: surefoot.File, text: str) -> None:
 
 
 app.cron("yearly", "0 0 1 1 *", add.job(a=0))
+
+
+@app.task("draft")
+def draft(ctx: surefoot.Context) -> None:
+    ctx.once("pay", str)
+    ctx.wait_for("approve")

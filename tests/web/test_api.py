@@ -409,3 +409,20 @@ def test_an_expired_file_can_be_downloaded_only_while_a_job_needs_it(deployment,
     problem(client.get(f"/v1/files/{file.path}"), 404, "not_found")
     deployment.app.enqueue("unserved", {"file": file}, tenant=tenant)
     assert client.get(f"/v1/files/{file.path}").content == b"x"
+
+
+def test_a_job_says_what_it_waits_for_and_is_retried_from_a_step(deployment, client, admin, tenant):
+    job_id = deployment.job("waiting", "draft", tenant=tenant)
+    path, waits = f"/v1/jobs/{job_id}", {"signals": ["approve"], "until": None, "children": 0}
+    assert client.get(path).json()["waiting_for"] == waits
+    client.post(f"{path}/cancel")
+    assert f'"waiting_for": {json.dumps(waits)}' in client.get(f"{path}/events").text
+
+    assert fields(admin.post(f"{path}/retry", json={"from_step": "nope"})) == ["from_step"]
+    assert (
+        "once('pay')" in problem(admin.post(f"{path}/retry", json={"from_step": "pay"}), 409, "wrong_state")["detail"]
+    )
+    paid = "select started_at from surefoot.step where job_id = %s and name = 'pay'"
+    before = deployment.site.sql(paid, job_id)
+    assert admin.post(f"{path}/retry", json={"from_step": "pay", "force": True}).status_code == 200
+    assert deployment.site.sql(paid, job_id) != before

@@ -17,7 +17,7 @@ CAUSES = {
     "interrupted": "it was stopped midway",
     "memory": "it used too much memory",
     "bad_payload": "its payload does not fit the task's arguments",
-    "bad_result": "its result could not be stored",
+    "bad_result": "a value could not be stored, or a stored one no longer fits the code",
     "child_failed": "one of its children did not succeed",
     "wait_timeout": "a signal did not come in time",
     "expired": "it was not started before it expired",
@@ -111,8 +111,12 @@ def _running(story: Story) -> Advice:
     if around.cancelling:
         return Advice(f"It was cancelled, and its worker on {around.worker} is stopping it.")
     elapsed = duration((around.now - (job.started_at or around.now)).total_seconds())
+    steps = [
+        repr(step.name) for step in story.steps if step.running_since or (step.call, step.state) == ("once", "open")
+    ]
+    where = f", and is in step {' and '.join(steps[:5])}" if steps else ""
     return Advice(
-        f"It has been running for {elapsed} on {around.worker}.", f"Follow it with `surefoot watch {job.id}`."
+        f"It has been running for {elapsed} on {around.worker}{where}.", f"Follow it with `surefoot watch {job.id}`."
     )
 
 
@@ -122,7 +126,9 @@ def _waiting(story: Story, step: Step) -> Advice:
         timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
         command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
         return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")
-    if step.wake_at and step.wake_at > now:
+    if step.wake_at and step.wake_at > now and step.call == "step":
+        return Advice(f"Its step {step.name!r} has failed, and is tried again {relative(step.wake_at, now)}.")
+    if step.wake_at and step.wake_at > now and step.call == "sleep":
         return Advice(f"It sleeps in {step.name!r}, and wakes by itself {relative(step.wake_at, now)}.")
     children = step.children or {}
     if doubtful := children.get(State.UNCERTAIN):

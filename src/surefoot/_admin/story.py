@@ -31,7 +31,7 @@ class Story:
 
     @property
     def open_steps(self) -> list[jobs.Step]:
-        return [step for step in self.steps if step.state == "open"]
+        return [step for step in self.steps if step.state == "open" and (step.call != "step" or step.wake_at)]
 
     @property
     def why_hidden(self) -> str | None:
@@ -59,7 +59,7 @@ async def read_job(session: Pool, job_id: str) -> JobInfo | None:
 async def story_of(session: Pool, job: JobInfo) -> Story:
     job_id = str(job.id)
     events, _ = await encryption.read_events(session, job_id, 0, awaited=session.awaited)
-    steps = await jobs.steps(session, job_id)
+    steps = await encryption.read_steps(session, job_id, awaited=session.awaited)
     return Story(
         job,
         [event for event in events if event.progress is None],

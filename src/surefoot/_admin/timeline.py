@@ -70,7 +70,8 @@ def bars(story: Story, *, full: bool, unfold: str = "") -> list[Bar]:
     phases = list(_phases(story))
     if not phases:
         return []
-    spans = sorted([*phases, *(_step(story, step) for step in story.steps)], key=lambda span: span.start)
+    steps = [span for step in story.steps for span in _tries(story, step)]
+    spans = sorted([*phases, *steps], key=lambda span: span.start)
     scale = _Scale(phases)
     return [
         Bar(span, (span.start - phases[0].start).total_seconds(), scale.place(span.start), scale.place(span.end))
@@ -95,6 +96,24 @@ def _phases(story: Story) -> Iterator[Span]:
             yield Span(event.at, end, event.state, False, event.state, _AWAITED.get(story.job.reason or "", ""))
 
 
+def _tries(story: Story, step: Step) -> Iterator[Span]:
+    """Each try that failed, and then where the call stands."""
+    label, now = f"{step.call} {step.name}", story.around.now
+    for number, start, end, error in step.failures:
+        yield Span(start, end, label, True, State.FAILED, f"try {number}: {error or 'failed'}", True)
+    if step.running_since:
+        yield Span(step.running_since, now, label, True, State.RUNNING, "still running", True)
+    elif (step.call, step.state) == ("step", "open"):
+        if step.wake_at and step.finished_at and not story.job.state.ended:
+            note = f"next try {relative(step.wake_at, now)}" if step.wake_at > now else "next try is due"
+            yield Span(step.finished_at, now, label, False, State.WAITING, note, True)
+        elif not step.failures:
+            end = next((event.at for event in story.changes if event.at > step.started_at), now)
+            yield Span(step.started_at, end, label, True, State.FAILED, "did not return", True)
+    elif not (step.state == "failed" and step.failures):
+        yield _step(story, step)
+
+
 def _step(story: Story, step: Step) -> Span:
     job, now = story.job, story.around.now
     state, note = State.SUCCEEDED, ""
@@ -105,7 +124,7 @@ def _step(story: Story, step: Step) -> Span:
     elif step.state == "open" and job.state.ended:
         state, note = State.CANCELLED, "never finished"
     elif step.state == "open":
-        state = State.WAITING
+        state = State.RUNNING if step.call == "once" else State.WAITING
         note = {"once": "in progress", "wait_for": "no signal yet"}.get(step.call, "")
         if step.wake_at:
             note = f"{'wakes' if step.call == 'sleep' else 'times out'} {relative(step.wake_at, now)}"

@@ -3,7 +3,7 @@
 import re
 from datetime import UTC, datetime
 
-from surefoot._common.records import Progress
+from surefoot._common.records import Progress, WaitingFor
 
 _UNITS = ("d", 86400), ("h", 3600), ("min", 60), ("s", 1)
 
@@ -38,6 +38,12 @@ def counted(count: int, noun: str) -> str:
 def progress_text(progress: Progress) -> str:
     amount = " of ".join(f"{number:,.15g}" for number in (progress["done"], progress["total"]) if number is not None)
     return f"{amount}: {progress['message']}" if progress["message"] else amount
+
+
+def waiting_text(waits: WaitingFor) -> str:
+    causes = [f"signal {name!r}" for name in waits["signals"]]
+    causes += [counted(waits["children"], "child job")] if waits["children"] else []
+    return " or ".join([*causes, instant(waits["until"])] if waits["until"] else causes)
 
 
 def gist(code: str | None, error: str | None) -> str:

@@ -62,6 +62,10 @@ async def read_events(session: Session, job_id: str, after: int, *, awaited: boo
     return await jobs.events(session, job_id, after, partial(_open_if_possible, awaited=awaited))
 
 
+async def read_steps(session: Session, job_id: str, *, awaited: bool) -> list[jobs.Step]:
+    return await jobs.steps(session, job_id, partial(_open_if_possible, awaited=awaited))
+
+
 async def _open_if_possible(text: str, *, awaited: bool) -> str | None:
     if not sealing.is_sealed(text):
         return text

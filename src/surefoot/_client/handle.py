@@ -1,7 +1,7 @@
 """Following and steering one job."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Generic, Literal, NoReturn, TypeVar
+from typing import Any, Generic, Literal, NoReturn, TypeVar
 from uuid import UUID
 
 from surefoot._client import encryption
@@ -64,12 +64,22 @@ class Handle(Generic[R_co]):
     async def acancel(self) -> bool:
         return await self._cancel(self._client.database.awaited)
 
-    def retry(self, force: bool = False) -> None:
-        """Run a failed or cancelled job again with fresh attempts. An uncertain one needs `force`."""
-        blocking(self._retry(self._client.database.blocking, force))
+    def retry(self, force: bool = False, *, from_step: str | None = None) -> None:
+        """Run a failed or cancelled job again with fresh attempts. An uncertain one needs `force`.
 
-    async def aretry(self, force: bool = False) -> None:
-        await self._retry(self._client.database.awaited, force)
+        `from_step` first forgets that durable call and all later ones. Forgetting a `once` needs `force` too.
+        """
+        blocking(self._retry(self._client.database.blocking, force, from_step))
+
+    async def aretry(self, force: bool = False, *, from_step: str | None = None) -> None:
+        await self._retry(self._client.database.awaited, force, from_step)
+
+    def children(self) -> "list[Handle[Any]]":
+        """The jobs that its `gather` calls have enqueued, in order."""
+        return blocking(self._children(self._client.database.blocking))
+
+    async def achildren(self) -> "list[Handle[Any]]":
+        return await self._children(self._client.database.awaited)
 
     def resolve(self, verdict: Verdict, result: object = None) -> None:
         """Say what became of an uncertain job. Only one that succeeded has a result."""
@@ -154,10 +164,20 @@ class Handle(Generic[R_co]):
         await self._info(pool)
         return False
 
-    async def _retry(self, pool: Pool, force: bool) -> None:
-        if not await jobs.retry(pool, await self._reach(pool), validation.flag("force", force)):
+    async def _children(self, pool: Pool) -> "list[Handle[Any]]":
+        await self._reach(pool)
+        if not (ids := await jobs.children(pool, self._id)):
+            await self._info(pool)
+        return [Handle(self._client, child) for child in ids]
+
+    async def _retry(self, pool: Pool, force: bool, from_step: str | None) -> None:
+        if from_step is not None:
+            validation.name("from_step", from_step)
+        if not await jobs.retry(pool, await self._reach(pool), validation.flag("force", force), from_step):
             if (info := await self._info(pool)).erased:
                 raise self._expired(info.state)
+            if from_step is not None and info.state in (State.FAILED, State.CANCELLED, State.UNCERTAIN):
+                await jobs.check_retry_from(pool, self._id, from_step, force)
             await self._refuse(
                 pool,
                 "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",

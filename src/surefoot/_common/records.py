@@ -14,6 +14,14 @@ class Progress(TypedDict):
     message: str | None
 
 
+class WaitingFor(TypedDict):
+    """The job goes on when any of these has come."""
+
+    signals: list[str]
+    until: datetime | None  # the end of a sleep, a backoff or a timeout
+    children: int  # how many have not ended
+
+
 @dataclass(frozen=True, slots=True)
 class JobInfo:
     """A row of the view `surefoot.jobs`."""
@@ -40,6 +48,7 @@ class JobInfo:
     finished_at: datetime | None
     sealed: bool  # its content is encrypted, and None here unless this process has the key
     erased: bool  # its content is gone, since `keep_content` has passed
+    waiting_for: WaitingFor | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +62,4 @@ class Event:
     error_code: str | None
     error: str | None
     progress: Progress | None
+    waiting_for: WaitingFor | None = None

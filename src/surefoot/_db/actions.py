@@ -25,14 +25,16 @@ class Record(NamedTuple):
     job_id: str | None
 
 
-async def steer(session: Session, ids: Sequence[str], act: Act, verb: Verb, result: str = "null") -> list[str]:
+async def steer(
+    session: Session, ids: Sequence[str], act: Act, verb: Verb, result: str = "null", from_step: str | None = None
+) -> list[str]:
     """The jobs that it applied to. `succeeded` and `failed` are verdicts, and `force` is a retry by force."""
     if verb == "cancel":
         sql = "select surefoot.cancel_as($1::uuid, $2::text, $3::uuid[])::text[]"
         [(accepted,)] = await session.fetch(sql, *act, array(ids))
     else:
-        sql = "select surefoot.steer_as($1::uuid, $2::text, $3::uuid[], $4::text, $5::text)::text[]"
-        [(accepted,)] = await session.fetch(sql, *act, array(ids), verb, result)
+        sql = "select surefoot.steer_as($1::uuid, $2::text, $3::uuid[], $4::text, $5::text, $6::text)::text[]"
+        [(accepted,)] = await session.fetch(sql, *act, array(ids), verb, result, from_step)
     return accepted  # type: ignore[no-any-return]
 
 

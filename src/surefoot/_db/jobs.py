@@ -3,21 +3,22 @@
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cache
 from typing import Any, Literal, NamedTuple, Protocol
 
+from surefoot._common import validation
 from surefoot._common.records import Event, JobInfo
 from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
 from surefoot._serialization.annotated import split
 from surefoot._states import State
-from surefoot.errors import Conflict
+from surefoot.errors import Conflict, InvalidInput, WrongState
 
 Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
 Opener = Callable[[str], Awaitable[str | None]]  # gives the text in an envelope, and other text as it is
 Differs = Callable[[int, str], Awaitable[bool]]  # whether the new job at this index has other arguments than these
-_JSON_COLUMNS = ("payload", "result", "progress")
+_JSON_COLUMNS = ("payload", "result", "progress", "waiting_for")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _ARGUMENTS = {  # of the SQL function `enqueue`, for options that are not text
@@ -73,6 +74,13 @@ class Outcome(NamedTuple):
     erased: bool
 
 
+class FailedTry(NamedTuple):
+    number: int
+    started_at: datetime
+    finished_at: datetime
+    error: str | None  # None if it is sealed, and this process has no key
+
+
 class Step(NamedTuple):
     name: str
     call: str
@@ -81,6 +89,8 @@ class Step(NamedTuple):
     finished_at: datetime | None
     wake_at: datetime | None
     children: dict[str, int] | None
+    running_since: datetime | None = None
+    failures: Sequence[FailedTry] = ()
 
 
 class Surroundings(NamedTuple):
@@ -219,8 +229,13 @@ async def get(
             columns |= {name: split(columns[name])[1] for name in ("payload", "result") if columns[name]}
         columns |= {name: load(columns[name]) for name in ("payload", "result")}
         columns |= {"state": State(columns["state"]), "progress": await _read_progress(columns["progress"], opener)}
-        infos.append(JobInfo(**columns))
+        infos.append(JobInfo(**columns | {"waiting_for": _read_waits(columns["waiting_for"])}))
     return infos
+
+
+def _read_waits(text: str | None) -> Any:
+    waits = load_json(text)
+    return waits and waits | {"until": waits["until"] and datetime.fromisoformat(waits["until"])}
 
 
 async def _read_progress(text: str | None, opener: Opener | None) -> Any:
@@ -246,7 +261,7 @@ async def find(session: Session, where: Mapping[str, Any], before: str | None, c
     return ids  # type: ignore[no-any-return]
 
 
-async def _apply(session: Session, call: str, ids: Sequence[str], *arguments: str | bool) -> list[str]:
+async def _apply(session: Session, call: str, ids: Sequence[str], *arguments: str | bool | None) -> list[str]:
     [(accepted,)] = await session.fetch(f"select surefoot.{call}::text[]", array(ids), *arguments)
     return accepted  # type: ignore[no-any-return]
 
@@ -255,8 +270,25 @@ async def cancel(session: Session, ids: Sequence[str]) -> list[str]:
     return await _apply(session, "cancel($1::uuid[])", ids)
 
 
-async def retry(session: Session, ids: Sequence[str], force: bool) -> list[str]:
-    return await _apply(session, "retry($1::uuid[], $2::boolean)", ids, force)
+async def retry(session: Session, ids: Sequence[str], force: bool, from_step: str | None = None) -> list[str]:
+    return await _apply(session, "retry_from($1::uuid[], $2::boolean, $3::text)", ids, force, from_step)
+
+
+async def check_retry_from(session: Session, job_id: str, step: str, force: bool) -> None:
+    """Raises if it is the step that keeps a job from being retried."""
+    sql = "select * from surefoot.obstacle_to_retry($1::uuid, $2::text, $3::boolean)"
+    [(obstacle, name)] = await session.fetch(sql, job_id, step, force)
+    if obstacle == "unknown":
+        hint = validation.suggestion(step, [each.name for each in await steps(session, job_id)])
+        raise InvalidInput(f"job {job_id} has made no durable call named {step!r}{hint or ': see its timeline'}")
+    if obstacle:
+        repeated = "call" if obstacle == "once" else "enqueue children that must not repeat, in"
+        raise WrongState(f"job {job_id} would again {repeated} {obstacle}({name!r}): use force to allow that")
+
+
+async def children(session: Session, job_id: str) -> list[str]:
+    [(ids,)] = await session.fetch("select surefoot.list_children($1::uuid)", job_id)
+    return ids  # type: ignore[no-any-return]
 
 
 async def resolve(
@@ -289,9 +321,10 @@ async def events(session: Session, job_id: str, after: int, opener: Opener | Non
     """A job's events after a position, and whether its end is among them."""
     rows = await session.fetch("select * from surefoot.events($1::uuid, $2::bigint)", job_id, after)
     found = []
-    for position, at, state, attempt, code, error, progress, _ in rows:
+    for position, at, state, attempt, code, error, progress, waits, _ in rows:
         text = await opener(error) if error and opener else error
-        found.append(Event(position, at, State(state), attempt, code, text, await _read_progress(progress, opener)))
+        report = await _read_progress(progress, opener)
+        found.append(Event(position, at, State(state), attempt, code, text, report, _read_waits(waits)))
     return found, any(row[-1] for row in rows)
 
 
@@ -303,8 +336,15 @@ async def with_news(session: Session, readers: list[tuple[str, int]]) -> dict[tu
     )
 
 
-async def steps(session: Session, job_id: str) -> list[Step]:
-    return [Step(*row) for row in await session.fetch("select * from surefoot.timeline_steps($1::uuid)", job_id)]
+async def steps(session: Session, job_id: str, opener: Opener | None = None) -> list[Step]:
+    """With no `opener`, the errors of their tries are left out."""
+
+    async def read(failure: dict[str, Any], created_at: datetime) -> FailedTry:
+        start, end = (created_at + timedelta(seconds=failure[name]) for name in ("start", "end"))
+        return FailedTry(failure["number"], start, end, load_json(await opener(failure["error"])) if opener else None)
+
+    rows = await session.fetch("select * from surefoot.timeline_steps($1::uuid)", job_id)
+    return [Step(*row)._replace(failures=[await read(each, at) for each in failures]) for *row, failures, at in rows]
 
 
 async def surroundings(session: Session, job_id: str) -> Surroundings:

@@ -33,12 +33,19 @@ class Step(NamedTuple):
     passed: bool = False  # the task has gone past its error
     guessed: bool = False  # getting here restored the attempts of a failure in no known step
     timeouts: list[float] | None = None  # the seconds left of each that is around a wait
+    tries: int = 0  # spent of its own retry policy
+    wakes_in: float | None = None  # the seconds left of its backoff
 
 
 class Failure(NamedTuple):
     """How a step's function did not return."""
 
-    error: str  # JSON
+    id: str  # so that it counts once, however often it is sent
+    error: str  # JSON, for a replay
+    summary: str  # JSON, for the timeline
+    tries: int  # spent so far
+    pause: float | None  # until the next
+    is_last: bool  # its tries have run out
 
 
 class History(NamedTuple):
@@ -75,6 +82,11 @@ async def close(
     return bool(current)
 
 
+async def note_running(session: Session, job_id: str, token: int, name: str, seconds: float) -> None:
+    sql = "select surefoot.note_running($1::uuid, $2::bigint, $3::text, $4::float8)"
+    await session.fetch(sql, job_id, token, name, seconds)
+
+
 async def mark_passed(session: Session, job_id: str, token: int, names: list[str], passed: bool) -> None:
     sql = "select surefoot.mark_passed($1::uuid, $2::bigint, $3::json, $4::boolean)"
     await session.fetch(sql, job_id, token, json.dumps(names), passed)
@@ -105,9 +117,11 @@ async def wait(
     return Step(call, *row)
 
 
-async def gather(session: Session, job_id: str, token: int, name: str, children: Batches, place: Place) -> Step:
-    sql = f"select * from surefoot.gather($5::uuid, $6::bigint, $7::text, $8::json, $9::text, {_PLACE})"
-    [row] = await session.fetch(sql, *place, job_id, token, name, children.options, children.payloads)
+async def gather(
+    session: Session, job_id: str, token: int, name: str, children: Batches, tolerant: bool, place: Place
+) -> Step:
+    sql = f"select * from surefoot.gather($5::uuid, $6::bigint, $7::text, $8::json, $9::text, $10::boolean, {_PLACE})"
+    [row] = await session.fetch(sql, *place, job_id, token, name, children.options, children.payloads, tolerant)
     return Step("gather", *row)
 
 

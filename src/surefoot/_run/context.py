@@ -1,20 +1,21 @@
 """What a task gets as its first argument."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
 from math import isfinite
-from typing import Any, ParamSpec, TypeVar, overload
+from typing import Any, Literal, ParamSpec, TypeVar, overload
 from uuid import UUID, uuid5
 
 import psycopg
 
 from surefoot._client.options import Job
+from surefoot._client.policy import Retry
 from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.session import blocking
 from surefoot._run.run import Run
 from surefoot._run.steps import Journal
-from surefoot.errors import Fail
+from surefoot.errors import Fail, JobFailed
 from surefoot.files import AsyncFiles, Files
 
 P = ParamSpec("P")
@@ -31,7 +32,25 @@ class _Done:
 _DONE = _Done()
 
 
-class _BaseContext:
+class _StepCaller:
+    _retry: Retry | None = None
+    _timeout: Duration | None = None
+
+    def __init__(self, run: Run, retry: Retry | None, timeout: Duration | None) -> None:
+        self._run, self._retry, self._timeout = run, retry, timeout
+
+    @property
+    def _journal(self) -> Journal:
+        run = self._run
+        return run.journal or vars(run).setdefault("journal", Journal(run))  # atomic, for steps in threads
+
+    def _step(
+        self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool
+    ) -> Coroutine[Any, Any, Any]:
+        return self._journal.step(name, fn, args, kwargs, once=once, retry=self._retry, timeout=self._timeout)
+
+
+class _BaseContext(_StepCaller):
     def __init__(self, run: Run) -> None:
         self._run = run
 
@@ -67,11 +86,6 @@ class _BaseContext:
             raise Fail("error", f"only a transactional task has ctx.conn: give {self.kind} guarantee='transactional'")
         return self._run.conn
 
-    @property
-    def _journal(self) -> Journal:
-        run = self._run
-        return run.journal or vars(run).setdefault("journal", Journal(run))  # atomic, for steps in threads
-
     def _progress(self, done: float, total: float | None, message: str | None) -> None:
         if not (isfinite(done) and (total is None or isfinite(total))):
             validation.refuse("progress", "in finite numbers", (done, total))
@@ -84,7 +98,37 @@ class _BaseContext:
             run.on_progress(run)
 
 
-class Context(_BaseContext):
+class Steps(_StepCaller):
+    """What `ctx.using` gives in a sync task."""
+
+    def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call `fn` until one call returns, and from then on give that value."""
+        return blocking(self._step(name, fn, args, kwargs, once=False))  # type: ignore[no-any-return]
+
+    def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """A step that is never entered twice. Unless it returns or says that nothing was done, the job is uncertain."""
+        return blocking(self._step(name, fn, args, kwargs, once=True))  # type: ignore[no-any-return]
+
+
+class AsyncSteps(_StepCaller):
+    """What `ctx.using` gives in an async task."""
+
+    @overload
+    async def step(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return await self._step(name, fn, args, kwargs, once=False)
+
+    @overload
+    async def once(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    @overload
+    async def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
+    async def once(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        return await self._step(name, fn, args, kwargs, once=True)
+
+
+class Context(_BaseContext, Steps):
     """The context of a sync task."""
 
     @property
@@ -105,13 +149,9 @@ class Context(_BaseContext):
         """
         self._progress(done, total, message)
 
-    def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call `fn` until one call returns, and from then on give that value."""
-        return blocking(self._journal.step(name, fn, args, kwargs, once=False))  # type: ignore[no-any-return]
-
-    def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """A step that is never entered twice. Unless it returns or says that nothing was done, the job is uncertain."""
-        return blocking(self._journal.step(name, fn, args, kwargs, once=True))  # type: ignore[no-any-return]
+    def using(self, *, retry: Retry | None = None, timeout: Duration | None = None) -> Steps:
+        """For one `step`: tries of its own, and the seconds that each may take. A `once` takes only the timeout."""
+        return Steps(self._run, retry, timeout)
 
     def sleep(self, name: str, seconds: Duration) -> None:
         """Suspend the job for this long."""
@@ -125,12 +165,19 @@ class Context(_BaseContext):
         """Suspend the job until it has a signal of this name, and give its value. Raises `WaitTimeout`."""
         return blocking(self._journal.wait_for(name, type, timeout))
 
-    def gather(self, name: str, jobs: Iterable[Job[T]]) -> list[T]:
-        """Enqueue children, suspend until all have ended, and give their results. Raises `JobFailed`."""
-        return blocking(self._journal.gather(name, jobs))
+    @overload
+    def gather(self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: Literal[False] = False) -> list[T]: ...
+    @overload
+    def gather(self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: bool) -> list[T | JobFailed]: ...
+    def gather(self, name: str, jobs: Iterable[Job[Any]], *, return_exceptions: bool = False) -> list[Any]:
+        """Enqueue children, suspend until all have ended, and give their results.
+
+        For one that did not succeed it raises `JobFailed` or, with `return_exceptions`, gives that in its place.
+        """
+        return blocking(self._journal.gather(name, jobs, bool(return_exceptions)))
 
 
-class AsyncContext(_BaseContext):
+class AsyncContext(_BaseContext, AsyncSteps):
     """The context of an async task: `Context`, with the I/O awaited."""
 
     @property
@@ -146,19 +193,8 @@ class AsyncContext(_BaseContext):
         self._progress(done, total, message)
         return _DONE
 
-    @overload
-    async def step(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
-    @overload
-    async def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
-    async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return await self._journal.step(name, fn, args, kwargs, once=False)
-
-    @overload
-    async def once(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
-    @overload
-    async def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
-    async def once(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        return await self._journal.step(name, fn, args, kwargs, once=True)
+    def using(self, *, retry: Retry | None = None, timeout: Duration | None = None) -> AsyncSteps:
+        return AsyncSteps(self._run, retry, timeout)
 
     async def sleep(self, name: str, seconds: Duration) -> None:
         await self._journal.sleep(name, seconds)
@@ -170,5 +206,11 @@ class AsyncContext(_BaseContext):
     async def wait_for(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
         return await self._journal.wait_for(name, type, timeout)
 
-    async def gather(self, name: str, jobs: Iterable[Job[T]]) -> list[T]:
-        return await self._journal.gather(name, jobs)
+    @overload
+    async def gather(
+        self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: Literal[False] = False
+    ) -> list[T]: ...
+    @overload
+    async def gather(self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: bool) -> list[T | JobFailed]: ...
+    async def gather(self, name: str, jobs: Iterable[Job[Any]], *, return_exceptions: bool = False) -> list[Any]:
+        return await self._journal.gather(name, jobs, bool(return_exceptions))

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import TYPE_CHECKING, Any
@@ -108,6 +109,9 @@ class Run(Flow):
     def guarded(self) -> AbstractAsyncContextManager[None]:
         """Around code that must neither start nor go on once the worker may have lost this job."""
         return nullcontext()
+
+    def interrupt(self, thread: threading.Thread) -> None:
+        """Raise `Interrupted` in one thread that runs a step, where there is a worker to do so."""
 
     def tell_of_marker(self, name: str, *, is_set: bool) -> None:
         """So that the worker can tell if a failover loses it."""

@@ -65,10 +65,11 @@ class _FusedStorage(DatabaseStorage):
             self._fuse.passing(after=name)
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
-        return self._after(key[0], await super().wait(key, call, seconds, place))
+        wait = await super().wait(key, call, seconds, place)
+        return wait if call == "step" else self._after(key[0], wait)
 
-    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
-        return self._after(name, await super().gather(name, children, place))
+    async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
+        return self._after(name, await super().gather(name, children, place, tolerant=tolerant))
 
     def _after(self, name: str, wait: Step) -> Step:
         if wait.state != "open":

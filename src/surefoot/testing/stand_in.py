@@ -6,6 +6,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from typing import Any
 from uuid import UUID, uuid4
@@ -126,12 +127,14 @@ class _Run(Run):
 class _Storage:
     """No time passes here: signals come in the order given, and after them sleeps and timeouts, the shortest first."""
 
+    pace = 0.0
+
     def __init__(self, record: _Record) -> None:
         self._record = record
         self._places: dict[str, Place] = {}
         self._timeouts: dict[Key, float | None] = {}
 
-    async def load(self) -> History:
+    async def load(self, *, again: bool = False) -> History:
         self._places = {name: Place(position) for position, name in enumerate(self._record.steps, 1)}
         steps = {(name, 0): Step("step", "done", None, place) for name, place in self._places.items()}
         return History(steps, has_spent=False)
@@ -150,6 +153,9 @@ class _Storage:
     async def set_marker(self, name: str) -> None:
         pass
 
+    def running(self, name: str) -> AbstractContextManager[None]:
+        return nullcontext()
+
     async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         if isinstance(end, str):
             self._record.steps.store(name, end)
@@ -166,18 +172,18 @@ class _Storage:
             self._record.sleeps[key[0]] = seconds or 0.0
         if place is NOWHERE:
             return Step(call, "open", None)
-        if call == "sleep":
+        if call in ("sleep", "step"):
             return Step(call, "done", None)
         if (index := self._next_signal(key[0])) is not None:
             return Step(call, "done", _as_json(self._record.signals.pop(index)[1]))
         return Step(call, "open" if seconds is None else "failed", None)
 
-    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
+    async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
         self._record.children.setdefault(name, children)
         self._timeouts[name, 0] = 0.0
         return Step("gather", "open" if place is NOWHERE else "done", None)
 
-    async def results(self, name: str) -> list[Any]:
+    async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
         count = len(self._record.children[name])
         results = self._given(name) if name in self._record.steps else []
         if not isinstance(results, list) or len(results) != count:

@@ -13,9 +13,10 @@ from starlette.requests import Request
 from surefoot._admin.bulk import ACTIONS
 from surefoot._client import encryption
 from surefoot._common import validation
-from surefoot._db import actions
+from surefoot._db import actions, jobs
 from surefoot._db.actions import Act, Verb
 from surefoot._db.search import Summary
+from surefoot.errors import WrongState
 from surefoot.web import bodies, content, problems
 from surefoot.web.access import Access
 from surefoot.web.problems import Problem
@@ -69,14 +70,23 @@ class Caller:
     async def checked(self, text: str, field: str) -> str:
         return await bodies.read_aside(text, lambda text: content.checked(text, self.access, field))
 
-    async def steer(self, job: Summary, verb: Verb, result: str = "null") -> None:
+    async def steer(self, job: Summary, verb: Verb, result: str = "null", from_step: str | None = None) -> None:
         """Change the job and record who did, or say why not. `result` is JSON."""
         pool, job_id = self.service.pool, str(job.id)
         text = await encryption.seal_for(pool, job_id, await self.checked(result, "result"), awaited=True)
-        if not await actions.steer(pool, [job_id], self.act(), verb, text):
+        if not await actions.steer(pool, [job_id], self.act(), verb, text, from_step):
             job = await self.reach(job_id)
+            if from_step is not None and job.state in ("failed", "cancelled", "uncertain") and not job.erased:
+                await self._check_retry_from(job_id, from_step, force=verb == "force")
             if (verb, job.state) != ("cancel", "cancelled"):  # so that a client can safely send that twice
                 _refuse(job, verb)
+
+    async def _check_retry_from(self, job_id: str, step: str, *, force: bool) -> None:
+        try:
+            with problems.blaming("from_step"):
+                await jobs.check_retry_from(self.service.pool, job_id, step, force)
+        except WrongState as error:
+            raise Problem(409, "wrong_state", str(error)) from None
 
     async def set_paused(self, queue: str, paused: bool) -> None:
         self.check_operator()

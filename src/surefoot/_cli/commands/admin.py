@@ -27,6 +27,9 @@ Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before acting
 def retry(
     ids: Ids = None,
     force: Annotated[bool, typer.Option("--force", help="Also uncertain jobs, whose effect may then repeat.")] = False,
+    from_step: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Forget this durable call and all later ones.")
+    ] = None,
     state: ByState = None,
     kind: ByKind = None,
     queue: ByQueue = None,
@@ -39,11 +42,12 @@ def retry(
     """Run failed or cancelled jobs again."""
 
     def one(_: Session, handle: Handle[Any]) -> str:
-        handle.retry(force)
+        handle.retry(force, from_step=from_step)
         return f"Queued job {handle.id} again."
 
     where = read_filter(state, kind, queue, tenant, code, parent)
-    _steer(one, ACTIONS["force" if force else "retry"], partial(jobs.retry, force=force), ids, where, every, yes)
+    call = partial(jobs.retry, force=force, from_step=from_step)
+    _steer(one, ACTIONS["force" if force else "retry"], call, ids, where, every, yes)
 
 
 def cancel(

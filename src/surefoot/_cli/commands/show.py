@@ -8,7 +8,7 @@ import typer
 
 from surefoot._admin.story import Story
 from surefoot._admin.verbatim import columns, to_json
-from surefoot._admin.words import instant, progress_text, relative
+from surefoot._admin.words import instant, progress_text, relative, waiting_text
 from surefoot._app.app import App
 from surefoot._cli import timeline
 from surefoot._cli.describing import explain, job_row, job_table, read_story
@@ -27,7 +27,8 @@ def show(
     """Show a job: why it is where it is, its timeline and its errors."""
     story = read_story(App(), job_id)
     if as_json:
-        history = {"history": list(map(columns, story.changes)), "steps": list(map(columns, story.steps))}
+        steps = [columns(step) | {"failures": list(map(columns, step.failures))} for step in story.steps]
+        history = {"history": list(map(columns, story.changes)), "steps": steps}
         say(to_json({**columns(story.job), "explanation": explain(story), **history}))
         return
     job = story.job
@@ -50,7 +51,7 @@ def _value(story: Story, name: str, value: Any, full: bool) -> str:
         return f"{instant(value)} ({relative(value, story.around.now)})"
     if name == "error":
         return "see Errors below" if "\n" in value else clipped(value, _LONGEST_VALUE)
-    text = progress_text(value) if name == "progress" else str(value)
+    text = progress_text(value) if name == "progress" else waiting_text(value) if name == "waiting_for" else str(value)
     return plain(text) if full else clipped(text, _LONGEST_VALUE)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import typer
 
 from surefoot._admin.verbatim import columns, to_json
-from surefoot._admin.words import gist, instant, progress_text
+from surefoot._admin.words import gist, instant, progress_text, waiting_text
 from surefoot._app.app import App
 from surefoot._cli.describing import explain, read_story
 from surefoot._cli.inputs import AsJson, JobId
@@ -39,6 +39,8 @@ def watch(job_id: JobId, as_json: AsJson = False) -> None:
 def _line(event: Event) -> str:
     if event.progress:
         detail = progress_text(event.progress)
+    elif event.waiting_for:
+        detail = f"for {waiting_text(event.waiting_for)}"
     elif event.state == State.RUNNING:
         detail = f"attempt {event.attempt}"
     else:

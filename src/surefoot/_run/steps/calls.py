@@ -5,20 +5,25 @@ import inspect
 import itertools
 import json
 import math
+import secrets
+import shlex
 import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Coroutine, Iterable, Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, NamedTuple, NoReturn, TypeVar
 from uuid import UUID
 
 from surefoot._client import boundaries
 from surefoot._client.options import Job, as_jobs
+from surefoot._client.policy import Retry
 from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import load_json
+from surefoot._db.session import blocking
 from surefoot._db.steps import NOWHERE, Failure, History, Key, Place, Step
 from surefoot._run.run import Flow, Keyless, Move, Run, Stop, Suspend
 from surefoot._run.steps import raised, timeouts
@@ -28,6 +33,7 @@ from surefoot._run.steps.moving import Departure
 from surefoot._run.steps.order import Order, Wait
 from surefoot._run.steps.storage import DatabaseStorage, Storage
 from surefoot._run.steps.thread_branches import ThreadBranches
+from surefoot._run.steps.tries import StepTimeout, Tries, await_within, call_within, code_of
 from surefoot._serialization.codec import Codec, codec_for, step_codec
 from surefoot._states import State
 from surefoot.errors import Fail, InvalidInput, JobFailed, Retryable, Snooze, Uncertain, WaitTimeout
@@ -35,6 +41,7 @@ from surefoot.errors import Fail, InvalidInput, JobFailed, Retryable, Snooze, Un
 T = TypeVar("T")
 
 _GRAVITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
+_LONGEST_PAUSE = 1.0  # a longer backoff suspends the job
 _TIME_TO_BE_CANCELLED = 5.0  # beyond twice what it took before
 
 
@@ -43,6 +50,8 @@ class OpenMarker(Uncertain):
 
 
 class _StepFlow(Flow):
+    is_over = False  # whether its try has failed, so that what it left running may make no more calls
+
     def __init__(self, run: Run, name: str) -> None:
         self.run = run
         self.name = name
@@ -65,6 +74,18 @@ class _Call(NamedTuple):
     order: Order
 
 
+class _Work(NamedTuple):
+    fn: Callable[..., Any]
+    args: Any
+    kwargs: Any
+    codec: Codec
+    tries: Tries
+
+
+class _Backoff(NamedTuple):
+    seconds: float
+
+
 class _Outcome(NamedTuple):
     value: Any = None
     error: Exception | None = None
@@ -80,9 +101,10 @@ class Journal:
         self._run = run
         self._pool = run.pool
         self._storage = storage or DatabaseStorage(run)
-        self._started = time.monotonic()
+        self._started = self._loaded_at = time.monotonic()
         self._lock = threading.Lock()  # for steps in threads
         self._calls: dict[str, str] = {}
+        self._inner: dict[str, list[str]] = {}  # the names of the calls inside each step
         self._turns: Counter[str] = Counter()
         self._in_flight: set[Key] = set()
         self._orders: dict[str | None, Order] = {}  # by the step that their calls are inside
@@ -97,26 +119,38 @@ class Journal:
         self._loading = False
         self._closed = False
 
-    async def step(self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool) -> Any:
+    async def step(
+        self,
+        name: str,
+        fn: Callable[..., Any],
+        args: Any,
+        kwargs: Any,
+        *,
+        once: bool,
+        retry: Retry | None = None,
+        timeout: Duration | None = None,
+    ) -> Any:
         with self._call("once" if once else "step", name) as call:
             with self._failing("bad_result", name):
                 codec = self._codec_of(fn, args, kwargs)
+            with self._failing("error", name):
+                work = _Work(fn, args, kwargs, codec, Tries(retry, timeout, once=once))
             recorded = await self._recall(call)
             if recorded and recorded.state == "done":
-                return await self._replay(call, recorded, lambda step: self._value_of(name, step, codec))
-            raised_at = recorded.place if recorded else NOWHERE
-            if recorded and recorded.passed:
-                await self._raise_again(call, recorded)
-            try:
-                if raised_at.position is None:
+                return await self._replay(call, recorded, lambda step: self._value_of(call, step, codec))
+            if recorded:
+                work.tries.spent = recorded.tries
+                if recorded.passed:
+                    await self._raise_again(call, recorded)
+                elif (recorded.wakes_in or 0) > 0:
                     await call.order.catch_up()
-                with self._departure.performing(call.name, call.inside, call.order.branches.current()):
-                    if self._departure.has_begun or (once and self._run.is_shared):
-                        await self._departure.hold(call.name)
-                        self._end(self.verdict or (Stop() if self._run.stopped else Move()))
-                    return await self._perform(call, fn, args, kwargs, codec, raised_at)
-            finally:
-                call.order.withdraw(raised_at.position)
+                    await self._back_off(call, (recorded.wakes_in or 0) - (time.monotonic() - self._loaded_at))
+            raised_at = recorded.place if recorded else NOWHERE
+            while type(value := await self._try(call, work, raised_at)) is _Backoff:
+                raised_at = NOWHERE
+                await self._back_off(call, value.seconds)
+                await self._reopen_inside(call.name)
+            return value
 
     async def sleep(self, name: str, seconds: Duration) -> None:
         async def nothing(step: Step) -> None:
@@ -144,19 +178,29 @@ class Journal:
                 call, lambda place: self._storage.wait(call.key, "wait_for", seconds, place), signal
             )
 
-    async def gather(self, name: str, jobs: Iterable[Job[Any]]) -> list[Any]:
+    async def gather(self, name: str, jobs: Iterable[Job[Any]], return_exceptions: bool) -> list[Any]:
         async def ask(place: Place) -> Step:
             nonlocal jobs
             with self._failing("error", name):
                 new, jobs = [] if self._storage.recall(call.key, "gather") else list(self._adopt(jobs)), []
-                return await self._storage.gather(name, new, place)
+                return await self._storage.gather(name, new, place, tolerant=return_exceptions)
 
         async def results(step: Step) -> list[Any]:
-            if step.state == "failed":
-                child = load_json(step.value)
-                self._raise_recorded(JobFailed(UUID(child["id"]), State(child["state"]), child["code"]), "child_failed")
-            with self._failing("bad_result", name):
-                return await self._store(self._storage.results(name))
+            children = [load_json(step.value)] if step.state == "failed" else load_json(step.value) or []
+            failures = {
+                child.get("index"): JobFailed(UUID(child["id"]), State(child["state"]), child["code"])
+                for child in children
+            }
+            if step.state != "failed" and (return_exceptions or not failures):
+                with self._reading(call):
+                    values = await self._store(self._storage.results(name, failures))
+            else:
+                values = list(failures.values())
+            for failure in (value for value in values if isinstance(value, JobFailed)):
+                self._note_recurring(failure, "child_failed")
+                if step.state == "failed" or not return_exceptions:
+                    raise failure
+            return values
 
         with self._call("gather", name) as call:
             jobs = list(jobs)  # outside the guard: an error in the task's own generator is an ordinary one
@@ -209,6 +253,8 @@ class Journal:
             raise Stop
         task, flow = self._run.task, current_flow(self._run)
         outer = flow.name if isinstance(flow, _StepFlow) else None
+        if isinstance(flow, _StepFlow) and flow.is_over:
+            raise Stop
         with self._failing("error", name), self._lock:
             name = validation.name("its name", name)
             if task.guarantee != "at_least_once":
@@ -221,6 +267,8 @@ class Journal:
             if call not in ("step", "once") and outer is not None:
                 raise InvalidInput(f"ctx.{call} suspends the job, so it cannot be inside step {outer!r}: move it out")
             self._calls[name] = call
+            if outer is not None:
+                self._inner.setdefault(outer, []).append(name)
             key = name, self._turns[name]
             self._turns[name] += 1
             order = self._orders.get(outer) or self._new_order(flow, outer)
@@ -284,63 +332,138 @@ class Journal:
             raise InvalidInput("a sync task cannot await an async function: make the task async")
         return step_codec(fn, args, kwargs)
 
-    async def _evaluate(
-        self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, verdict: type[Fail | Uncertain]
-    ) -> tuple[str, Any]:
-        """The value as it is stored, and as every run will see it."""
-        outer = _enclosing_step.set(_StepFlow(self._run, name))
+    async def _try(self, call: _Call, work: _Work, raised_at: Place) -> Any:
+        """Gives the value, or a `_Backoff`. `raised_at` is where an earlier run got an error that it did not pass."""
         try:
-            value = interruptible.call(fn, args, kwargs)
-            if self._run.task.is_async and inspect.isawaitable(value):
-                value = await value
+            if raised_at.position is None:
+                await call.order.catch_up()
+            with self._departure.performing(call.name, call.inside, call.order.branches.current()):
+                if self._departure.has_begun or (call.kind == "once" and self._run.is_shared):
+                    await self._departure.hold(call.name)
+                    self._end(self.verdict or (Stop() if self._run.stopped else Move()))
+                return await self._perform(call, work, raised_at)
         finally:
-            _enclosing_step.reset(outer)
-        with self._failing("bad_result", name, verdict):
-            text = codec.encode(value)
-            return text, codec.decode(text)
+            call.order.withdraw(raised_at.position)
 
-    async def _perform(
-        self, call: _Call, fn: Callable[..., Any], args: Any, kwargs: Any, codec: Codec, raised_at: Place
-    ) -> Any:
+    async def _perform(self, call: _Call, work: _Work, raised_at: Place) -> Any:
         name, order, once = call.name, call.order, call.kind == "once"
         if once:
             await self._run.await_lease()
             await self._store(self._storage.set_marker(name))
-        started = time.monotonic()
+        started, flow = time.monotonic(), _StepFlow(self._run, name)
         try:
-            async with self._run.guarded() if once else nullcontext():
-                text, value = await self._evaluate(name, fn, args, kwargs, codec, Uncertain if once else Fail)
+            if once:
+                async with self._run.guarded():
+                    value = await self._evaluate_in_time(flow, work)
+            else:
+                with self._storage.running(name):
+                    value = await self._evaluate_in_time(flow, work)
+            with self._failing("bad_result", name, Uncertain if once else Fail):
+                text = work.codec.encode(value)
+                value = work.codec.decode(text)  # as every run will see it
         except BaseException as error:
-            await self._end_in_error(call, error, started, raised_at)
+            flow.is_over = isinstance(error, StepTimeout) or work.tries.covers(error)
+            if backoff := await self._end_in_error(call, work.tries, error, started, raised_at):
+                return backoff
             raise
         order.withdraw(raised_at.position)
         await self._end_step(call, text, started)
         return value
 
-    async def _end_in_error(self, call: _Call, error: BaseException, started: float, raised_at: Place) -> None:
+    async def _evaluate_in_time(self, flow: _StepFlow, work: _Work) -> Any:
+        if (seconds := work.tries.timeout) is None:
+            return await self._evaluate(flow, work)
+        if self._run.task.is_async:
+            return await await_within(seconds, flow.name, partial(self._evaluate, flow, work))
+
+        def evaluate() -> Any:
+            flow.trunk = threading.get_ident()
+            return blocking(self._evaluate(flow, work))
+
+        return call_within(seconds, flow.name, evaluate, self._run)
+
+    async def _evaluate(self, flow: _StepFlow, work: _Work) -> Any:
+        outer = _enclosing_step.set(flow)
+        try:
+            value = interruptible.call(work.fn, work.args, work.kwargs)
+            return await value if self._run.task.is_async and inspect.isawaitable(value) else value
+        finally:
+            _enclosing_step.reset(outer)
+
+    async def _end_in_error(
+        self, call: _Call, tries: Tries, error: BaseException, started: float, raised_at: Place
+    ) -> _Backoff | None:
         """The task may catch the error, so a replay needs to know what it was and when it came."""
         name, once = call.name, call.kind == "once"
         is_cancel = isinstance(error, asyncio.CancelledError) and not (self._run.stopped or self._closed)
-        if once and not isinstance(error, Fail | Retryable | Snooze):
-            doubt = OpenMarker("error", f"once({name!r}) was interrupted, so its effect is unknown")
+        is_in_doubt = once and not isinstance(error, Fail | Retryable | Snooze)
+        if is_in_doubt:
+            code = "timeout" if isinstance(error, StepTimeout) else "error"
+            doubt = OpenMarker(code, f"once({name!r}) was interrupted, so its effect is unknown")
             doubt.__cause__ = error
             self._decide(error if isinstance(error, Uncertain) else doubt)
-        elif once or (not self.verdict and (isinstance(error, Exception) or is_cancel)):
-            await self._take_back_inside(name, error)
-            self._errors.note(error, name, call.inside)
-            record = self._describe_cancel(call, started) if is_cancel else raised.describe(error)
-            failure = Failure(json.dumps(record))
-            if is_cancel and record["timeout"] is None:  # whatever cancelled it has its own place in the order
-                await self._despite_cancels(self._record(call, failure, started, Place(inside=call.inside)))
-            elif raised_at.position is None:
-                await self._end_step(call, failure, started)
-            else:
-                await self._record(call, failure, started, raised_at)
-                await call.order.turn(raised_at.position)
+        if is_in_doubt or not (once or (not self.verdict and (isinstance(error, Exception) or is_cancel))):
+            if isinstance(error, Exception) or not call.order.branches.is_alone():
+                self._errors.note(error, name, call.inside)
+            return None
+
+        await self._take_back_inside(name, error)
+        record = self._describe_cancel(call, started) if is_cancel else raised.describe(error)
+        spends = tries.covers(error) and not self._run.stopped
+        pause = tries.spend(error) if spends else None
+        if is_last := spends and pause is None:
+            record["code"] = code_of(error)
+            self._note_recurring(error, record["code"])
+        summary = json.dumps(raised.summary(error))
+        failure = Failure(secrets.token_hex(4), json.dumps(record), summary, tries.spent, pause, is_last)
+        if pause is not None:
+            await self._record(call, failure, started, Place(inside=call.inside))
+            return _Backoff(pause)
+
+        self._errors.note(error, name, call.inside)
+        if is_cancel and record["timeout"] is None:  # whatever cancelled it has its own place in the order
+            await self._despite_cancels(self._record(call, failure, started, Place(inside=call.inside)))
+        elif raised_at.position is None:
+            await self._end_step(call, failure, started)
+        else:
+            await self._record(call, failure, started, raised_at)
+            await call.order.turn(raised_at.position)
+        if not is_last:
             self._errors.fresh.add(name)
+        return None
+
+    async def _back_off(self, call: _Call, seconds: float) -> None:
+        async def end(position: int) -> bool | None:
+            step = await self._store(self._storage.wait(call.key, "step", seconds, Place(position)))
+            return None if step.state == "open" else True
+
+        if self.verdict or self._closed or self._run.stopped:
+            raise self.verdict or Stop
+        if seconds <= _LONGEST_PAUSE or call.inside is not None or timeouts.around():
+            await self._pause(seconds * self._storage.pace)
+        else:
+            with call.order.waiting():
+                await self._store(self._storage.wait(call.key, "step", seconds, NOWHERE))
+                await self._await_end(call, end)
+
+    async def _reopen_inside(self, step: str) -> None:
+        """The next try makes the calls inside a step again, and replays those that have ended."""
+        if step not in self._inner:
             return
-        if isinstance(error, Exception) or not call.order.branches.is_alone():
-            self._errors.note(error, name, call.inside)
+        names = [step]
+        for name in names:
+            while name != step and (name, 0) in self._in_flight:
+                await self._pause(0.01)
+            names += self._inner.pop(name, ())
+        history = await self._store(self._storage.load(again=True))
+        with self._lock:
+            for name in names:
+                self._orders.pop(name, None)
+                if name != step:
+                    del self._calls[name], self._turns[name]
+            for inside, places in _places_by_flow(history).items():
+                if self._places is not None and inside in names:
+                    self._places[inside] = places
 
     async def _despite_cancels(self, work: Coroutine[Any, Any, None]) -> None:
         """anyio cancels again at every await."""
@@ -363,14 +486,17 @@ class Journal:
 
     async def _raise_again(self, call: _Call, step: Step) -> None:
         """Returns only for a step that was cancelled before, and is not now."""
-        self._errors.passed.add(call.name)
         try:
             record = json.loads(await self._store(self._storage.read(call.name, step)))
             if step.place.position is not None:
                 await call.order.turn(step.place.position)
         finally:
             call.order.withdraw(step.place.position)
+        if "code" not in record:
+            self._errors.passed.add(call.name)
         try:
+            if "code" in record:
+                self._raise_recorded(raised.rebuild(record), record["code"])
             if "cancelled_after" not in record:
                 raise raised.rebuild(record)
             for timeout in () if record["timeout"] is None else timeouts.around()[record["timeout"] :]:
@@ -429,9 +555,23 @@ class Journal:
         if self._headway.get_past(call.name, new_depth):
             await self._storage.restore_attempts(call.key if self._headway.is_guessing else None)
 
-    async def _value_of(self, name: str, step: Step, codec: Codec) -> Any:
-        with self._failing("bad_result", name):
-            return codec.decode(await self._store(self._storage.read(name, step)))
+    @contextmanager
+    def _reading(self, call: _Call) -> Iterator[None]:
+        """A stored value fitted its annotation once, so the code has changed."""
+        with self._failing("bad_result", call.name):
+            try:
+                yield
+            except InvalidInput as error:
+                retry, force = f"surefoot retry {self._run.id}", " --force" * (call.kind == "once")
+                raise InvalidInput(
+                    f"what was stored no longer fits the code ({error}). Give a new field a default and run `{retry}`, "
+                    f"or forget this call and all later ones with `{retry} --from-step {shlex.quote(call.name)}{force}`"
+                    f", which is handle.retry(from_step={call.name!r})"
+                ) from None
+
+    async def _value_of(self, call: _Call, step: Step, codec: Codec) -> Any:
+        with self._reading(call):
+            return codec.decode(await self._store(self._storage.read(call.name, step)))
 
     async def _recall(self, call: _Call) -> Step | None:
         if self._places is None:
@@ -455,9 +595,7 @@ class Journal:
             await self._pool.sleep(0.005)
         try:
             history = await self._store(self._storage.load())
-            places: dict[str | None, list[Place]] = defaultdict(list)
-            for step in history.steps.values():
-                places[step.place.inside].append(step.place)
+            places, self._loaded_at = _places_by_flow(history), time.monotonic()
             last = max((step.place.position or 0 for step in history.steps.values()), default=0)
             self._positions, self._headway = itertools.count(last + 1), Headway(history)
             self._orders[None].replay(places[None], self._positions)  # no step has been entered yet
@@ -508,7 +646,7 @@ class Journal:
         recorded, around = await self._recall(call), timeouts.around()
         if recorded and recorded.timeouts:
             for timeout, left in zip(around, recorded.timeouts, strict=False):
-                timeout.began_earlier(left - (time.monotonic() - self._started))
+                timeout.began_earlier(left - (time.monotonic() - self._loaded_at))
         if recorded and recorded.state != "open":
             return await self._replay(call, recorded, read)
         limits = [timeout.seconds_left() for timeout in around]
@@ -539,3 +677,10 @@ class Journal:
             if job.options.get("tenant") != self._run.tenant:
                 raise InvalidInput("children are in their parent's tenant: leave out `tenant`")
             yield job
+
+
+def _places_by_flow(history: History) -> dict[str | None, list[Place]]:
+    places: dict[str | None, list[Place]] = defaultdict(list)
+    for step in history.steps.values():
+        places[step.place.inside].append(step.place)
+    return places

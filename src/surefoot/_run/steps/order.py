@@ -120,6 +120,17 @@ class Order:
                 self._wait_calls -= waits
                 self._nudge()
 
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        """A call that is in progress turns into a wait for a while."""
+        with self._lock:
+            self._wait_calls += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._wait_calls -= 1
+
     def reserve(self) -> int:
         """The next position. Later ones wait until it has had its `turn`, or is withdrawn."""
         with self._lock:

@@ -2,13 +2,14 @@
 
 import contextlib
 import json
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from surefoot._serialization.annotated import split
 from surefoot._serialization.codec import untyped
 from surefoot.errors import InvalidInput
 
 _LONGEST = 10_000  # characters of a message, or of one argument or attribute
+_LONGEST_SUMMARY = 500
 _MOST_PARTS = 20  # arguments, attributes, or errors in a group
 _DEEPEST_GROUP = 2
 
@@ -39,6 +40,11 @@ def message_of(error: BaseException) -> str:
         return ""
 
 
+def summary(error: BaseException) -> str:
+    """For a timeline."""
+    return ": ".join(filter(None, [type(error).__name__, message_of(error)]))[:_LONGEST_SUMMARY]
+
+
 def describe(error: BaseException, depth: int = 0) -> dict[str, Any]:
     kinds = [kind for kind in type(error).__mro__ if issubclass(kind, Exception)]
     record: dict[str, Any] = {"types": list(map(_name, kinds)), "message": message_of(error)}
@@ -62,7 +68,7 @@ def rebuild(record: dict[str, Any]) -> Exception:
     known = _exception_classes()
     for kind in filter(None, map(known.get, record["types"])):
         with contextlib.suppress(Exception):
-            return _make(kind, record)
+            return cast(Exception, _make(kind, record))
     return Exception(record["message"])
 
 

@@ -1,7 +1,7 @@
 """Where durable calls are kept."""
 
-from collections.abc import Awaitable, Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from typing import Any, Protocol, TypeVar
 
 from surefoot import sealing
@@ -11,6 +11,7 @@ from surefoot._db import steps
 from surefoot._db.jobs import Batches
 from surefoot._db.steps import Failure, History, Key, Place, Step
 from surefoot._run.run import Keyless, Run, Stop
+from surefoot._run.steps.running import watcher
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, Fail, KeysUnavailable, Sealed, Uncertain
 
 T = TypeVar("T")
@@ -19,8 +20,10 @@ T = TypeVar("T")
 class Storage(Protocol):
     """Any method may end the run, by raising `Stop`, `Keyless`, `Fail` or `Uncertain`."""
 
-    async def load(self) -> History:
-        """What earlier runs have recorded. Called before all else."""
+    pace: float  # how long a second takes
+
+    async def load(self, *, again: bool = False) -> History:
+        """What earlier runs have recorded. Called before all else, and `again` to add what this one has."""
 
     def recall(self, key: Key, call: str) -> Step | None:
         """What earlier runs have recorded of one call."""
@@ -31,6 +34,9 @@ class Storage(Protocol):
     async def set_marker(self, name: str) -> None:
         """Record that the function of a `once` is about to be called."""
 
+    def running(self, name: str) -> AbstractContextManager[None]:
+        """Around a step's function."""
+
     async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         """Record a step's value, or how it failed."""
 
@@ -38,16 +44,16 @@ class Storage(Protocol):
         """Whether a replay is to raise the errors of these steps, in place of calling them."""
 
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
-        """Begin a `sleep` or `wait_for` unless it has begun. End it if its cause has come and it is given a place."""
+        """Begin a `sleep`, `wait_for` or backoff unless it has begun. Given a place, end it if its cause has come."""
 
     async def limit_wait(self, key: Key, timeouts: list[float]) -> None:
         """Have a wait that has begun cut short by the first of these to run out."""
 
-    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
-        """The same for a `gather`. Only the call that begins it has the children."""
+    async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
+        """The same for a `gather`. Only the call that begins it has the children. A `tolerant` one cannot fail."""
 
-    async def results(self, name: str) -> list[Any]:
-        """Of the children of a `gather` that is done."""
+    async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
+        """Of the children of a `gather` that is done, with these failures in their places."""
 
     async def due(self, waits: list[Key]) -> dict[Key, float]:
         """The seconds until each can end, where that is known. The most negative has been able to for longest."""
@@ -63,14 +69,16 @@ class Storage(Protocol):
 
 
 class DatabaseStorage:
+    pace = 1.0
+
     def __init__(self, run: Run) -> None:
         self._run = run
         self._pool = run.pool
         self._recorded: dict[Key, Step] = {}
         self._open_waits: set[Key] = set()
 
-    async def load(self) -> History:
-        if self._run.attempt == 1 and not self._run.is_isolated:
+    async def load(self, *, again: bool = False) -> History:
+        if self._run.attempt == 1 and not (again or self._run.is_isolated):
             return History({}, has_spent=False)
         history = await self._persist(lambda: steps.load(self._pool, self._run.id))
         self._recorded = history.steps
@@ -94,12 +102,20 @@ class DatabaseStorage:
             raise Uncertain("restored", f"once({name!r}) may have been called before the database was restored")
         self._run.tell_of_marker(name, is_set=True)
 
+    @contextmanager
+    def running(self, name: str) -> Iterator[None]:
+        watcher.add(self._run, name)
+        try:
+            yield
+        finally:
+            watcher.remove(self._run, name)
+
     async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         if isinstance(end, str):
             end = self._run.sealed(end)
         else:
             self._run.tell_of_marker(name, is_set=False)
-            end = end._replace(error=self._run.sealed(end.error))
+            end = end._replace(error=self._run.sealed(end.error), summary=self._run.sealed(end.summary))
         if not await self._ask(steps.close, name, end, seconds, place):
             raise Stop
 
@@ -116,18 +132,21 @@ class DatabaseStorage:
             self._open_waits.discard(key)
         return step
 
-    async def gather(self, name: str, children: list[Job[Any]], place: Place) -> Step:
+    async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
         batches = await self._persist(lambda: self._batches_of(children))
-        return _unless_stopped(await self._ask(steps.gather, name, batches, place))
+        return _unless_stopped(await self._ask(steps.gather, name, batches, tolerant, place))
 
-    async def results(self, name: str) -> list[Any]:
+    async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
         results = await self._persist(lambda: steps.child_results(self._pool, self._run.id, name))
-        if any(erased for *_, erased in results):
+        if any(erased and index not in failures for index, (*_, erased) in enumerate(results)):
             raise Fail("expired", f"step {name!r}: the result of a child has been erased")
         read, awaited = self._run.task.client.read_result, self._pool.awaited
 
         async def read_all() -> list[Any]:
-            return [await read(kind, result, sealed, awaited=awaited) for kind, result, sealed, _ in results]
+            return [
+                failures.get(index) or await read(kind, result, sealed, awaited=awaited)
+                for index, (kind, result, sealed, _) in enumerate(results)
+            ]
 
         return await self._persist(read_all)
 

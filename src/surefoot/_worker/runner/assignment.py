@@ -55,6 +55,13 @@ class Assignment(Run):
         if self.report:
             self.report((self.seat, MARKER, (self.id, name, is_set), 0.0), True)
 
+    def interrupt(self, thread: threading.Thread) -> None:
+        from surefoot._worker.runner.interrupting import Interrupter  # which imports this
+
+        part = Assignment(self.task, self.id, self.token, self.attempt, self.tenant, self.on_progress)
+        part.trunk = thread.ident
+        Interrupter(part, thread.is_alive).start()
+
     async def await_lease(self) -> None:
         while not self._has_lease():
             if self.stopped:

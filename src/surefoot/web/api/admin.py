@@ -59,7 +59,7 @@ async def retry_job(caller: Known, id: JobId) -> Response:
     job = await caller.reach(id)
     caller.check_admin()
     given, _ = await _read(caller, models.Retry)
-    await caller.steer(job, "force" if given.force else "retry")
+    await caller.steer(job, "force" if given.force else "retry", from_step=given.from_step)
     return await answer_with_job(caller, job)
 
 

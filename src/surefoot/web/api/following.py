@@ -83,5 +83,6 @@ async def _stream(caller: Caller, job: Summary, position: int) -> AsyncIterator[
 
 def _frame(event: Event, with_error: bool) -> str:
     fields = "at", "state", "attempt", "progress", "error_code", *(["error"] if with_error else [])
+    fields += ("waiting_for",) if event.waiting_for else ()
     data = to_json({name: getattr(event, name) for name in fields})
     return f"id: {event.position}\nevent: {'progress' if event.progress else 'state'}\ndata: {data}\n\n"

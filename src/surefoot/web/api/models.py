@@ -39,6 +39,13 @@ class Submission(_Body):
 
 class Retry(_Body):
     force: StrictBool = Field(False, description="Also retry an uncertain job, whose effect may then repeat.")
+    from_step: str | None = Field(
+        None,
+        min_length=1,
+        max_length=200,
+        pattern=r"^[^\x00-\x1f\x7f]*$",
+        description="First forget this durable call and all later ones. Forgetting a `once` needs `force`.",
+    )
 
 
 class Resolution(_Body):
@@ -55,6 +62,12 @@ class Progress(BaseModel):
     done: float
     total: float | None
     message: str | None
+
+
+class WaitingFor(BaseModel):
+    signals: list[str]
+    until: datetime | None
+    children: int = Field(description="How many have not ended.")
 
 
 class Summary(BaseModel):
@@ -77,6 +90,7 @@ class Summary(BaseModel):
 
 class Job(Summary):
     progress: Progress | None
+    waiting_for: WaitingFor | None
     result: Any = None
     payload: Any = Field(None, description="For admins only.")
     error: str | None = Field(None, description="For admins only.")

@@ -86,4 +86,4 @@ async def answer_with_job(caller: Caller, reached: Summary) -> Response:
         content |= {"payload": job.payload, "error": job.error}
     if job.sealed or job.erased:  # null would say that there was none
         content = {name: value for name, value in content.items() if value is not None}
-    return answer({name: getattr(job, name) for name in (*Summary._fields, "progress")} | content)
+    return answer({name: getattr(job, name) for name in (*Summary._fields, "progress", "waiting_for")} | content)

@@ -59,7 +59,7 @@ begin atomic
   union all select id, true from ready
   union all select id, run_at <= clock_timestamp() from blocked
   union all select id, run_at <= clock_timestamp() from scheduled
-  union all select id, (select bool_and(call = 'sleep' and wake_at > clock_timestamp())
+  union all select id, (select bool_and(call in ('sleep', 'step') and wake_at > clock_timestamp())
                         from step where job_id = w.id and name = any(w.steps)) is not true from waiting w
   union all select id, true from outcome where state <> 'succeeded';
 end;

@@ -98,8 +98,9 @@ begin
           having count(*) >= 8 or bool_or(code = 'keys_unavailable')) e
     where t.worker_id = any(array[e.worker_id]) and t.kind = e.kind
   ), recorded as (
-    insert into event (job_id, at, started_at, attempt, state, error_code, error)
-    select id, moment, case when ran then started_at end, attempt - (not ran)::integer, state, final_code, error
+    insert into event (job_id, at, started_at, attempt, state, error_code, error, waiting_for)
+    select id, moment, case when ran then started_at end, attempt - (not ran)::integer, state, final_code, error,
+           case when state = 'waiting' then waits_of(id, steps) end
     from explained where ran or state <> 'queued'
   ), parked as (
     insert into waiting (id, steps, kind, queue) select id, steps, kind, queue from explained where state = 'waiting'

@@ -36,7 +36,8 @@ end $$;
 create or replace function load_steps(of_job uuid)
 returns table (name text, turn integer, call text, state text, value text,
                "position" integer, inside text, depth integer, elapsed float8,
-               blamed boolean, passed boolean, guessed boolean, timeouts float8[], spent integer)
+               blamed boolean, passed boolean, guessed boolean, timeouts float8[], tries integer, wakes_in float8,
+               spent integer)
 language plpgsql as $$
 begin
   perform number_steps(of_job);
@@ -45,6 +46,7 @@ begin
          s.blamed, s.passed, s.guessed,
          case when s.timeouts is not null then array(
            select seconds + epoch(s.started_at) - epoch(clock_timestamp()) from unnest(s.timeouts) seconds) end,
+         s.tries, case when s.call = 'step' then epoch(s.wake_at) - epoch(clock_timestamp()) end,
          (select j.spent from job j where j.id = of_job)
   from step s, ending_of(s) e where s.job_id = of_job;
 end $$;
@@ -60,8 +62,8 @@ begin
   values (of_job, step_name, 0, 'once', 'open', clock_timestamp())
   on conflict (job_id, name, turn) do update
   set call = 'once', state = 'open', started_at = excluded.started_at, finished_at = null, position = null,
-      error = null, passed = false
-  where step.state = 'failed';
+      error = null, passed = false, wake_at = null
+  where step.state = 'failed' or step.state = 'open' and step.call = 'step';
   return not (select restored from job where id = of_job);
 end $$;
 
@@ -73,6 +75,8 @@ returns boolean
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
+  began timestamptz := moment - make_interval(secs => seconds);
+  next_try timestamptz := moment + make_interval(secs => (failure ->> 'pause')::float8);
   current boolean := holds(of_job, run_token);
 begin
   if not current then
@@ -85,23 +89,51 @@ begin
     end if;
   end if;
 
-  insert into step (job_id, name, turn, call, state, started_at, finished_at, value, error,
-                    position, inside, depth, elapsed)
-  values (of_job, step_name, 0, 'step', case when content is null then 'failed' else 'done' end::step_state,
-          moment - make_interval(secs => seconds), moment, content::json, failure ->> 'error',
-          its_place.position, its_place.inside, its_place.depth, its_place.elapsed)
+  insert into step (job_id, name, turn, call, state, started_at, finished_at, value, position, inside, depth, elapsed)
+  values (of_job, step_name, 0, 'step',
+          case when content is not null then 'done' when next_try is null then 'failed' else 'open' end::step_state,
+          began, moment, content::json, its_place.position, its_place.inside, its_place.depth, its_place.elapsed)
   on conflict (job_id, name, turn) do update
   set (state, finished_at, value, position, inside, depth, elapsed) =
         (excluded.state, moment, excluded.value, its_place.position, its_place.inside, its_place.depth, its_place.elapsed),
-      error = excluded.error, passed = false,
+      (error, passed, wake_at, running_since, running_token) = (null, false, null, null, null),
       call = case when content is null then 'step' else step.call end,
-      started_at = case step.state when 'open' then step.started_at else excluded.started_at end
+      started_at = case step.call when 'once' then step.started_at else began end
   where step.state <> 'done';
+
+  if failure is not null then
+    update step set
+      error = failure ->> 'error', passed = (failure ->> 'is_last')::boolean, tries = (failure ->> 'tries')::integer,
+      wake_at = next_try,
+      failures = case when failures -> -1 ->> 'id' = failure ->> 'id' then failures else
+        coalesce(case when jsonb_array_length(failures) < 100 then failures else failures - 0 end, '[]')
+        || jsonb_build_object('id', failure ->> 'id', 'number', coalesce((failures -> -1 ->> 'number')::integer, 0) + 1,
+                              'start', epoch(began) - epoch(born), 'end', epoch(moment) - epoch(born),
+                              'error', failure ->> 'summary') end
+    from (select created_at as born from job where id = of_job) j
+    where job_id = of_job and name = step_name and turn = 0 and state <> 'done';
+    insert into timer select next_try, 'resume', array[of_job] where next_try > moment;
+  end if;
 
   if not current and reopen(of_job, run_token) then
     perform requeue_reopened(of_job);
   end if;
   return current;
+end $$;
+
+-- For the timeline alone, so it waits for no disk and changes nothing that a replay reads.
+create or replace function note_running(of_job uuid, run_token bigint, step_name text, seconds float8) returns void
+language plpgsql as $$
+declare
+  began timestamptz := clock_timestamp() - make_interval(secs => seconds);
+begin
+  if holds(of_job, run_token) then
+    insert into step (job_id, name, turn, call, state, started_at, running_since, running_token)
+    values (of_job, step_name, 0, 'step', 'open', began, began, run_token)
+    on conflict (job_id, name, turn) do update set running_since = began, running_token = run_token
+    where step.state <> 'done' and (step.finished_at > began) is not true;
+    set local synchronous_commit = off;
+  end if;
 end $$;
 
 -- A replay raises the error of a step that is passed, and calls any other that failed again.
@@ -174,6 +206,20 @@ begin
           from child c where c.parent_id = s.job_id and c.step = s.name);
 end $$;
 
+-- What a suspended job waits for: any of these signals, this time, or the end of so many children.
+create or replace function waits_of(of_job uuid, steps text[]) returns json
+language plpgsql stable as $$
+begin
+  return (
+    select json_build_object(
+      'signals', coalesce(json_agg(distinct name) filter (where call = 'wait_for'), '[]'),
+      'until', min(wake_at),
+      'children', coalesce(sum((
+        select count(*) from child c where s.call = 'gather' and c.parent_id = of_job and c.step = s.name
+          and (select o.state <> 'uncertain' from outcome o where o.id = c.id) is not true)), 0))
+    from step s where job_id = of_job and name = any(steps) and state = 'open');
+end $$;
+
 -- Queue those of these locked jobs that wait for something that has come, or whose wait a failover has forgotten.
 create or replace function resume(ids uuid[]) returns void
 language plpgsql as $$
@@ -215,6 +261,10 @@ begin
   end if;
   select * into s from step where job_id = of_job and name = step_name and turn = step_turn for update;
 
+  if how = 'step' then  -- a backoff, which `close_step` has begun
+    state := case when s.wake_at > moment then 'open' else 'done' end;
+    return;
+  end if;
   if s.state = 'open' and its_place.position is not null then
     if how = 'wait_for' then
       delete from signal g where job_id = of_job and name = step_name and seq = (
@@ -304,5 +354,5 @@ begin
 end $$;
 
 select allow('{worker}', 'holds', 'load_steps', 'set_marker', 'close_step', 'blame_steps', 'restore_attempts',
-             'mark_passed', 'await_step', 'limit_wait', 'due_waits', 'drop_waits'),
-       allow('{producer}', 'signal');
+             'mark_passed', 'note_running', 'await_step', 'limit_wait', 'due_waits', 'drop_waits'),
+       allow('{producer}', 'signal', 'waits_of');

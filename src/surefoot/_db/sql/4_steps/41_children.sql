@@ -24,9 +24,10 @@ begin
 end $$;
 
 -- Enqueue the children unless an earlier run has, and say where they stand: 'open', 'done', or 'failed' with the
--- first that did not succeed. Null if the run must stop. Given no position at which to end, it only begins.
+-- first that did not succeed. If `tolerant`, that is 'done' too, with all of those.
+-- Null if the run must stop. Given no position at which to end, it only begins.
 create or replace function gather(
-  parent uuid, run_token bigint, step_name text, options json, payloads text, its_place step_place,
+  parent uuid, run_token bigint, step_name text, options json, payloads text, tolerant boolean, its_place step_place,
   out state text, out value text)
 language plpgsql as $$
 declare
@@ -52,13 +53,14 @@ begin
   elsif children_have_ended(parent, step_name) then
     -- Look again, in one snapshot: a failed child may have been retried just now.
     select case when bool_or(ended is null or ended = 'uncertain') then 'open'
-                when bool_or(ended <> 'succeeded') then 'failed' else 'done' end,
-           (array_agg(json_build_object('id', id, 'state', ended,
-                                        'code', (select error_code from job j where j.id = c.id))
-                      order by position) filter (where ended <> 'succeeded'))[1]
+                when bool_or(ended <> 'succeeded') and not tolerant then 'failed' else 'done' end,
+           json_agg(json_build_object('index', position - 1, 'id', id, 'state', ended,
+                                      'code', (select error_code from job j where j.id = c.id))
+                    order by position) filter (where ended <> 'succeeded')
     into s.state, s.value
     from (select id, position, (select o.state from outcome o where o.id = child.id) as ended
           from child where parent_id = parent and step = step_name offset 0) c;
+    s.value := case s.state when 'failed' then s.value -> 0 when 'done' then s.value end;
   end if;
   update step set state = s.state, value = s.value, finished_at = clock_timestamp(),
                   position = its_place.position, depth = its_place.depth, elapsed = its_place.elapsed
@@ -79,10 +81,20 @@ begin
   where c.parent_id = parent and c.step = step_name order by c.position;
 end $$;
 
+-- The children of a `gather` that was forgotten stay in the family, under a name that no step can have.
 create or replace function children_of(parents uuid[]) returns uuid[]
 language plpgsql as $$
 begin
-  return array(select id from child where parent_id = any(parents));
+  return array(select id from child where parent_id = any(parents) and step not like E'\n%');
 end $$;
 
-select allow('{worker}', 'gather', 'child_results');
+create or replace function list_children(parent uuid) returns text[]
+language plpgsql stable as $$
+begin
+  return array(
+    select id::text from child c where parent_id = parent and step not like E'\n%'
+    order by (select first.id from child first where first.parent_id = parent and first.step = c.step
+              order by first.position limit 1), position);
+end $$;
+
+select allow('{worker}', 'gather', 'child_results'), allow('{producer}', 'list_children');

@@ -72,9 +72,84 @@ begin
     where job_id = any(revived) and call = 'gather' and state = 'failed' and value is not null;
     update step s set passed = false from step b
     where b.job_id = any(revived) and b.blamed and s.job_id = b.job_id and s.name = any(array[b.name, b.inside]);
+    update step set tries = 0 where job_id = any(revived) and tries > 0 and not passed;
     perform requeue(revived);
   end loop;
   return coalesce(accepted, '{}');
+end $$;
+
+-- The first call of this name, those that ended after it or have not ended, and all that are inside these.
+-- Of a step around it, the calls that came before are kept.
+create or replace function steps_from(of_job uuid, step_name text) returns setof step
+language plpgsql stable as $$
+declare
+  first step;
+begin
+  select * into first from step where job_id = of_job and name = step_name order by turn limit 1;
+  return query
+  with recursive later as (
+    select s.name, s.turn, s.started_at from step s where s.job_id = first.job_id and (
+      s.name = step_name or case
+        when first.state = 'open' or first.position is null then s.started_at >= first.started_at
+        when s.state = 'open' or s.position is null then s.started_at >= first.finished_at
+        else s.position > first.position end)
+    union
+    select s.name, s.turn, greatest(s.started_at, l.started_at)
+    from later l join step s on s.job_id = of_job and s.inside = l.name where l.started_at >= first.started_at
+  )
+  select s.* from (select distinct name, turn from later) l
+  join step s on s.job_id = of_job and s.name = any(array[l.name]) and s.turn = l.turn;
+end $$;
+
+-- Why a job cannot be run again from a step: it is 'unknown', or that would repeat what must not be. Null if it can.
+create or replace function obstacle_to_retry(of_job uuid, step_name text, force boolean, out obstacle text, out name text)
+language plpgsql as $$
+#variable_conflict use_column
+begin
+  perform number_steps(of_job);
+  if not exists (select from steps_from(of_job, step_name)) then
+    obstacle := 'unknown';
+  elsif not force then
+    select s.call, s.name into obstacle, name from steps_from(of_job, step_name) s
+    where s.call = 'once' or s.call = 'gather' and exists (
+      with recursive family as (
+        select id from child where parent_id = of_job and step = s.name
+        union all
+        select c.id from family f join child c on c.parent_id = any(array[f.id])
+      )
+      select from family f join job j on j.id = any(array[f.id]) left join task t on t.kind = any(array[j.kind])
+      where t.guarantee <> 'at_least_once' or (select true from step where job_id = j.id and call = 'once' limit 1))
+    order by s.started_at limit 1;
+  end if;
+end $$;
+
+-- `retry`, having forgotten a durable call and all later ones. The unfinished children of those are cancelled.
+create or replace function retry_from(ids uuid[], force boolean, step_name text) returns uuid[]
+language plpgsql as $$
+declare
+  one uuid;
+  forgotten step[];
+  orphans uuid[];
+  accepted uuid[] := '{}';
+begin
+  if step_name is null then
+    return retry(ids, force);
+  end if;
+  perform lock_jobs(ids);
+  foreach one in array ids loop
+    continue when (obstacle_to_retry(one, step_name, force)).obstacle is not null;
+    forgotten := array(select s from steps_from(one, step_name) s);
+    continue when retry(array[one], force) = '{}';
+    delete from step s using unnest(forgotten) f where s.job_id = one and s.name = any(array[f.name]) and s.turn = f.turn;
+    with moved as (
+      update child set step = E'\n' || gen_random_uuid()::text
+      where parent_id = one and step = any(array(select name from unnest(forgotten) where call = 'gather')) returning id
+    )
+    select array(select id from moved) into orphans;
+    perform cancel(orphans);
+    accepted := accepted || one;
+  end loop;
+  return accepted;
 end $$;
 
 -- A person's verdict. If the doubt is about a `once` call, success supplies that call's value and the job goes on.
@@ -173,4 +248,5 @@ begin
   return changed;
 end $$;
 
-select allow('{producer}', 'cancel'), allow('{admin}', 'retry', 'resolve', 'delete', 'set_paused');
+select allow('{producer}', 'cancel'),
+       allow('{admin}', 'retry', 'retry_from', 'obstacle_to_retry', 'resolve', 'delete', 'set_paused');

@@ -25,7 +25,7 @@ end $$;
 create or replace function wait_of(of_job uuid, steps text[]) returns text
 language plpgsql stable as $$
 begin
-  return (select case call when 'sleep' then 'sleep' when 'wait_for' then 'signal' else 'children' end
+  return (select case call when 'wait_for' then 'signal' when 'gather' then 'children' else 'sleep' end
           from step where job_id = of_job and name = steps[1] limit 1);
 end $$;
 
@@ -60,7 +60,8 @@ select
   coalesce(r.started_at, o.started_at, j.started_at) as started_at,
   o.finished_at,
   is_sealed(j.payload::text) is true or t.encrypted is true as sealed,
-  j.payload is null as erased
+  j.payload is null as erased,
+  case when w.id is not null then waits_of(j.id, w.steps) end as waiting_for
 from job j
 left join outcome o on o.id = j.id
 left join lateral (  -- not `run_of`, since a function here would need its caller's rights to the table
@@ -75,7 +76,8 @@ declare
   added uuid;
 begin
   if num_nonnulls(new.id, new.parent_id, new.state, new.reason, new.attempts, new.result, new.error_code, new.error,
-                  new.progress, new.created_at, new.started_at, new.finished_at, new.sealed, new.erased) > 0 then
+                  new.progress, new.created_at, new.started_at, new.finished_at, new.sealed, new.erased,
+                  new.waiting_for) > 0 then
     perform refuse(
       'an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock and run_at');
   end if;

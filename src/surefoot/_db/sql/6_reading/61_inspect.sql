@@ -46,7 +46,7 @@ end $$;
 -- not stored twice, so a job that simply succeeds writes no event. `last` marks the end of an ended job's story.
 create or replace function events(of_job uuid, after bigint)
 returns table ("position" bigint, at timestamptz, state text, attempt integer, error_code text, error text,
-               progress text, last boolean)
+               progress text, waiting_for text, last boolean)
 language plpgsql stable as $$
 #variable_conflict use_column
 declare
@@ -55,17 +55,18 @@ declare
 begin
   return query
   select distinct on (at) (extract(epoch from at) * 1000000)::bigint, at, coalesce(state, 'running')::text, attempt,
-         error_code, case when (select may_read_content()) then error end, progress, coalesce(at = ended_at, false)
+         error_code, case when (select may_read_content()) then error end, progress, waiting_for,
+         coalesce(at = ended_at, false)
   from (
-    select at, state, attempt, error_code, error, progress from event where job_id = of_job and at > since
+    select at, state, attempt, error_code, error, progress, waiting_for from event where job_id = of_job and at > since
     union all
-    select started_at, 'running', attempt, null, null, null from event where job_id = of_job and at > since
+    select started_at, 'running', attempt, null, null, null, null from event where job_id = of_job and at > since
     union all
-    select created_at, 'queued', 0, null, null, null from job where id = of_job
+    select created_at, 'queued', 0, null, null, null, null from job where id = of_job
     union all
-    select started_at, 'running', attempt, null, null, null from run_of(of_job)
+    select started_at, 'running', attempt, null, null, null, null from run_of(of_job)
     union all
-    select e.at, e.state, o.attempts, null, null, null
+    select e.at, e.state, o.attempts, null, null, null, null
     from outcome o, lateral (values (o.started_at, 'running'::state), (o.finished_at, o.state)) e (at, state)
     where o.id = of_job and (o.state = 'succeeded' or e.state = o.state)
   ) story
@@ -84,7 +85,7 @@ end $$;
 
 create or replace function timeline_steps(of_job uuid)
 returns table (name text, call text, state text, started_at timestamptz, finished_at timestamptz, wake_at timestamptz,
-               children jsonb)
+               children jsonb, running_since timestamptz, failures jsonb, created_at timestamptz)
 language plpgsql stable as $$
 begin
   return query
@@ -92,7 +93,9 @@ begin
     select jsonb_object_agg(counted.state, counted.jobs) from (
       select coalesce((select o.state::text from outcome o where o.id = c.id),
                       (select j.state from jobs j where j.id = c.id)) as state, count(*) as jobs
-      from child c where s.call = 'gather' and c.parent_id = of_job and c.step = s.name group by 1) counted)
+      from child c where s.call = 'gather' and c.parent_id = of_job and c.step = s.name group by 1) counted),
+    case when s.running_token = (select token from run_of(of_job)) then s.running_since end, coalesce(s.failures, '[]'),
+    (select j.created_at from job j where j.id = of_job)
   from step s where s.job_id = of_job order by s.started_at, s.turn;
 end $$;
 

@@ -28,13 +28,14 @@ begin
   return accepted;
 end $$;
 
-create or replace function steer_as(of_action uuid, who text, ids uuid[], what text, result text) returns uuid[]
+create or replace function steer_as(of_action uuid, who text, ids uuid[], what text, result text, from_step text)
+returns uuid[]
 language plpgsql as $$
 declare
   accepted uuid[];
 begin
   case what
-    when 'retry', 'force' then accepted := retry(ids, what = 'force');
+    when 'retry', 'force' then accepted := retry_from(ids, what = 'force', from_step);
     when 'succeeded', 'failed' then accepted := resolve(ids, what = 'succeeded', result);
     when 'delete' then accepted := delete(ids);
   end case;
