@@ -9,8 +9,8 @@ import surefoot
 from surefoot._db import runs
 from surefoot._db.link import BlockingLink
 from surefoot._db.session import blocking
+from surefoot._worker.database.connections import SharedPool
 from surefoot._worker.runner.housekeeping import _sweep_some_files
-from surefoot._worker.supervisor.connections import SharedPool
 from surefoot.files import Files
 from tests.support import effects, tasks
 from tests.support.leases import kill_and_expire
@@ -114,8 +114,8 @@ def test_slow_calls_hold_up_no_other_for_long(site):
 
 
 def test_only_calls_that_keep_meeting_while_there_are_jobs_get_a_second_connection(site, monkeypatch):
-    monkeypatch.setattr("surefoot._worker.supervisor.connections._SLOW", 60)
-    monkeypatch.setattr("surefoot._worker.supervisor.connections._LATELY", 60)
+    monkeypatch.setattr("surefoot._worker.database.connections._SLOW", 60)
+    monkeypatch.setattr("surefoot._worker.database.connections._LATELY", 60)
 
     async def sessions_for(calls, has_jobs):
         pool = SharedPool(site.url, patience=60)

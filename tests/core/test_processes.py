@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from surefoot._worker.supervisor import resources
+from surefoot._worker.pool import resources
 from tests.support import effects, tasks
 from tests.support.site import COMMAND, is_alive
 from tests.support.waiting import until
@@ -14,7 +14,7 @@ from tests.support.waiting import until
 ADJUSTED = """
 import os
 from surefoot._cli.main import main
-from surefoot._worker.supervisor import resources, scaling
+from surefoot._worker.pool import resources, scaling
 resources.cores = lambda: 3
 resources.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34))
 scaling._CALM = 1.5

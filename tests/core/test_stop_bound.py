@@ -12,9 +12,9 @@ import pytest
 
 from surefoot._db.session import blocking
 from surefoot._worker.board import Board
+from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.supervisor import watchdog
-from surefoot._worker.supervisor.claims import Claim
-from surefoot._worker.supervisor.spawner import Runner
 from tests.support import effects, tasks
 from tests.support.site import is_alive
 from tests.support.waiting import until

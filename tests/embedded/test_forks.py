@@ -3,8 +3,8 @@
 import pytest
 
 import surefoot
+from surefoot._worker.pool.forks import ForkedSpawner
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.forks import ForkedSpawner
 
 
 def test_a_missing_temporary_directory_is_named(tmp_path, monkeypatch):

@@ -6,9 +6,9 @@ from surefoot._app.manifest import task_specs
 from surefoot._db import runs
 from surefoot._db.link import BlockingLink
 from surefoot._db.session import blocking
-from surefoot._worker.supervisor.claims import in_turn
-from surefoot._worker.supervisor.lanes import Lanes
-from surefoot._worker.supervisor.planner import Capacity, plan_claim
+from surefoot._worker.claiming.claims import in_turn
+from surefoot._worker.claiming.lanes import Lanes
+from surefoot._worker.claiming.planner import Capacity, plan_claim
 
 
 class Claimant:

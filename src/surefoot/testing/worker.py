@@ -23,6 +23,10 @@ from surefoot._db.pool import Pool
 from surefoot._db.runs import Claimed
 from surefoot._db.session import blocking
 from surefoot._run.run import Stop, Suspend
+from surefoot._worker.claiming.claims import Claim, claims_of
+from surefoot._worker.claiming.lanes import Lane, Lanes
+from surefoot._worker.claiming.planner import Capacity, plan_claim
+from surefoot._worker.claiming.prefetch import BYTES_AHEAD
 from surefoot._worker.embedded.watching import watching
 from surefoot._worker.protocol import SUCCEEDED
 from surefoot._worker.runner.assignment import Assignment, current_run
@@ -30,11 +34,7 @@ from surefoot._worker.runner.execution import Ending, Executor
 from surefoot._worker.runner.exits import BranchExited
 from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
 from surefoot._worker.runner.slots import current_files
-from surefoot._worker.supervisor.claims import Claim, claims_of
 from surefoot._worker.supervisor.completer import Completer
-from surefoot._worker.supervisor.lanes import Lane, Lanes
-from surefoot._worker.supervisor.planner import Capacity, plan_claim
-from surefoot._worker.supervisor.prefetch import BYTES_AHEAD
 from surefoot.errors import Fail
 from surefoot.testing.crashes import Crash, Fuse, Plan, current_fuse
 from surefoot.testing.portal import Portal

@@ -14,7 +14,7 @@ from surefoot._cli.inputs import AppPath, LogLevel, read_address
 from surefoot._common import logs, validation
 from surefoot._db import tokens
 from surefoot._db.session import blocking
-from surefoot._worker.supervisor.relay import Relay
+from surefoot._worker.relay import Relay
 from surefoot.errors import DatabaseUnavailable
 from surefoot.web import check_installed
 from surefoot.web.listening import DEFAULT_HOST, DEFAULT_PORT, listen

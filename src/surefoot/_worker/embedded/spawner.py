@@ -13,11 +13,11 @@ from typing import Any
 from surefoot._app.app import App
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
+from surefoot._worker.pool.spawner import Runner, Spawner
 from surefoot._worker.protocol import Report
 from surefoot._worker.runner.execution import Executor
 from surefoot._worker.runner.outbox import Outbox
 from surefoot._worker.runner.slots import Slots
-from surefoot._worker.supervisor.spawner import Runner, Spawner
 
 _TIME_TO_STOP = 3.0  # after the grace, and then the host waits no longer
 

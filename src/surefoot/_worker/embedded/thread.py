@@ -10,8 +10,8 @@ import uvloop
 
 from surefoot._worker.embedded.deferring import deferred_logging
 from surefoot._worker.embedded.spawner import LocalSpawner
+from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot._worker.supervisor.supervisor import Supervisor
 
 log = logging.getLogger("surefoot")

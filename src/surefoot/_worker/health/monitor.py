@@ -9,15 +9,15 @@ from time import monotonic
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from surefoot._db import monitor, schema
+from surefoot._worker.database.connections import SharedPool
+from surefoot._worker.database.lease import Lease
 from surefoot._worker.health.samples import Sample
 from surefoot._worker.health.server import Answer, Server
 from surefoot._worker.health.tally import Tally
+from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.relay import Relay
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.completer import Completer
-from surefoot._worker.supervisor.connections import SharedPool
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.relay import Relay
-from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, SchemaError
 
 if TYPE_CHECKING:

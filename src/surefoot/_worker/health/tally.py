@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from surefoot._app.manifest import TaskSpec
-from surefoot._worker.supervisor.claims import Claim
+from surefoot._worker.claiming.claims import Claim
 
 BOUNDS = 0.001, 0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0, 30.0, 60.0, 300.0, 900.0, 3600.0, float("inf")
 OTHER_QUEUES = "(other)"

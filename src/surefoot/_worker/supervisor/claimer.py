@@ -6,16 +6,16 @@ from time import monotonic
 
 from surefoot._db import runs
 from surefoot._db.session import Session
+from surefoot._worker.claiming.lanes import Lanes
+from surefoot._worker.claiming.planner import Capacity, Plan, plan_claim
+from surefoot._worker.claiming.prefetch import BYTES_AHEAD
+from surefoot._worker.claiming.scanner import Scanner
+from surefoot._worker.database.lease import Lease
+from surefoot._worker.loops import Bell, Poll
+from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.dispatcher import Dispatcher
-from surefoot._worker.supervisor.lanes import Lanes
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.loops import Bell, Poll
-from surefoot._worker.supervisor.planner import Capacity, Plan, plan_claim
-from surefoot._worker.supervisor.prefetch import BYTES_AHEAD
 from surefoot._worker.supervisor.refusals import settle_somehow
-from surefoot._worker.supervisor.runner_pool import RunnerPool
-from surefoot._worker.supervisor.scanner import Scanner
 
 _MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 from surefoot._common import logs
 from surefoot._db import runs
 from surefoot._db.session import Session
+from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.loops import Bell
 from surefoot._worker.protocol import COMMITTED, SUCCEEDED
-from surefoot._worker.supervisor.claims import Claim
-from surefoot._worker.supervisor.loops import Bell
 from surefoot._worker.supervisor.refusals import narrow, refusal_of, substitutes
 
 log = logging.getLogger("surefoot")

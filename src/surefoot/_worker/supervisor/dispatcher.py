@@ -6,17 +6,17 @@ from time import monotonic
 
 from surefoot._db.runs import Claimed
 from surefoot._worker import protocol
+from surefoot._worker.claiming.claims import Claim, claims_of, in_turn, one_by_one
+from surefoot._worker.claiming.lanes import Lane
+from surefoot._worker.claiming.planner import Capacity
+from surefoot._worker.claiming.prefetch import QUICK, Prefetch
+from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.pool.spawner import Runner
+from surefoot._worker.pool.spreading import deal, share_slots
 from surefoot._worker.protocol import COMMITTED, MARKER, MOVED, PROGRESS, SUCCEEDED, Report
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.claims import Claim, claims_of, in_turn, one_by_one
 from surefoot._worker.supervisor.completer import Completer, Success
-from surefoot._worker.supervisor.lanes import Lane
 from surefoot._worker.supervisor.mover import Mover
-from surefoot._worker.supervisor.planner import Capacity
-from surefoot._worker.supervisor.prefetch import QUICK, Prefetch
-from surefoot._worker.supervisor.runner_pool import RunnerPool
-from surefoot._worker.supervisor.spawner import Runner
-from surefoot._worker.supervisor.spreading import deal, share_slots
 from surefoot._worker.supervisor.watchdog import ending_after_stop
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the watchdog's tick, a job is back within 250 ms

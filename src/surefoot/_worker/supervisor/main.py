@@ -13,10 +13,10 @@ import uvloop
 from surefoot._common import logs
 from surefoot._db.conninfo import Conninfo
 from surefoot._worker.passwords import PasswordAgent
+from surefoot._worker.pool.forks import ForkedSpawner
+from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.relay import Relay
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.forks import ForkedSpawner
-from surefoot._worker.supervisor.relay import Relay
-from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot._worker.supervisor.supervisor import Supervisor
 
 if TYPE_CHECKING:

@@ -7,9 +7,9 @@ from time import monotonic
 
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
-from surefoot._worker.supervisor.connections import SharedPool
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.loops import Bell, Poll
+from surefoot._worker.database.connections import SharedPool
+from surefoot._worker.database.lease import Lease
+from surefoot._worker.loops import Bell, Poll
 
 log = logging.getLogger("surefoot")
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from surefoot._db.session import Row
 from surefoot._worker import protocol
-from surefoot._worker.supervisor.claims import Claim
+from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.loops import Bell
+from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.supervisor.completer import Completer
-from surefoot._worker.supervisor.loops import Bell
-from surefoot._worker.supervisor.runner_pool import RunnerPool
-from surefoot._worker.supervisor.spawner import Runner
 
 log = logging.getLogger("surefoot")
 

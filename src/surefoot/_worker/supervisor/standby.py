@@ -6,9 +6,9 @@ Workers that may run the same jobs are a team, and `renew` picks about two of ea
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._db.session import Session
+from surefoot._worker.database.lease import Lease
+from surefoot._worker.loops import Bell
 from surefoot._worker.supervisor.claimer import Claimer
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.loops import Bell
 from surefoot._worker.supervisor.maintenance import Maintenance
 
 _POLL_IF_LISTENING, _POLL_IF_DEAF, _POLL_IF_STANDING_BY = 0.5, 0.2, 30.0

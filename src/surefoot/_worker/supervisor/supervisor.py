@@ -12,17 +12,17 @@ from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker import protocol
 from surefoot._worker.board import Term
+from surefoot._worker.claiming.lanes import Lanes
+from surefoot._worker.database.connections import SharedPool, WatchedPool
+from surefoot._worker.database.lease import Lease
+from surefoot._worker.loops import repeat
+from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.claimer import Claimer
 from surefoot._worker.supervisor.completer import Completer
-from surefoot._worker.supervisor.connections import SharedPool, WatchedPool
 from surefoot._worker.supervisor.dispatcher import Dispatcher
-from surefoot._worker.supervisor.lanes import Lanes
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.loops import repeat
 from surefoot._worker.supervisor.maintenance import Maintenance
 from surefoot._worker.supervisor.mover import Mover
-from surefoot._worker.supervisor.runner_pool import RunnerPool
 from surefoot._worker.supervisor.scheduler import Scheduler
 from surefoot._worker.supervisor.standby import Standby
 from surefoot._worker.supervisor.watchdog import Watchdog

@@ -9,13 +9,13 @@ from typing import Any
 from surefoot._db.runs import Report
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED
+from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.loops import Bell
+from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.protocol import SUCCEEDED
-from surefoot._worker.supervisor.claims import Claim
 from surefoot._worker.supervisor.completer import Completer
-from surefoot._worker.supervisor.loops import Bell
 from surefoot._worker.supervisor.mover import Mover
-from surefoot._worker.supervisor.runner_pool import RunnerPool
-from surefoot._worker.supervisor.spawner import Runner
 
 log = logging.getLogger("surefoot")
 

@@ -9,8 +9,8 @@ from typing import Any
 from surefoot._db import witnesses
 from surefoot._db.session import Session
 from surefoot._db.witnesses import Receipt
-from surefoot._worker.supervisor.claims import Claim
-from surefoot._worker.supervisor.runner_pool import RunnerPool
+from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.pool.runner_pool import RunnerPool
 
 _BEAT = 1.0
 

@@ -7,7 +7,7 @@ import psycopg
 
 from surefoot._db.link import Link
 from surefoot._db.pool import unavailable
-from surefoot._worker.supervisor.connections import WatchedPool
+from surefoot._worker.database.connections import WatchedPool
 
 
 class Listener(WatchedPool):

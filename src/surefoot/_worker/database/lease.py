@@ -13,10 +13,10 @@ from surefoot._app.manifest import TaskSpec
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker.board import Term, lease_clock
+from surefoot._worker.database.connections import WatchedPool
+from surefoot._worker.database.listener import Listener
+from surefoot._worker.loops import Bell
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.connections import WatchedPool
-from surefoot._worker.supervisor.listener import Listener
-from surefoot._worker.supervisor.loops import Bell
 from surefoot.errors import DatabaseUnavailable
 
 log = logging.getLogger("surefoot")

@@ -8,13 +8,13 @@ from typing import Any
 
 from surefoot._worker import protocol
 from surefoot._worker.board import Term
+from surefoot._worker.claiming.lanes import Route
+from surefoot._worker.claiming.prefetch import MOST_AHEAD
+from surefoot._worker.pool import resources
+from surefoot._worker.pool.scaling import Scaling
+from surefoot._worker.pool.spawner import News, Runner, Spawner
 from surefoot._worker.protocol import Report
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor import resources
-from surefoot._worker.supervisor.lanes import Route
-from surefoot._worker.supervisor.prefetch import MOST_AHEAD
-from surefoot._worker.supervisor.scaling import Scaling
-from surefoot._worker.supervisor.spawner import News, Runner, Spawner
 from surefoot.errors import ConfigurationError
 
 log = logging.getLogger("surefoot")

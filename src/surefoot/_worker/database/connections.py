@@ -12,7 +12,7 @@ from surefoot._db.link import Link
 from surefoot._db.pool import AsyncPool
 from surefoot._db.runs import session_name
 from surefoot._db.session import Parameter, Row, Session
-from surefoot._worker.supervisor.loops import Bell
+from surefoot._worker.loops import Bell
 
 _SLOW, _STUCK = 0.1, 0.75  # how long a call waits for one other call, and for two
 _LATELY = 1.0

@@ -7,9 +7,9 @@ from time import monotonic
 from surefoot._db import runs
 from surefoot._db.runs import Claimed, Scanned, Turns
 from surefoot._db.session import Session
-from surefoot._worker.supervisor.lanes import Lanes
-from surefoot._worker.supervisor.lease import Lease
-from surefoot._worker.supervisor.loops import Bell
+from surefoot._worker.claiming.lanes import Lanes
+from surefoot._worker.database.lease import Lease
+from surefoot._worker.loops import Bell
 
 # For slow jobs and for quick ones: how long a claim waits for a scan, and the share of the time that scans get.
 _PATIENCE = {False: 0.25, True: 0.02}

@@ -21,10 +21,10 @@ import psutil
 
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
+from surefoot._worker.pool.spawner import Runner, Spawner
 from surefoot._worker.processes import has_runnable_thread, kill_family
 from surefoot._worker.protocol import ALIVE, FORKSERVER_MESSAGE, HEADER
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.spawner import Runner, Spawner
 from surefoot.errors import ConfigurationError
 
 log = logging.getLogger("surefoot")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from surefoot._db.runs import Claimed
-from surefoot._worker.supervisor.lanes import Lane, Route
+from surefoot._worker.claiming.lanes import Lane, Route
 
 _MOST_SORTED = 256  # a larger claim is over so soon that its order matters less than its cost
 

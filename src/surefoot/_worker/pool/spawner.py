@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
+from surefoot._worker.claiming.claims import Claim
 from surefoot._worker.protocol import Report
-from surefoot._worker.supervisor.claims import Claim
 
 
 class Runner(ABC):

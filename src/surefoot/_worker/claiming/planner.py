@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
-from surefoot._worker.supervisor.lanes import Lane, Lanes, Route, Tier, head
+from surefoot._worker.claiming.lanes import Lane, Lanes, Route, Tier, head
 
 _JOBS_PER_ROW = 256  # of `running`: the more, the less a job costs to claim, and the more to find
 _TENANTS_AHEAD = 128  # per claim; the next one goes on with the rest

@@ -3,8 +3,8 @@
 import heapq
 
 from surefoot._db.runs import Claimed
-from surefoot._worker.supervisor.claims import one_by_one
-from surefoot._worker.supervisor.spawner import Runner
+from surefoot._worker.claiming.claims import one_by_one
+from surefoot._worker.pool.spawner import Runner
 
 _MOST_SPLIT = 256  # jobs that come in larger claims are so quick that whole rows even out
 

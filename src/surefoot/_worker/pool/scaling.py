@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from time import monotonic
 
 from surefoot._worker import protocol
-from surefoot._worker.supervisor import resources
-from surefoot._worker.supervisor.lanes import Route
-from surefoot._worker.supervisor.spawner import Runner
+from surefoot._worker.claiming.lanes import Route
+from surefoot._worker.pool import resources
+from surefoot._worker.pool.spawner import Runner
 
 _LOOK_EVERY = 0.01  # during a trial
 _BUSY = 0.7  # of a core
