@@ -350,15 +350,10 @@ class TestAfterAKill:
 
     def test_a_session_that_began_read_only_spends_no_attempt(self, project):
         sessions = "select pg_terminate_backend(pid, 9000) from pg_stat_activity where application_name = 'kept'"
-        with project.site.connect(autocommit=True) as admin:
-            admin.execute(sessions)
-            admin.execute(f"alter database {project.site.database} set default_transaction_read_only = on")
-            try:
-                for _ in range(4):
-                    finished(tasks.whose_connection.enqueue())
-            finally:
-                admin.execute(f"alter database {project.site.database} reset default_transaction_read_only")
+        for _ in range(4):  # on any of the worker's threads
+            finished(tasks.turn_read_only.enqueue())
         assert finished(tasks.book.enqueue("writable")).status == "SUCCESSFUL"
+        project.site.sql(sessions)
 
     def test_persistent_connections_are_kept_and_a_broken_one_fails_no_job(self, project):
         def connections_of_some_jobs():

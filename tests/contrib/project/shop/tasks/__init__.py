@@ -68,6 +68,13 @@ async def awrite(label):
 
 
 @task
+def turn_read_only():
+    """Unseen, as if it had begun so. The database's own default would also reach the worker's other sessions."""
+    connection.ensure_connection()
+    connection.connection.execute("set default_transaction_read_only = on")
+
+
+@task
 def whose_connection():
     return backend_pid()
 
