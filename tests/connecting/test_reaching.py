@@ -96,7 +96,8 @@ def test_djangos_assume_role_holds_behind_pgbouncer(blank_site):
         assert site.value("select pg_get_userbyid(nspowner) from pg_namespace where nspname = 'surefoot'") == role
         assert asyncio.run(app.client.database.awaited.fetch("select current_user::text")) == [(role,)]
 
-        other = surefoot.App(make_conninfo(conninfo_of("default")))
+        url = make_conninfo(conninfo_of("default"))
+        other = surefoot.App(url, task_url=url)  # or its job would run on Django's own connection
 
         @other.task("who", guarantee="transactional")
         def who(ctx) -> str:
