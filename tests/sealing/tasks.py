@@ -7,7 +7,10 @@ import surefoot
 from tests.support import effects
 
 app = surefoot.App()
-PLACES = "argument step signal child child_result progress result error failure verdict once committed tick".split()  # noqa: SIM905
+PLACES = [
+    *("argument", "step", "signal", "child", "child_result", "progress", "result", "error", "failure", "verdict"),
+    *("once", "committed", "tick", "caught"),
+]
 
 
 def secret(prefix, place):
@@ -29,10 +32,18 @@ def declare(prefix, **options):
         assert text == secret(prefix, "child")
         return secret(prefix, "child_result")
 
+    def refuse():
+        raise ValueError(secret(prefix, "caught"))
+
     @task()
     def pipeline(ctx, text: str) -> list[str]:
         ctx.progress(1, 2, secret(prefix, "progress"))
         step = ctx.step("step", secret, prefix, "step")
+        try:
+            ctx.step("caught", refuse)
+        except ValueError as error:
+            caught = str(error)
+        assert caught == secret(prefix, "caught")
         signal = ctx.wait_for("signal", type=str)
         [result] = ctx.gather("children", [child.job(secret(prefix, "child"))])
         return [text, step, signal, result, secret(prefix, "result")]

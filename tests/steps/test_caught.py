@@ -1,6 +1,7 @@
 """An error that the task has gone past comes again on replay, and one that ended the run does not."""
 
 import asyncio
+import contextlib
 import json
 import sys
 from decimal import Decimal
@@ -257,3 +258,25 @@ def test_a_timeout_fires_in_a_run_that_another_branch_keeps_going(app, queue):
     queue.drain(raise_errors=True)
     handle.signal("late")
     assert approved(queue, handle) == "TimeoutError"
+
+
+served = surefoot.App()
+
+
+@served.task("impatient")
+async def impatient(ctx):
+    ends = []
+    for call in lambda: ctx.step("slow", asyncio.sleep, 1000 if ctx.attempt == 1 else 0), lambda: ctx.wait_for("never"):
+        try:
+            ends.append(await under_timeout(call(), 1))
+        except TimeoutError:
+            ends.append("timed out")
+    await ctx.sleep("rest", 0.1)
+    return ends
+
+
+def test_the_same_holds_in_a_worker(site):
+    with contextlib.closing(served):
+        handle = impatient.enqueue()
+        site.worker(app=f"{__name__}:served")
+        assert handle.result(30) == ["timed out"] * 2

@@ -3,6 +3,8 @@
 import asyncio
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import pytest
 
@@ -36,13 +38,15 @@ def test_tries_spend_none_of_the_jobs(app, queue):
     assert StandIn().using(retry=SLOWLY).step("ask", Tool(2)) == "answer"
 
 
-@pytest.mark.parametrize("style", ["sync", "async", "branch"])
+@pytest.mark.parametrize("style", ["sync", "thread", "async", "branch"])
 def test_a_long_backoff_suspends_the_job_and_the_last_error_comes_again(app, queue, style):
     tool = Tool(3)
 
     def agent(ctx):
+        ask = partial(ctx.using(retry=SLOWLY).step, "ask", tool)
         try:
-            ctx.using(retry=SLOWLY).step("ask", tool)
+            with ThreadPoolExecutor() as pool:
+                pool.submit(ask).result() if style == "thread" else ask()
         except ConnectionError as error:
             return str(error), ctx.wait_for("approval")
 
@@ -53,7 +57,7 @@ def test_a_long_backoff_suspends_the_job_and_the_last_error_comes_again(app, que
         except ConnectionError as error:
             return str(error), await ctx.wait_for("approval")
 
-    handle = app.task("agent", retry=NEVER)(agent if style == "sync" else async_agent).enqueue()
+    handle = app.task("agent", retry=NEVER)(agent if style in ("sync", "thread") else async_agent).enqueue()
     for calls, backoff in (1, 100), (2, 200):
         queue.drain(raise_errors=True)
         assert (handle.info().state, handle.info().reason, tool.calls) == ("waiting", "sleep", calls)

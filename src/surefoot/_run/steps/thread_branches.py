@@ -17,7 +17,7 @@ from surefoot._run.steps.branches import Future
 _PARTS = (threading.Thread, ThreadPoolExecutor, concurrent.futures.Future)
 _PLUMBING = ("threading", "concurrent.futures", "surefoot._run.steps", "surefoot._run.context")
 _CALLERS = ("_WorkItem.run", "Thread.run")  # on top while a function written in C runs
-_IN_STEP = ("Journal._evaluate", "Journal._record")
+_IN_STEP = ("StepCalls._evaluate", "StepCalls._record")
 _OWN_CODE_SECONDS = 0.005  # for how long a thread in the task's own code is given to pass a result on
 _PLUMBING_SECONDS = 1.0
 
@@ -106,7 +106,7 @@ def _module(frame: FrameType) -> str:
 def _parts_in(top: FrameType) -> Iterator[Any]:
     """The threads, pools and futures in the variables of a flow's own functions."""
     for frame in _outwards(top):
-        if _module(frame).startswith("surefoot._worker") or frame.f_code.co_qualname == "Journal._evaluate":
+        if _module(frame).startswith("surefoot._worker") or frame.f_code.co_qualname == "StepCalls._evaluate":
             return
         if not _module(frame).startswith(("threading", "concurrent.futures.thread", "surefoot._run.steps")):
             for value in list(frame.f_locals.values()):
