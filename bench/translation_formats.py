@@ -36,7 +36,7 @@ def read(data: bytes, format: str) -> tuple[int, int]:
 
 
 def main() -> None:
-    write(1, "json")  # starts the keeper
+    write(1, "json")  # starts the monitor
     for format in sys.argv[1:] or formats.FORMATS:
         writes, reads = [], []
         for count in SIZES:

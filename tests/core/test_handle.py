@@ -75,7 +75,7 @@ def test_deleting_an_ended_job_leaves_nothing(site):
         handle.delete()
     site.burst()
     handle.delete()
-    for table in "job", "job_name", "outcome", "event", "holder":
+    for table in "job", "job_name", "outcome", "event", "lock_holder":
         assert site.value(f"select count(*) from surefoot.{table}") == 0
 
 

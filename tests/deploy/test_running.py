@@ -14,7 +14,7 @@ import pytest
 import yaml
 
 import surefoot
-from surefoot.dev.watchdog import Forkserver
+from surefoot.dev.watchdog import Watchdog
 from tests.deploy.tasks import scribble, store
 from tests.support import effects
 from tests.support.programs import conda_program
@@ -75,7 +75,7 @@ def test_supervisord_restarts_a_worker_and_lets_it_drain(site, monkeypatch):
     def workers():
         return list(map(int, re.findall(r"worker started pid=(\d+)", log.read_text()))) if log.exists() else []
 
-    supervisord = Forkserver([sys.executable, "-m", "supervisor.supervisord", "--nodaemon", "-c", config])
+    supervisord = Watchdog([sys.executable, "-m", "supervisor.supervisord", "--nodaemon", "-c", config])
     try:
         [first] = until(workers, 60)
         os.kill(first, signal.SIGKILL)

@@ -1,4 +1,4 @@
-"""What a long line, a flood of alarms or a long history costs, in pages and in rounds of maintenance."""
+"""What a long line, a flood of timers or a long history costs, in pages and in rounds of maintenance."""
 
 import json
 from datetime import UTC, datetime, timedelta
@@ -76,7 +76,7 @@ def test_a_job_that_commits_after_its_line_has_ended_gets_the_lock(site, claiman
 
 
 @pytest.mark.parametrize("flood", ["expire", "admit"])
-def test_a_job_gets_its_lock_in_one_round_behind_a_flood_of_alarms(site, claimant, flood):
+def test_a_job_gets_its_lock_in_one_round_behind_a_flood_of_timers(site, claimant, flood):
     site.sql(
         "insert into surefoot.timer select * from surefoot.timers(now() - interval '1 s', %s,"
         " array(select gen_random_uuid() from generate_series(1, 20000)))",

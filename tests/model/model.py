@@ -1,4 +1,4 @@
-"""The states of jobs as the manual describes them, with no tables or alarms. Time is in days."""
+"""The states of jobs as the manual describes them, with no tables or timers. Time is in days."""
 
 from dataclasses import dataclass, field
 

@@ -110,10 +110,10 @@ class Lanes:
         """Try the lanes that ran dry again, from their cursors. This stands in for a scan while scans are slow."""
         self._refill(itertools.islice(reversed(self._drained.values()), _RETRIED))
 
-    def revive(self, starts: set[str]) -> bool:
+    def revive(self, digests: set[str]) -> bool:
         """Stand in for a scan, if these are the `lane_digest`s of lanes that ran dry and have no bounds to look up."""
-        lanes = [self._drained[mark] for mark in starts if mark in self._drained]
-        if not starts or len(lanes) < len(starts) or any(lane.route.is_bounded for lane in lanes):
+        lanes = [self._drained[digest] for digest in digests if digest in self._drained]
+        if not digests or len(lanes) < len(digests) or any(lane.route.is_bounded for lane in lanes):
             return False
         self._refill(lanes)
         return True
@@ -216,9 +216,9 @@ class Lanes:
             del tiers[priority]
         if not tiers:
             del self.queues[queue]
-        mark = hashlib.sha256((lane.route.name + lane.tenant).encode()).hexdigest()[:16]
-        self._drained.pop(mark, None)
-        self._drained[mark] = lane
+        digest = hashlib.sha256((lane.route.name + lane.tenant).encode()).hexdigest()[:16]
+        self._drained.pop(digest, None)
+        self._drained[digest] = lane
         if len(self._drained) > _REMEMBERED:
             del self._drained[next(iter(self._drained))]
 

@@ -44,7 +44,7 @@ class Maintenance:
             self._on_jobs()
             self.poll.reset()
         elif self._rung and (next_in is None or next_in > _LONGEST_REST):
-            # A line rings at each job's end with nothing to do, and dead alarms make that dear.
+            # A line rings at each job's end with nothing to do, and dead timers make that dear.
             rest = min((monotonic() - started) / _SHARE_IN_VAIN, _LONGEST_REST)
             await asyncio.sleep(rest)
             next_in = next_in and next_in - rest
