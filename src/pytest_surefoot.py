@@ -21,7 +21,7 @@ def _surefoot_server() -> "Iterator[Server]":
 @pytest.fixture
 def surefoot_queue(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPatch) -> "Iterator[Callable[..., Queue]]":
     """`surefoot_queue(app, eager=None)` gives the app a test's database, file store and keys, and returns its queue."""
-    from surefoot.testing.site import Site, SiteApart
+    from surefoot.testing.environment import Environment, SeparateEnvironment
 
     def set_variable(name: str, value: str | None) -> None:
         if value is None:
@@ -29,15 +29,15 @@ def surefoot_queue(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPat
         else:
             monkeypatch.setenv(name, value)
 
-    site: Site
+    environment: Environment
     if _uses_djangos_database(request):
-        from surefoot.testing.on_django.site import DjangoSite
+        from surefoot.testing.on_django.environment import DjangoEnvironment
 
-        site = DjangoSite(set_variable)
+        environment = DjangoEnvironment(set_variable)
     else:
-        site = SiteApart(set_variable, request.getfixturevalue("_surefoot_server"))
-    with site:
-        yield site.queue_of
+        environment = SeparateEnvironment(set_variable, request.getfixturevalue("_surefoot_server"))
+    with environment:
+        yield environment.queue_of
 
 
 def _uses_djangos_database(request: pytest.FixtureRequest) -> bool:
@@ -46,7 +46,7 @@ def _uses_djangos_database(request: pytest.FixtureRequest) -> bool:
 
     if "django_db_blocker" not in request.fixturenames or not frameworks.in_use():
         return False
-    from surefoot.testing.on_django.site import has_test_database
+    from surefoot.testing.on_django.environment import has_test_database
 
     asked = [name for name in ("transactional_db", "db") if name in request.fixturenames]
     if "live_server" in request.fixturenames:

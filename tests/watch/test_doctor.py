@@ -13,7 +13,7 @@ import psycopg
 import pytest
 
 import surefoot
-from surefoot._cli.doctor import examine, host, visit
+from surefoot._cli.doctor import connection, examine, host
 from surefoot.dev.postgres import Postgres
 from tests.support import tasks
 from tests.support.sealing import NO_KEYS, Keys, use
@@ -191,7 +191,7 @@ def test_a_schema_that_is_missing_newer_or_locked(blank_site, monkeypatch):
     assert check("schema").startswith("ok")
     blank_site.sql("update surefoot.migration set compatible_from = 1000")
     assert check("schema").endswith("-> upgrade surefoot")
-    monkeypatch.setattr(visit, "_PATIENCE", 4)
+    monkeypatch.setattr(connection, "_PATIENCE", 4)
     with blank_site.connect() as conn:
         conn.execute("lock table surefoot.migration")
         assert "failed: the database gave no answer within 4 s -> look for a held lock" in check("schema")

@@ -179,19 +179,19 @@ def test_signing_in_leads_only_to_the_dashboard(deployment, wanted, given):
     assert sign_in(deployment.client(), deployment.token(admin=True), next=wanted).headers["location"] == given
 
 
-def test_a_form_needs_its_own_sessions_proof(deployment, owned):
+def test_a_form_needs_its_own_sessions_csrf_token(deployment, owned):
     token, (client, other) = deployment.token(admin=True), (deployment.client(), deployment.client())
-    proofs = [sign_in(each, token) and hidden(each.get("/jobs"), "csrf") for each in (client, other)]
+    csrf = [sign_in(each, token) and hidden(each.get("/jobs"), "csrf") for each in (client, other)]
     form = {"verb": "delete", "id": owned["id"], "confirmed": "true", "queue": '"default"', "token": token}
     for path in "/jobs", "/queues", "/sign-in", "/sign-out":
         assert client.post(path, data=form).status_code == 403
-        assert client.post(path, data={**form, "csrf": proofs[1]}).status_code == 403
+        assert client.post(path, data={**form, "csrf": csrf[1]}).status_code == 403
         assert (
-            client.post(path, data={**form, "csrf": proofs[0]}, headers={"Sec-Fetch-Site": "same-site"}).status_code
+            client.post(path, data={**form, "csrf": csrf[0]}, headers={"Sec-Fetch-Site": "same-site"}).status_code
             == 403
         )
     assert deployment.state(owned["id"]) == "uncertain"
-    assert client.post("/queues", data={**form, "csrf": proofs[0]}).status_code == 303
+    assert client.post("/queues", data={**form, "csrf": csrf[0]}).status_code == 303
 
 
 def test_the_token_commands(deployment):

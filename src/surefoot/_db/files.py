@@ -8,7 +8,7 @@ from surefoot._db.session import Session, array
 _NAMED = re.compile(r"stored(?:\\*/|%2[Ff])([0-9a-f]{2})(?:\\*/|%2[Ff])([0-9a-f]{14})[0-9a-f]{16}")
 
 
-def marks_in(text: str) -> list[str]:
+def references_in(text: str) -> list[str]:
     """For each stored file that the text names, as little of its path as `file_keys` in SQL needs."""
     return list(dict.fromkeys(f"stored/{first}/{rest}" for first, rest in _NAMED.findall(text)))
 

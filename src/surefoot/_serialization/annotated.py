@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-MARK = '{"$notes":'
+NOTES_PREFIX = '{"$notes":'
 
 Note = dict[str, Any]
 
@@ -17,16 +17,16 @@ class Outdated(LookupError):
 
 
 def join(note: Note, text: str) -> str:
-    """JSON that itself starts with the mark gets an empty note, so that nobody's data is ever taken for notes."""
-    if not (note or text.startswith(MARK)):
+    """JSON that itself starts with the prefix gets an empty note, so that nobody's data is ever taken for notes."""
+    if not (note or text.startswith(NOTES_PREFIX)):
         return text
     notes = _encoder.encode(note).replace("$", r"\u0024")  # so that SQL finds the value by its key
-    return f"{MARK}{notes}{_VALUE}{text}}}"
+    return f"{NOTES_PREFIX}{notes}{_VALUE}{text}}}"
 
 
 def split(text: str) -> tuple[Note, str]:
-    if text.startswith(MARK + "{"):
-        note, end = _decoder.raw_decode(text, len(MARK))
+    if text.startswith(NOTES_PREFIX + "{"):
+        note, end = _decoder.raw_decode(text, len(NOTES_PREFIX))
         if text.startswith(_VALUE, end):
             return note, text[end + len(_VALUE) : -1]
     return {}, text

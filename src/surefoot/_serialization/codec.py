@@ -12,7 +12,7 @@ import typing_extensions
 
 from surefoot._common import validation
 from surefoot._serialization import bounds
-from surefoot._serialization.annotated import MARK, Note, Outdated, join, split
+from surefoot._serialization.annotated import NOTES_PREFIX, Note, Outdated, join, split
 from surefoot._serialization.bounds import DEEPEST as DEEPEST
 from surefoot._serialization.bounds import LARGEST as LARGEST
 from surefoot._serialization.hints import call_annotation, has_fixed_result, resolve, task_parameters
@@ -71,7 +71,7 @@ class Codec:
                 self._check_unrounded(value, sent)
             if self._free_keys and text.find("{", self._own_braces) >= 0 and not self._is_json(sent):
                 self._losses.check_keys(sent, self._free_keys)
-            if (self._exact is None or self._exact.is_evident(sent)) and not text.startswith(MARK):
+            if (self._exact is None or self._exact.is_evident(sent)) and not text.startswith(NOTES_PREFIX):
                 return text
             return self._joined(*self._with_note(value, sent, text))
         except self._faults.Unfit as unfit:
@@ -79,7 +79,9 @@ class Codec:
 
     def decode(self, text: str) -> Any:
         try:
-            return self._read_noted(*split(text)) if text.startswith(MARK) else self._validator.validate_json(text)
+            return (
+                self._read_noted(*split(text)) if text.startswith(NOTES_PREFIX) else self._validator.validate_json(text)
+            )
         except self._invalid_value as error:
             raise self._invalid(error) from None
 
@@ -157,7 +159,7 @@ class Codec:
         if self.has_validators and self._exact:
             with contextlib.suppress(Exception):
                 text = self._write(given)
-                if not (text.startswith(MARK) or self._exact.differs(sent, self._read({}, text))):
+                if not (text.startswith(NOTES_PREFIX) or self._exact.differs(sent, self._read({}, text))):
                     return text
         return None
 

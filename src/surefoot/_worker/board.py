@@ -1,6 +1,6 @@
 """The memory that a runner shares with its supervisor and forkserver, which they can read however stuck it is.
 
-Each job that a runner is given has a *seat* until it is reported. The seat's *mark* says whether and when the job
+Each job that a runner is given has a *seat* until it is reported. The seat's *start* says whether and when the job
 started. Its *guard* is set while the run must not outlive the worker's lease: it holds a lock or a concurrency limit,
 is at-most-once, or is inside `once`.
 
@@ -13,7 +13,7 @@ import time
 from functools import partial
 from typing import NamedTuple, Self
 
-# A mark is 0 until its job starts, then the monotonic time of the start, then this.
+# A seat's start is 0 until its job starts, then the monotonic time of that, then this.
 FINISHED = -1.0
 
 # Unlike `time.monotonic`, this goes on while the host sleeps, as a lease does.

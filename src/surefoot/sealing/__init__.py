@@ -4,10 +4,10 @@ Importing this loads no cryptography.
 """
 
 from surefoot.sealing.calls import aseal, aunseal, new_key_pair, open, seal, sealer, unseal, why_closed
-from surefoot.sealing.envelope import MARK, Sealer, is_sealed
+from surefoot.sealing.envelope import SEALED_PREFIX, Sealer, is_sealed
 
 __all__ = [
-    "MARK",
+    "SEALED_PREFIX",
     "Sealer",
     "aseal",
     "aunseal",

@@ -1,6 +1,6 @@
 """The stored form of sealed content. Whatever a release has written, every later one must read.
 
-The object has one member, so that it still starts with `MARK` after `jsonb` has sorted its keys.
+The object has one member, so that it still starts with `SEALED_PREFIX` after `jsonb` has sorted its keys.
 """
 
 import base64
@@ -9,10 +9,10 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from surefoot._db.files import marks_in
+from surefoot._db.files import references_in
 from surefoot.errors import InvalidInput, Sealed
 
-MARK = '{"$sealed":'
+SEALED_PREFIX = '{"$sealed":'
 VERSION = 1
 KEY_ID = re.compile(r"[0-9a-f]{8}")
 VAULT_KEY = re.compile(r"\w[\w.-]{0,99}(?:/\w[\w.-]{0,99}){1,9}", re.ASCII)
@@ -20,7 +20,7 @@ WRAPPED_KEY = re.compile(r"vault:v[0-9]{1,9}:[A-Za-z0-9+/=]{1,2000}")
 
 
 def is_sealed(text: str) -> bool:
-    return text.startswith(MARK)
+    return text.startswith(SEALED_PREFIX)
 
 
 def damaged(fault: str) -> InvalidInput:
@@ -32,11 +32,11 @@ class Sealer:
 
     def __init__(self, encrypt: Callable[[bytes], bytes], **names: str) -> None:
         self._encrypt = encrypt
-        self._head = MARK + json.dumps({"v": VERSION, **names}, separators=(",", ":")).removesuffix("}")
+        self._head = SEALED_PREFIX + json.dumps({"v": VERSION, **names}, separators=(",", ":")).removesuffix("}")
 
     def seal(self, text: str) -> str:
         # In the open, so that the database can keep these files for as long as the job needs them.
-        files = f',"files":"{":".join(marks)}"' if (marks := marks_in(text)) else ""
+        files = f',"files":"{":".join(named)}"' if (named := references_in(text)) else ""
         return self._envelope(files, text.encode(errors="surrogatepass"))
 
     def seal_bytes(self, data: bytes) -> str:

@@ -13,6 +13,6 @@ __all__ = ["AsyncStandIn", "JobRun", "Queue", "StandIn", "crash", "django_queue"
 
 def django_queue(app: App | None = None, *, eager: bool | None = None) -> AbstractContextManager[Queue]:
     """A queue in Django's test database, for `self.enterContext()` in `setUp()`. The default app is the project's."""
-    from surefoot.testing.on_django.site import queue_in_test_database
+    from surefoot.testing.on_django.environment import queue_in_test_database
 
     return queue_in_test_database(app, eager=eager)

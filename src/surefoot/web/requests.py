@@ -34,8 +34,8 @@ class Tracked:
             nonlocal started
             if message["type"] == "http.response.start":
                 started = True
-                marks = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
-                message["headers"] = [*message["headers"], *marks]
+                ours = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
+                message["headers"] = [*message["headers"], *ours]
             await send(message)
 
         try:

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from surefoot._app.app import App
+from surefoot._cli.doctor.connection import Connection, connect
 from surefoot._cli.doctor.findings import Finding, failed, listed, ok, skipped, warning
 from surefoot._cli.doctor.server import is_same_database
-from surefoot._cli.doctor.visit import Visit, visiting
 from surefoot._db import monitor, schema
 from surefoot.errors import ConfigurationError, SurefootError
 
@@ -29,20 +29,20 @@ where nspname = 'surefoot' and proname in ('as_worker', 'as_task') and grantee <
 """
 
 
-def levels_of(visit: Visit) -> list[str]:
+def levels_of(db: Connection) -> list[str]:
     try:
-        return list(visit.value("select surefoot.access_levels()"))
+        return list(db.value("select surefoot.access_levels()"))
     except ConfigurationError:  # which even the least of them may call
         return []
 
 
-def check_schema(visit: Visit) -> Iterator[Finding]:
-    visit.call(schema.check(visit.link))
+def check_schema(db: Connection) -> Iterator[Finding]:
+    db.call(schema.check(db.link))
     yield ok(f"fits this surefoot, which is for version {schema.version()}")
 
 
-def check_restores(visit: Visit) -> Iterator[Finding]:
-    if signs := visit.value("select surefoot.restore_signs()"):
+def check_restores(db: Connection) -> Iterator[Finding]:
+    if signs := db.value("select surefoot.restore_signs()"):
         yield ok(f"a point-in-time restore would be noticed, by {listed(_SIGNS[sign] for sign in signs)}")
     else:
         yield warning(
@@ -52,8 +52,8 @@ def check_restores(visit: Visit) -> Iterator[Finding]:
         )
 
 
-def check_roles(visit: Visit, app: App) -> Iterator[Finding]:
-    user, levels = visit.info.user, levels_of(visit)
+def check_roles(db: Connection, app: App) -> Iterator[Finding]:
+    user, levels = db.info.user, levels_of(db)
     if not levels:
         yield failed(f"{user} has been granted nothing", _GRANT.format(user, "LEVEL"))
     elif "owner" in levels:
@@ -63,26 +63,26 @@ def check_roles(visit: Visit, app: App) -> Iterator[Finding]:
         )
     else:
         yield ok(f"{user} has access as {listed(levels)}")
-    if users := [name for (name,) in visit.rows(_TABLE_USERS)]:
+    if users := [name for (name,) in db.rows(_TABLE_USERS)]:
         yield warning(
             f"{listed(users)} can reach surefoot's tables directly, past its rules",
             "run `revoke all on all tables in schema surefoot from ROLE`, then `surefoot grant` if it needs access",
         )
-    if rows := visit.rows(_BEYOND_THE_OWNER):
+    if rows := db.rows(_BEYOND_THE_OWNER):
         yield warning(
             f"if a host dies with a transaction open as {listed(role for _, role in rows)}, surefoot cannot end it",
             f"as a superuser, run `grant pg_signal_backend to {rows[0][0]}`",
         )
     if app.task_url is not None:
-        yield _check_task_role(visit, app)
+        yield _check_task_role(db, app)
 
 
-def _check_task_role(visit: Visit, app: App) -> Finding:
+def _check_task_role(db: Connection, app: App) -> Finding:
     remedy = "set task_url to the app's own database, with the role for `ctx.conn`"
     try:
-        with visiting(app.task_conninfo) as task:
+        with connect(app.task_conninfo) as task:
             user = task.info.user
-            if not is_same_database(visit, task):
+            if not is_same_database(db, task):
                 return failed("task_url leads to another database", remedy)
             if not {"task", "worker", "owner"} & set(levels_of(task)):
                 return failed(f"task_url's role {user} cannot complete a run", _GRANT.format(user, "task"))
@@ -93,13 +93,13 @@ def _check_task_role(visit: Visit, app: App) -> Finding:
     return ok(f"task_url's role {user} can complete its runs")
 
 
-def routes_of(visit: Visit) -> list[monitor.Route] | None:
+def routes_of(db: Connection) -> list[monitor.Route] | None:
     """None if this role may not see them."""
-    return None if set(levels_of(visit)) <= {"task"} else visit.call(monitor.routes(visit.link))
+    return None if set(levels_of(db)) <= {"task"} else db.call(monitor.routes(db.link))
 
 
-def check_kinds(visit: Visit, app: App) -> Iterator[Finding]:
-    routes = routes_of(visit)
+def check_kinds(db: Connection, app: App) -> Iterator[Finding]:
+    routes = routes_of(db)
     if routes is None:
         yield skipped("this role may not see which kinds are served")
         return

@@ -5,8 +5,8 @@ from contextlib import ExitStack, suppress
 
 from surefoot._app.app import App
 from surefoot._cli.doctor import deployment, host, server
+from surefoot._cli.doctor.connection import Connection, connect
 from surefoot._cli.doctor.findings import Finding, Status, failure, skipped
-from surefoot._cli.doctor.visit import Visit, visiting
 from surefoot.errors import SurefootError
 
 Report = Iterator[tuple[str, Finding]]  # each finding with the name of its check
@@ -29,32 +29,32 @@ def examine(app: App, *, oldest_snapshot: float) -> Report:
     with ExitStack() as stack:
         try:
             address = app.client.database.address
-            visit = stack.enter_context(visiting(address.conninfo))
+            db = stack.enter_context(connect(address.conninfo))
         except SurefootError as error:
             yield "connection", failure(error)
             yield from ((name, skipped("needs a connection")) for name in _NEED_A_CONNECTION)
         else:
-            yield from _run("connection", server.check_connection(visit))
-            yield from _run("pooler", server.check_pooler(visit, address))
-            yield from _run("settings", server.check_settings(visit))
-            yield from _run("snapshots", server.check_snapshots(visit, oldest_snapshot))
-            if (yield from _examine_schema(visit, app)):
+            yield from _run("connection", server.check_connection(db))
+            yield from _run("pooler", server.check_pooler(db, address))
+            yield from _run("settings", server.check_settings(db))
+            yield from _run("snapshots", server.check_snapshots(db, oldest_snapshot))
+            if (yield from _examine_schema(db, app)):
                 with suppress(SurefootError):  # which a check has just reported
-                    levels = deployment.levels_of(visit)
+                    levels = deployment.levels_of(db)
                     if not app.tasks:
-                        encrypted = {route.kind for route in deployment.routes_of(visit) or [] if route.encrypted}
+                        encrypted = {route.kind for route in deployment.routes_of(db) or [] if route.encrypted}
     yield from _run("keys", host.check_keys(encrypted, levels))
     yield from _run("storage", host.check_storage(app.files))
     yield from _run("sandbox", host.check_sandbox(app))
 
 
-def _examine_schema(visit: Visit, app: App) -> Generator[tuple[str, Finding], None, bool]:
-    if not (yield from _run("schema", deployment.check_schema(visit))):
+def _examine_schema(db: Connection, app: App) -> Generator[tuple[str, Finding], None, bool]:
+    if not (yield from _run("schema", deployment.check_schema(db))):
         yield from ((name, skipped("needs the schema")) for name in ("restores", "roles", "kinds"))
         return False
-    yield from _run("restores", deployment.check_restores(visit))
-    yield from _run("roles", deployment.check_roles(visit, app))
-    yield from _run("kinds", deployment.check_kinds(visit, app))
+    yield from _run("restores", deployment.check_restores(db))
+    yield from _run("roles", deployment.check_roles(db, app))
+    yield from _run("kinds", deployment.check_kinds(db, app))
     return True
 
 

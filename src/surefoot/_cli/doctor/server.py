@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
+from surefoot._cli.doctor.connection import Connection, connect
 from surefoot._cli.doctor.findings import Finding, failed, listed, ok, warning
-from surefoot._cli.doctor.visit import Visit, visiting
 from surefoot._db import monitor
 from surefoot._db.address import Address
 from surefoot.errors import DatabaseUnavailable
@@ -43,18 +43,18 @@ _NEEDED = {
 _QUIET = {"log_min_duration_statement": "-1", "log_min_duration_sample": "-1", "log_transaction_sample_rate": "0"}
 
 
-def check_connection(visit: Visit) -> Iterator[Finding]:
-    info = visit.info
-    version = visit.value("select current_setting('server_version_num')::integer") // 10000
-    if visit.call(monitor.is_writable(visit.link)):
+def check_connection(db: Connection) -> Iterator[Finding]:
+    info = db.info
+    version = db.value("select current_setting('server_version_num')::integer") // 10000
+    if db.call(monitor.is_writable(db.link)):
         yield ok(f"PostgreSQL {version} at {info.host}:{info.port}, database {info.dbname}, as {info.user}")
-    elif visit.value("select pg_is_in_recovery()"):
+    elif db.value("select pg_is_in_recovery()"):
         yield failed("this server is a read-only standby", "connect to the primary, or list every host in the URL")
     else:
         yield failed("this connection is read-only", "turn off default_transaction_read_only for this role or database")
-    if not (info.host.startswith(_LOCAL_HOSTS) or visit.link.conn.pgconn.ssl_in_use):
+    if not (info.host.startswith(_LOCAL_HOSTS) or db.link.conn.pgconn.ssl_in_use):
         yield warning(f"the connection to {info.host} does not use TLS", "add sslmode=verify-full to the URL")
-    [(used, most)] = visit.rows(
+    [(used, most)] = db.rows(
         "select count(*), current_setting('max_connections')::integer from pg_stat_activity "
         "where datname is not null and usesysid is not null"
     )
@@ -62,12 +62,12 @@ def check_connection(visit: Visit) -> Iterator[Finding]:
         yield warning(f"{used} of {most} connections are in use", "raise max_connections, or connect through PgBouncer")
 
 
-def check_pooler(visit: Visit, address: Address) -> Iterator[Finding]:
-    if visit.link.pooled and not _allows_transactions(address.conninfo):
+def check_pooler(db: Connection, address: Address) -> Iterator[Finding]:
+    if db.link.pooled and not _allows_transactions(address.conninfo):
         yield failed("the pooler refuses transactions", "set its pool_mode to transaction")
     elif address.session_conninfo != address.conninfo:
-        yield _check_direct(visit, address.session_conninfo)
-    elif visit.link.pooled:
+        yield _check_direct(db, address.session_conninfo)
+    elif db.link.pooled:
         yield warning(
             "the URL leads to a pooler, so workers poll for jobs and their leases share its connections",
             "set it as DATABASE_URL and a direct URL as DATABASE_URL_UNPOOLED, and unset SUREFOOT_DATABASE_URL",
@@ -77,20 +77,20 @@ def check_pooler(visit: Visit, address: Address) -> Iterator[Finding]:
 
 
 def _allows_transactions(conninfo: str) -> bool:
-    with visiting(conninfo) as visit:  # one of its own, since the pooler hangs up
+    with connect(conninfo) as db:  # one of its own, since the pooler hangs up
         try:
-            visit.call(visit.link.script("begin"))
-            visit.call(visit.link.script("rollback"))
+            db.call(db.link.script("begin"))
+            db.call(db.link.script("rollback"))
         except DatabaseUnavailable:
             return False
     return True
 
 
-def _check_direct(visit: Visit, conninfo: str) -> Finding:
+def _check_direct(db: Connection, conninfo: str) -> Finding:
     remedy = "set DATABASE_URL_UNPOOLED to a direct URL of the database that DATABASE_URL leads to"
     try:
-        with visiting(conninfo) as direct:
-            if not is_same_database(visit, direct):
+        with connect(conninfo) as direct:
+            if not is_same_database(db, direct):
                 return failed("DATABASE_URL_UNPOOLED leads to another database", remedy)
             if direct.link.pooled:
                 return warning("DATABASE_URL_UNPOOLED leads to a pooler", remedy)
@@ -99,22 +99,22 @@ def _check_direct(visit: Visit, conninfo: str) -> Finding:
     return ok("listening, leases and migrations use the direct URL")
 
 
-def is_same_database(one: Visit, other: Visit) -> bool:
+def is_same_database(one: Connection, other: Connection) -> bool:
     identity = "select current_database(), date_part('epoch', pg_postmaster_start_time())"
     return one.rows(identity) == other.rows(identity)
 
 
-def check_settings(visit: Visit) -> Iterator[Finding]:
-    findings = list(_unsafe_settings(visit))
+def check_settings(db: Connection) -> Iterator[Finding]:
+    findings = list(_unsafe_settings(db))
     yield from findings or [ok("commits are durable, autovacuum is on, and the server logs no statement's parameters")]
 
 
-def _unsafe_settings(visit: Visit) -> Iterator[Finding]:
-    settings: dict[str, str] = dict(visit.rows("select name, setting from pg_settings"))
+def _unsafe_settings(db: Connection) -> Iterator[Finding]:
+    settings: dict[str, str] = dict(db.rows("select name, setting from pg_settings"))
     for name, harm in _NEEDED.items():
         if settings[name] == "off":
             yield warning(f"{name} is off: {harm}", f"set {name} = on")
-    if unvacuumed := visit.rows(
+    if unvacuumed := db.rows(
         "select relname::text from pg_class, pg_options_to_table(reloptions) "
         "where relnamespace = to_regnamespace('surefoot') "
         "and case when option_name = 'autovacuum_enabled' then not option_value::boolean end"
@@ -130,8 +130,8 @@ def _unsafe_settings(visit: Visit) -> Iterator[Finding]:
             yield warning("the server logs statements' parameters, which hold payloads and results", f"set {name} = 0")
 
 
-def check_snapshots(visit: Visit, oldest: float) -> Iterator[Finding]:
-    old = [row for row in visit.rows(_HOLDERS) if (row[2] or 0) >= oldest or row[3] >= _MANY_TRANSACTIONS]
+def check_snapshots(db: Connection, oldest: float) -> Iterator[Finding]:
+    old = [row for row in db.rows(_HOLDERS) if (row[2] or 0) >= oldest or row[3] >= _MANY_TRANSACTIONS]
     for what, name, seconds, transactions in old[:10]:
         age = f"{transactions:,} transactions" + ("" if seconds is None else f" and {seconds:,.0f} s")
         yield warning(

@@ -16,7 +16,7 @@ def share_slots(slots: int, runners: list[Runner]) -> None:
     owed = 0
     for runner, share in zip(runners, shares, strict=True):
         if runner.most_running > share:
-            just_cut = runner.share > share  # so it may have started more than its marks show yet
+            just_cut = runner.share > share  # so it may have started more than the board shows yet
             running = sum([just_cut or runner.starts[seat] > 0 for seat in runner.seated])
             runner.most_running = max(share, min(runner.most_running, running))
             owed += runner.most_running - share

@@ -35,7 +35,7 @@ class Assignment(Run):
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
-    started = 0.0  # its mark on the board
+    started = 0.0  # as the board has it
     _guards = 0
 
     @property

@@ -27,7 +27,7 @@ from surefoot._worker.runner.threads import follow_runs_into_threads_and_pools
 from surefoot._worker.runner.tracebacks import traceback_of
 from surefoot._worker.runner.transaction import NotBegun, Transactions
 from surefoot.errors import Fail, Interrupted, InvalidInput, Retryable, Snooze, Uncertain
-from surefoot.sealing import MARK
+from surefoot.sealing import SEALED_PREFIX
 
 Ending = tuple[str, Any]  # a report's ending and detail
 
@@ -55,7 +55,9 @@ class Executor:
     async def execute(self, run: Assignment) -> Ending:
         """Never raises."""
         try:
-            if (run.restored or run.task.encrypted or run.payload.startswith(MARK)) and (refusal := await admit(run)):
+            if (run.restored or run.task.encrypted or run.payload.startswith(SEALED_PREFIX)) and (
+                refusal := await admit(run)
+            ):
                 return refusal
             arguments = run.task.arguments.decode(run.payload)
         except BaseException as error:  # a validator of the user's may raise anything

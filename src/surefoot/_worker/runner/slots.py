@@ -263,7 +263,7 @@ class Slots:
     def _record_start(self, run: Assignment) -> float:
         """The time of the start, or 0 if the job must not start.
 
-        The supervisor takes back a job that has no mark after `start_by`. So the mark is written first and the clock
+        The supervisor takes back a job that shows no start after `start_by`. So that is written first and the clock
         read second: a job that starts was seen to.
         """
         if run.stopped or (started := monotonic()) > run.start_by:

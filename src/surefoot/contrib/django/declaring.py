@@ -48,13 +48,13 @@ def options(**given: Unpack[TaskOptions]) -> Callable[[F], F]:
         )
         raise InvalidInput(f"@options has no option {name!r}{hint}")
 
-    def mark(task_or_function: Any) -> Any:
+    def decorate(task_or_function: Any) -> Any:
         function: Any = task_or_function.func if isinstance(task_or_function, framework.Task) else task_or_function
         App().task(function.__name__, **given)(lambda ctx: None)  # refuse now what would be refused later
         function.surefoot_options = given
         return task_or_function
 
-    return mark
+    return decorate
 
 
 def options_of(task: DjangoTask) -> TaskOptions:

@@ -1,4 +1,4 @@
-"""The dashboard's cookies, and the proof that a form came from one of its own pages."""
+"""The dashboard's cookies, and the CSRF token that shows that a form came from one of its own pages."""
 
 import hmac
 import secrets
@@ -22,7 +22,7 @@ def set_cookie(request: Request, response: Response, name: str, value: str, seco
     response.set_cookie(name, value, seconds, path=url(request, "") or "/", secure=secure, httponly=True)
 
 
-class Proof:
+class CsrfToken:
     """It is tied to the session, so a neighbouring site that can plant cookies still cannot make one."""
 
     def __init__(self, request: Request) -> None:
@@ -42,6 +42,6 @@ async def read_form(request: Request) -> FormData:
     except ValueError:
         raise invalid("body", "has too many fields") from None
     is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
-    if not (is_ours and hmac.compare_digest(digest(str(form.get("csrf"))), digest(Proof(request).value))):
+    if not (is_ours and hmac.compare_digest(digest(str(form.get("csrf"))), digest(CsrfToken(request).value))):
         raise Problem(403, "csrf", "this form is out of date, or from another site: go back, reload it and try again")
     return form

@@ -43,20 +43,20 @@ for _filter in (
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
-    proof, caller = cookies.Proof(request), request.scope.get(CALLER)
+    token, caller = cookies.CsrfToken(request), request.scope.get(CALLER)
     notice = None if "x-refresh" in request.headers else request.cookies.get(cookies.NOTICE)
     page = _templates.get_template(f"{template}.html").render(
         {"needing": None} | values,
         url=partial(_link, request),
         asset=lambda name: url(request, assets.path_of(name)),
         here=own_path(request),
-        csrf=proof.value,
+        csrf=token.value,
         who=caller.access.name if caller else None,
         can_sign_out=Service.of(request).uses_tokens,
         notice=notice and unquote(notice),
     )
     response = Response(page, status, _HEADERS, "text/html")
-    proof.keep_in(response)
+    token.keep_in(response)
     if notice:
         cookies.set_cookie(request, response, cookies.NOTICE, "", 0)
     return response

@@ -10,7 +10,7 @@ return digest(rule.name, case when rule.per_tenant then tenant end);
 --
 -- It goes by the caller's snapshot and moment. Room that came free during a scan would otherwise show in the later
 -- lanes only, and go to them out of turn.
-create or replace function capacity(of_kind text, mark text, moment timestamptz)
+create or replace function capacity(of_kind text, of_tenant text, moment timestamptz)
 returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8)
 language plpgsql stable as $$
 declare
@@ -20,7 +20,7 @@ declare
 begin
   for rule in select * from task_limit where kind = of_kind loop
     per_tenant := rule.per_tenant;
-    bucket := bucket_of(rule, mark);
+    bucket := bucket_of(rule, of_tenant);
     jobs := null;
     opens_in := null;
     if rule.concurrency is not null then
@@ -76,21 +76,21 @@ begin
 end $$;
 
 -- Add a claim to the running totals of a lane's rates, and forget what has left their windows.
-create or replace function count_starts(of_route text, mark text, started integer) returns void
+create or replace function count_starts(of_route text, of_tenant text, started integer) returns void
 language plpgsql as $$
 declare
   rated record;
   total bigint;
 begin
   for rated in
-    select bucket_of(l, mark) as bucket, period, per_tenant, clock_timestamp() as moment
+    select bucket_of(l, of_tenant) as bucket, period, per_tenant, clock_timestamp() as moment
     from task_limit l where kind = kind_of(of_route) and rate is not null
   loop
     total := coalesce((select after from start_count where bucket = rated.bucket order by at desc limit 1), 0);
     insert into start_count (bucket, at, before, after) values (rated.bucket, clock_timestamp(), total, total + started);
     delete from start_count where bucket = rated.bucket and at < rated.moment - rated.period;
     if rated.per_tenant then
-      perform park(of_route, mark);
+      perform park(of_route, of_tenant);
     end if;
   end loop;
 end $$;
@@ -101,18 +101,18 @@ create or replace function is_worth_parking(opens_in float8) returns boolean
 language sql immutable
 return opens_in > 2;
 
-create or replace function park(of_route text, mark text) returns void
+create or replace function park(of_route text, of_tenant text) returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
-  pause float8 := (select max(opens_in) from capacity(kind_of(of_route), mark, moment) where per_tenant);
+  pause float8 := (select max(opens_in) from capacity(kind_of(of_route), of_tenant, moment) where per_tenant);
 begin
-  if is_worth_parking(pause) and pg_try_advisory_xact_lock(hashtextextended(of_route || mark, 0)) then
+  if is_worth_parking(pause) and pg_try_advisory_xact_lock(hashtextextended(of_route || of_tenant, 0)) then
     update ready set parked = true where ctid = any(array(
-      select ctid from ready where route = of_route collate "C" and not parked and tenant = mark collate "C"
+      select ctid from ready where route = of_route collate "C" and not parked and tenant = of_tenant collate "C"
       order by due, id limit 1000 for update skip locked));
     insert into throttled (route, tenant, until)
-    select of_route, mark, moment + make_interval(secs => pause) where found
+    select of_route, of_tenant, moment + make_interval(secs => pause) where found
     on conflict (route, tenant) do update set until = excluded.until;
   end if;
 end $$;

@@ -42,14 +42,14 @@ return case
 end::state;
 
 -- Gives the jobs whose runs were not stale, grouped by their new state.
-create or replace function end_runs(reports report[]) returns setof setback
+create or replace function end_runs(reports report[]) returns setof failure_group
 language plpgsql as $$
 #variable_conflict use_column
 declare
   reported uuid[] := array(select id from unnest(reports));
   in_once uuid[];
   moment timestamptz;
-  all_alike setback[];
+  all_alike failure_group[];
   joint record;
 begin
   perform from job where id = any(reported) order by id for update;  -- which waits for a durable call that `holds` one
@@ -109,7 +109,7 @@ begin
     select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
     from explained where state not in ('queued', 'waiting')
   )
-  select array(select row(kind, attempt, state, final_code, array_agg(id))::setback from explained
+  select array(select row(kind, attempt, state, final_code, array_agg(id))::failure_group from explained
                group by kind, attempt, state, final_code)
   into all_alike;
 
@@ -135,7 +135,7 @@ language plpgsql as $$
 #variable_conflict use_column
 declare
   reports report[] := array(select r from jsonb_populate_recordset(null::report, given) r);
-  settled setback[] := array(select s from end_runs(reports) s);
+  settled failure_group[] := array(select s from end_runs(reports) s);
   late report;
 begin
   return query select array_to_string(ids, ','), state::text, code from unnest(settled);

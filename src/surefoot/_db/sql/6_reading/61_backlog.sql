@@ -7,7 +7,7 @@ return coalesce(own_queue, (select t.queue from task t where t.kind = of_kind), 
 -- Jobs whose time has come. With no worker running, some have not been moved to `ready`, and their tenant is unknown.
 -- Those that are `behind` are still in `blocked` or `waiting`.
 create or replace function due_jobs()
-returns table (kind text, queue text, mark text, jobs bigint, due float8, behind boolean)
+returns table (kind text, queue text, tenant text, jobs bigint, due float8, behind boolean)
 language sql stable
 begin atomic
   select kind_of(route), queue_for(kind_of(route), own_queue_of(route)), tenant collate "default", count(*), min(due), false
@@ -30,10 +30,10 @@ create or replace function backlog(queue text default null) returns bigint
 language sql stable security definer set jit = off
 return (
   select coalesce(sum(jobs), 0) from (
-    select queue, least(sum(jobs), (select min(r.jobs) from capacity(kind, bucket_mark, statement_timestamp()) r)) as jobs
-    from (select *, case when exists (select from task_limit l where l.kind = d.kind and per_tenant) then mark end
-                    as bucket_mark from due_jobs() d) due
-    where not exists (select from pause p where p.queue = due.queue) group by kind, queue, bucket_mark
+    select queue, least(sum(jobs), (select min(r.jobs) from capacity(kind, limited_tenant, statement_timestamp()) r)) as jobs
+    from (select *, case when exists (select from task_limit l where l.kind = d.kind and per_tenant) then tenant end
+                    as limited_tenant from due_jobs() d) due
+    where not exists (select from pause p where p.queue = due.queue) group by kind, queue, limited_tenant
     union all
     select queue, cardinality(ids) from running) work
   where backlog.queue is null or work.queue = backlog.queue);

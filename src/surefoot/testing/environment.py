@@ -21,8 +21,8 @@ from surefoot.testing.server import Server, libpq_variables
 SetVariable = Callable[[str, str | None], None]
 
 
-class Site(contextlib.ExitStack, ABC):
-    """The environment changes too, so that other apps and subprocesses of the test find the same places.
+class Environment(contextlib.ExitStack, ABC):
+    """The environment variables change too, so that other apps and subprocesses of the test find the same places.
 
     Under pytest that goes through the test's own `monkeypatch`, which undoes these and the test's in the right order.
     """
@@ -65,7 +65,7 @@ class Site(contextlib.ExitStack, ABC):
         return folder
 
 
-class SiteApart(Site):
+class SeparateEnvironment(Environment):
     """A database that only the jobs use."""
 
     def __init__(self, set_variable: SetVariable, server: Server) -> None:

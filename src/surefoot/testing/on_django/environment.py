@@ -14,10 +14,10 @@ from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.hosting import DjangoApp, app_for
 from surefoot.errors import ConfigurationError
+from surefoot.testing.environment import Environment, SetVariable
 from surefoot.testing.on_django.joining import join_test
 from surefoot.testing.on_django.transaction import is_held_by_test
 from surefoot.testing.queue import Queue
-from surefoot.testing.site import SetVariable, Site
 
 _installed: set[str] = set()
 
@@ -27,7 +27,7 @@ def has_test_database(alias: str | None = None) -> bool:
     return connection.vendor == "postgresql" and is_for_tests(connection.settings_dict)
 
 
-class DjangoSite(Site):
+class DjangoEnvironment(Environment):
     def __init__(self, set_variable: SetVariable) -> None:
         super().__init__(set_variable)
         self._connections = {each.alias: each for each in connections.all()}  # an async test would be given others
@@ -53,8 +53,8 @@ class DjangoSite(Site):
 @async_unsafe("django_queue() belongs in setUp(), which has the test's transaction also if the test is async")
 @contextlib.contextmanager
 def queue_in_test_database(app: App | None, *, eager: bool | None) -> Iterator[Queue]:
-    with mock.patch.dict(os.environ), DjangoSite(_set_variable) as site:
-        yield site.queue_of(app or app_for(database_of(None)), eager=eager)
+    with mock.patch.dict(os.environ), DjangoEnvironment(_set_variable) as environment:
+        yield environment.queue_of(app or app_for(database_of(None)), eager=eager)
 
 
 def _set_variable(name: str, value: str | None) -> None:

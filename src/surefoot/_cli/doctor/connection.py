@@ -17,7 +17,7 @@ T = TypeVar("T")
 _PATIENCE = 10.0
 
 
-class Visit:
+class Connection:
     def __init__(self, link: BlockingLink) -> None:
         self.link = link
         self.info = link.conn.info
@@ -45,12 +45,12 @@ class Visit:
 
 
 @contextmanager
-def visiting(conninfo: str) -> Iterator[Visit]:
+def connect(conninfo: str) -> Iterator[Connection]:
     try:
         link = blocking(BlockingLink.connect(conninfo))
     except psycopg.Error as error:
         raise unavailable(error) from None
     with closing(link):
-        visit = Visit(link)
-        visit.call(link.inspect())
-        yield visit
+        db = Connection(link)
+        db.call(link.inspect())
+        yield db

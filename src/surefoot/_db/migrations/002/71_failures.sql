@@ -2,4 +2,4 @@
 alter table event add started_at timestamptz;
 
 -- Jobs whose runs did not succeed, and ended alike.
-create type setback as (kind text, attempt integer, state state, code text, ids uuid[]);
+create type failure_group as (kind text, attempt integer, state state, code text, ids uuid[]);
