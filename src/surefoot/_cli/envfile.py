@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import logging
 import os
 import re
 import stat
@@ -9,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from dotenv.parser import parse_stream
+from dotenv import dotenv_values
 
 from surefoot.errors import ConfigurationError
 
@@ -68,8 +69,8 @@ class EnvFile:
 
 
 def _values(content: bytes) -> dict[str, str | None]:
-    bindings = parse_stream(io.StringIO(content.decode("utf-8-sig")))
-    return {binding.key: binding.value for binding in bindings if binding.key}
+    logging.getLogger("dotenv").setLevel(logging.ERROR)  # it warned of broken lines when the command started
+    return dotenv_values(stream=io.StringIO(content.decode("utf-8-sig")), interpolate=False)
 
 
 @contextmanager
