@@ -31,7 +31,7 @@ MAY_CALL = {
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         list_schedules quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session
-        close_session steer_as set_paused_as list_actions throughput troubles list_limits worker_loads""",
+        close_session change_as set_paused_as list_actions throughput troubles list_limits worker_loads""",
 }
 
 

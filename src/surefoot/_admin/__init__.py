@@ -1,1 +1,1 @@
-"""Explaining and steering jobs, as the command line and the dashboard both do."""
+"""Explaining jobs, and acting on many, as the command line and the dashboard both do."""

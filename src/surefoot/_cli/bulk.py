@@ -4,30 +4,33 @@ import sys
 
 import typer
 
-from surefoot._admin.bulk import Action, Call, Sweep
+from surefoot._admin.bulk import Sweep
 from surefoot._admin.words import counted
 from surefoot._cli.filters import Filter
 from surefoot._cli.terminal import remark, say
-from surefoot._db.session import Session, blocking
+from surefoot._client.control import Action, Command
+from surefoot._db.pool import Pool
+from surefoot._db.session import blocking
 from surefoot._states import State
 from surefoot.errors import InvalidInput, WrongState
 
 
-def apply(action: Action, call: Call, session: Session, where: Filter, *, confirmed: bool) -> None:
+def apply(command: Command, pool: Pool, where: Filter, *, confirmed: bool) -> None:
+    action = command.action
     where = action.narrow(where)
     for state in where["states"]:
         if state not in action.states:
             hint = "; add --force if their effect may repeat" if (action.verb, state) == ("retry", "uncertain") else ""
             raise InvalidInput(f"{action.verb} applies to {_either(action.states)} jobs, not to {state} ones{hint}")
 
-    sweep = Sweep(action, call, where)
-    blocking(sweep.pick(session))
+    sweep = Sweep(command, where)
+    blocking(sweep.pick(pool))
     if not sweep.total:
         say(f"No {_either(where['states'])} jobs match.")
         return
     if not confirmed:
         _confirm(action, counted(sweep.total, f"{_either(where['states'])} job"))
-    _work_through(sweep, session)
+    _work_through(sweep, pool)
 
 
 def _either(states: list[str] | list[State]) -> str:
@@ -43,13 +46,14 @@ def _confirm(action: Action, selection: str) -> None:
     typer.confirm(f"{action.verb.capitalize()} {selection}?", abort=True, err=True)
 
 
-def _work_through(sweep: Sweep, session: Session) -> None:
+def _work_through(sweep: Sweep, pool: Pool) -> None:
     hidden = len(sweep.batches) == 1 or not sys.stderr.isatty()
     try:
         with typer.progressbar(sweep.batches, file=sys.stderr, hidden=hidden) as bar:
             for batch in bar:
-                blocking(sweep.apply(session, batch))
+                blocking(sweep.apply(pool, batch))
     finally:  # also after Ctrl-C or a lost connection
         say(sweep.report)
     if sweep.refused:
-        raise WrongState(f"could not {sweep.action.verb} {counted(sweep.refused, 'job')}: {sweep.action.refusal}")
+        action = sweep.command.action
+        raise WrongState(f"could not {action.verb} {counted(sweep.refused, 'job')}: {action.refusal}")

@@ -44,13 +44,6 @@ def _value_of(text: str) -> Any:
     return json.loads(split(text)[1], parse_int=number, parse_float=number)
 
 
-async def seal_for(session: Session, job_id: str, text: str, *, awaited: bool) -> str:
-    """A signal or a verdict's result, as that job needs it. Nothing is sent before that is known."""
-    if text == "null" or not await jobs.is_sealed(session, job_id):
-        return text
-    return (await sealing.sealer(awaited=awaited)).seal(text)
-
-
 async def read_jobs(
     session: Session, ids: Sequence[str], *, awaited: bool, load: Callable[[str | None], Any] = jobs.load_json
 ) -> list[JobInfo]:

@@ -1,11 +1,12 @@
-"""Following and steering one job."""
+"""Following and changing one job."""
 
 from collections.abc import AsyncIterator, Iterator
-from typing import Any, Generic, Literal, NoReturn, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
-from surefoot._client import encryption
+from surefoot._client import control, encryption
 from surefoot._client.client import Client
+from surefoot._client.control import Command
 from surefoot._common import validation
 from surefoot._common.records import Event, JobInfo
 from surefoot._common.validation import Duration
@@ -14,7 +15,7 @@ from surefoot._db.pool import Pool
 from surefoot._db.session import blocking
 from surefoot._serialization.codec import untyped
 from surefoot._states import State
-from surefoot.errors import ContentExpired, JobFailed, JobNotFound, WrongState
+from surefoot.errors import JobFailed, WrongState
 
 R_co = TypeVar("R_co", covariant=True)
 Verdict = Literal["succeeded", "failed"]
@@ -116,29 +117,18 @@ class Handle(Generic[R_co]):
             for event in events:
                 yield event
 
-    def _not_found(self) -> JobNotFound:
-        return JobNotFound(f"there is no job {self._id}: it is not committed yet, or it was deleted")
-
-    def _expired(self, state: str) -> ContentExpired:
-        return ContentExpired(
-            f"job {self._id} is {state}, and its content has been erased: enqueue it anew, or raise `keep_content`"
-        )
-
-    async def _reach(self, pool: Pool) -> list[str]:
-        """This job's id as a list, if the job is within the handle's scope."""
+    async def _reach(self, pool: Pool) -> str:
+        """This job's id, if the job is within the handle's scope."""
         if self._scope is not None:
             if not await jobs.belongs_to(pool, self._id, *self._scope):
-                raise self._not_found()
+                raise control.not_found(self._id)
             self._scope = None  # a job never changes its tenant
-        return [self._id]
+        return self._id
 
     async def _info(self, pool: Pool) -> JobInfo:
-        for info in await encryption.read_jobs(pool, await self._reach(pool), awaited=pool.awaited):
+        for info in await encryption.read_jobs(pool, [await self._reach(pool)], awaited=pool.awaited):
             return info
-        raise self._not_found()
-
-    async def _refuse(self, pool: Pool, rule: str) -> NoReturn:
-        raise WrongState(f"job {self._id} is {(await self._info(pool)).state}: {rule}")
+        raise control.not_found(self._id)
 
     async def _result(self, pool: Pool, timeout: Duration | None) -> R_co:
         seconds = None if timeout is None else validation.seconds("timeout", timeout)
@@ -148,9 +138,9 @@ class Handle(Generic[R_co]):
         except TimeoutError:
             raise TimeoutError(f"job {self._id} has not ended within {seconds:g} s; it carries on") from None
         if outcome.kind is None or outcome.state is None:
-            raise self._not_found()
+            raise control.not_found(self._id)
         if outcome.erased:
-            raise self._expired(outcome.state)
+            raise control.erased(self._id, outcome.state)
         if outcome.state != State.SUCCEEDED:
             raise JobFailed(self.id, State(outcome.state), outcome.code)
         result: R_co = await self._client.read_result(
@@ -159,10 +149,11 @@ class Handle(Generic[R_co]):
         return result
 
     async def _cancel(self, pool: Pool) -> bool:
-        if await jobs.cancel(pool, await self._reach(pool)):
-            return True
-        await self._info(pool)
-        return False
+        try:
+            await Command("cancel").apply_to(pool, await self._reach(pool))
+        except WrongState:
+            return False
+        return True
 
     async def _children(self, pool: Pool) -> "list[Handle[Any]]":
         await self._reach(pool)
@@ -173,43 +164,30 @@ class Handle(Generic[R_co]):
     async def _retry(self, pool: Pool, force: bool, from_step: str | None) -> None:
         if from_step is not None:
             validation.name("from_step", from_step)
-        if not await jobs.retry(pool, await self._reach(pool), validation.flag("force", force), from_step):
-            if (info := await self._info(pool)).erased:
-                raise self._expired(info.state)
-            if from_step is not None and info.state in (State.FAILED, State.CANCELLED, State.UNCERTAIN):
-                await jobs.check_retry_from(pool, self._id, from_step, force)
-            await self._refuse(
-                pool,
-                "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",
-            )
+        command = Command("force" if validation.flag("force", force) else "retry", from_step=from_step)
+        await command.apply_to(pool, await self._reach(pool))
         await self._run_if_eager(pool)
 
     async def _resolve(self, pool: Pool, verdict: Verdict, result: object) -> None:
         if verdict not in ("succeeded", "failed"):
             validation.refuse("the verdict", '"succeeded" or "failed"', verdict)
-        text = untyped("the result").encode(result)
-        ids = await self._reach(pool)
-        text = await encryption.seal_for(pool, self._id, text, awaited=pool.awaited)
-        if not await jobs.resolve(pool, ids, verdict, text):
-            await self._refuse(pool, "only an uncertain job can be resolved")
+        await Command(verdict, untyped("the result").encode(result)).apply_to(pool, await self._reach(pool))
 
     async def _signal(self, pool: Pool, name: str, value: object) -> bool:
         text = untyped("the signal's value").encode(value)
-        await self._reach(pool)
-        text = await encryption.seal_for(pool, self._id, text, awaited=pool.awaited)
-        is_taken = await jobs.signal(pool, self._id, validation.name("a signal's name", name), text)
+        try:
+            await control.signal(pool, await self._reach(pool), name, text)
+        except WrongState:
+            return False
         await self._run_if_eager(pool)
-        return is_taken
+        return True
 
     async def _run_if_eager(self, pool: Pool) -> None:
         if self._client.eager:
             await self._client.eager.run_jobs(awaited=pool.awaited)
 
     async def _delete(self, pool: Pool) -> None:
-        if not await jobs.delete(pool, await self._reach(pool)):
-            if parent := (await self._info(pool)).parent_id:
-                raise WrongState(f"job {self._id} is kept as long as its parent: delete job {parent}")
-            await self._refuse(pool, "a job can be deleted once it and its descendants have ended, so cancel it first")
+        await Command("delete").apply_to(pool, await self._reach(pool))
 
     async def _read_on(self, pool: Pool, position: int) -> tuple[list[Event], int, bool]:
         if not isinstance(position, int) or not 0 <= position < 2**58:

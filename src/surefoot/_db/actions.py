@@ -1,10 +1,10 @@
-"""Steering jobs in somebody's name, and the record of that."""
+"""Changing jobs and queues, and the record of who did."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, NamedTuple
 
-from surefoot._db.session import Session, array
+from surefoot._db.session import Parameter, Session, array
 
 Verb = Literal["cancel", "retry", "force", "succeeded", "failed", "delete"]
 
@@ -25,16 +25,23 @@ class Record(NamedTuple):
     job_id: str | None
 
 
-async def steer(
-    session: Session, ids: Sequence[str], act: Act, verb: Verb, result: str = "null", from_step: str | None = None
+async def apply(
+    session: Session, ids: Sequence[str], verb: Verb, result: str, from_step: str | None, act: Act | None
 ) -> list[str]:
     """The jobs that it applied to. `succeeded` and `failed` are verdicts, and `force` is a retry by force."""
-    if verb == "cancel":
-        sql = "select surefoot.cancel_as($1::uuid, $2::text, $3::uuid[])::text[]"
-        [(accepted,)] = await session.fetch(sql, *act, array(ids))
+    arguments: tuple[Parameter, ...] = ()
+    if act and verb == "cancel":  # apart from the others, since a producer may cancel
+        call, arguments = "cancel_as($2::uuid, $3::text, $1::uuid[])", act
+    elif act:
+        call = "change_as($2::uuid, $3::text, $1::uuid[], $4::text, $5::text, $6::text)"
+        arguments = *act, verb, result, from_step
+    elif verb in ("retry", "force"):
+        call, arguments = "retry_from($1::uuid[], $2::boolean, $3::text)", (verb == "force", from_step)
+    elif verb in ("succeeded", "failed"):
+        call, arguments = "resolve($1::uuid[], $2::boolean, $3::text)", (verb == "succeeded", result)
     else:
-        sql = "select surefoot.steer_as($1::uuid, $2::text, $3::uuid[], $4::text, $5::text, $6::text)::text[]"
-        [(accepted,)] = await session.fetch(sql, *act, array(ids), verb, result, from_step)
+        call = f"{verb}($1::uuid[])"
+    [(accepted,)] = await session.fetch(f"select surefoot.{call}::text[]", array(ids), *arguments)
     return accepted  # type: ignore[no-any-return]
 
 

@@ -6,7 +6,7 @@ from dataclasses import fields
 from datetime import datetime, timedelta
 from decimal import Decimal
 from functools import cache
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from surefoot._common import validation
 from surefoot._common.records import Event, JobInfo
@@ -245,10 +245,6 @@ async def _read_progress(text: str | None, opener: Opener | None) -> Any:
     return progress
 
 
-async def is_sealed(session: Session, job_id: str) -> bool:
-    return bool(await session.fetch("select 1 from surefoot.get_jobs(array[$1::uuid]) where sealed", job_id))
-
-
 async def belongs_to(session: Session, job_id: str, tenant: str | None) -> bool:
     sql = "select 1 from surefoot.get_jobs(array[$1::uuid]) where tenant is not distinct from $2::text"
     return bool(await session.fetch(sql, job_id, tenant))
@@ -259,19 +255,6 @@ async def find(session: Session, where: Mapping[str, Any], before: str | None, c
     sql = "select surefoot.find_jobs($1::jsonb, $2::uuid, $3::integer)::text[]"
     [(ids,)] = await session.fetch(sql, _to_json(where), before, count)
     return ids  # type: ignore[no-any-return]
-
-
-async def _apply(session: Session, call: str, ids: Sequence[str], *arguments: str | bool | None) -> list[str]:
-    [(accepted,)] = await session.fetch(f"select surefoot.{call}::text[]", array(ids), *arguments)
-    return accepted  # type: ignore[no-any-return]
-
-
-async def cancel(session: Session, ids: Sequence[str]) -> list[str]:
-    return await _apply(session, "cancel($1::uuid[])", ids)
-
-
-async def retry(session: Session, ids: Sequence[str], force: bool, from_step: str | None = None) -> list[str]:
-    return await _apply(session, "retry_from($1::uuid[], $2::boolean, $3::text)", ids, force, from_step)
 
 
 async def check_retry_from(session: Session, job_id: str, step: str, force: bool) -> None:
@@ -289,16 +272,6 @@ async def check_retry_from(session: Session, job_id: str, step: str, force: bool
 async def children(session: Session, job_id: str) -> list[str]:
     [(ids,)] = await session.fetch("select surefoot.list_children($1::uuid)", job_id)
     return ids  # type: ignore[no-any-return]
-
-
-async def resolve(
-    session: Session, ids: Sequence[str], verdict: Literal["succeeded", "failed"], result: str
-) -> list[str]:
-    return await _apply(session, "resolve($1::uuid[], $2::boolean, $3::text)", ids, verdict == "succeeded", result)
-
-
-async def delete(session: Session, ids: Sequence[str]) -> list[str]:
-    return await _apply(session, "delete($1::uuid[])", ids)
 
 
 async def signal(session: Session, job_id: str, name: str, value: str) -> bool:

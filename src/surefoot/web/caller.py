@@ -3,20 +3,20 @@
 import asyncio
 import time
 import uuid
+from contextlib import nullcontext
 from dataclasses import dataclass
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, Any
 from urllib.parse import quote
 
 from fastapi import Depends
 from starlette.requests import Request
 
-from surefoot._admin.bulk import ACTIONS
-from surefoot._client import encryption
+from surefoot._client.control import Command
 from surefoot._common import validation
-from surefoot._db import actions, jobs
+from surefoot._db import actions
 from surefoot._db.actions import Act, Verb
 from surefoot._db.search import Summary
-from surefoot.errors import WrongState
+from surefoot.errors import ContentExpired, WrongState
 from surefoot.web import bodies, content, problems
 from surefoot.web.access import Access
 from surefoot.web.problems import Problem
@@ -70,23 +70,19 @@ class Caller:
     async def checked(self, text: str, field: str) -> str:
         return await bodies.read_aside(text, lambda text: content.checked(text, self.access, field))
 
-    async def steer(self, job: Summary, verb: Verb, result: str = "null", from_step: str | None = None) -> None:
+    async def command(self, job: Summary, verb: Verb, result: str = "null", from_step: str | None = None) -> None:
         """Change the job and record who did, or say why not. `result` is JSON."""
-        pool, job_id = self.service.pool, str(job.id)
-        text = await encryption.seal_for(pool, job_id, await self.checked(result, "result"), awaited=True)
-        if not await actions.steer(pool, [job_id], self.act(), verb, text, from_step):
-            job = await self.reach(job_id)
-            if from_step is not None and job.state in ("failed", "cancelled", "uncertain") and not job.erased:
-                await self._check_retry_from(job_id, from_step, force=verb == "force")
-            if (verb, job.state) != ("cancel", "cancelled"):  # so that a client can safely send that twice
-                _refuse(job, verb)
-
-    async def _check_retry_from(self, job_id: str, step: str, *, force: bool) -> None:
+        command = Command(verb, await self.checked(result, "result"), from_step, self.act())
         try:
-            with problems.blaming("from_step"):
-                await jobs.check_retry_from(self.service.pool, job_id, step, force)
-        except WrongState as error:
-            raise Problem(409, "wrong_state", str(error)) from None
+            with problems.blaming("from_step") if from_step else nullcontext():
+                await command.apply_to(self.service.pool, str(job.id))
+        except ContentExpired as error:
+            if job.state in command.action.states:
+                raise
+            raise WrongState(f"job {job.id} is {job.state}: {command.action.rule}") from error
+        except WrongState:
+            if verb != "cancel" or (await self.reach(str(job.id))).state != "cancelled":  # safe to send twice
+                raise
 
     async def set_paused(self, queue: str, paused: bool) -> None:
         self.check_operator()
@@ -113,18 +109,6 @@ class Caller:
 def url(request: Request, path: str) -> str:
     """A path of this application, wherever that is mounted."""
     return quote(request.scope.get("root_path", "").rstrip("/")) + path
-
-
-def _refuse(job: Summary, verb: Verb) -> NoReturn:
-    action = ACTIONS[verb]
-    if job.state not in action.states:
-        hint = ", unless by force, since its effect may repeat" if (verb, job.state) == ("retry", "uncertain") else ""
-        raise Problem(409, "wrong_state", f"the job is {job.state}, so it cannot be {action.past.lower()}{hint}")
-    if job.erased and action.verb == "retry":
-        raise Problem(410, "content_erased", action.refusal)
-    if job.parent_id and verb == "delete":
-        raise Problem(409, "wrong_state", "a child job is kept as long as its parent: delete that")
-    raise Problem(409, "wrong_state", action.refusal)
 
 
 async def _caller(request: Request) -> Caller:

@@ -94,6 +94,8 @@ def problem_for(error: Exception) -> Problem:
             return no_job()
         case errors.Conflict():
             return Problem(409, "key_reused", str(error))
+        case errors.WrongState():
+            return Problem(409, "wrong_state", str(error))
         case errors.ContentExpired():
             return Problem(410, "content_erased", str(error))
         case errors.DatabaseUnavailable():

@@ -7,11 +7,9 @@ import typer
 from surefoot._app.app import App
 from surefoot._cli.inputs import JobId, read_instant, read_json, read_value
 from surefoot._cli.terminal import plain, say
-from surefoot._client import encryption
-from surefoot._common import validation
-from surefoot._db import jobs
+from surefoot._client import control
 from surefoot._db.session import blocking
-from surefoot.errors import InvalidInput, WrongState
+from surefoot.errors import InvalidInput
 
 
 def enqueue(
@@ -64,9 +62,5 @@ def signal(
     """Send a signal to a job that waits for it, now or later."""
     app = App()
     job_id, text = str(app.get(job_id).id), read_value(value, "the signal's value")
-    validation.name("a signal's name", name)
-    session = app.client.database.blocking
-    text = blocking(encryption.seal_for(session, job_id, text, awaited=False))
-    if not blocking(jobs.signal(session, job_id, name, text)):
-        raise WrongState(f"job {job_id} has already succeeded, so it takes no more signals")
+    blocking(control.signal(app.client.database.blocking, job_id, name, text))
     say(f"Sent {plain(name)} to job {job_id}.")

@@ -2,16 +2,15 @@
 
 from starlette.responses import Response
 
-from surefoot._client import encryption
+from surefoot._client import control
 from surefoot._common import validation
-from surefoot._db import jobs
 from surefoot.web import bodies
 from surefoot.web.api import models
 from surefoot.web.api.document import json_body, may_give
 from surefoot.web.api.reading import answer_with_job
 from surefoot.web.api.routing import JobId, answer, closed_router
 from surefoot.web.caller import Caller, Known
-from surefoot.web.problems import Problem, blaming, invalid
+from surefoot.web.problems import blaming, invalid
 
 router = closed_router("steering")
 
@@ -25,7 +24,7 @@ async def _read(caller: Caller, model: type[bodies.M], content: str = "") -> tup
 async def cancel_job(caller: Known, id: JobId) -> Response:
     """Also cancels its descendants. A running job stays `running` until it has stopped."""
     job = await caller.reach(id)
-    await caller.steer(job, "cancel")
+    await caller.command(job, "cancel")
     return await answer_with_job(caller, job)
 
 
@@ -42,9 +41,7 @@ async def signal_job(caller: Known, id: JobId, name: str) -> Response:
     with blaming("name"):
         validation.name("name", name)
     value = await caller.checked(await bodies.read_text(caller.request), "body")
-    pool, job_id = caller.service.pool, str(job.id)
-    if not await jobs.signal(pool, job_id, name, await encryption.seal_for(pool, job_id, value, awaited=True)):
-        raise Problem(409, "wrong_state", "the job has succeeded, so it takes no more signals")
+    await control.signal(caller.service.pool, str(job.id), name, value)
     return answer({"id": job.id, "state": job.state}, 202)
 
 
@@ -59,7 +56,7 @@ async def retry_job(caller: Known, id: JobId) -> Response:
     job = await caller.reach(id)
     caller.check_admin()
     given, _ = await _read(caller, models.Retry)
-    await caller.steer(job, "force" if given.force else "retry", from_step=given.from_step)
+    await caller.command(job, "force" if given.force else "retry", from_step=given.from_step)
     return await answer_with_job(caller, job)
 
 
@@ -76,7 +73,7 @@ async def resolve_job(caller: Known, id: JobId) -> Response:
     given, result = await _read(caller, models.Resolution, "result")
     if given.verdict == "failed" and result not in (None, "null"):
         raise invalid("result", "a failed job has none")
-    await caller.steer(job, given.verdict, result or "null")
+    await caller.command(job, given.verdict, result or "null")
     return await answer_with_job(caller, job)
 
 

@@ -1,6 +1,5 @@
-"""Steering jobs from the dashboard. Whatever cannot be taken back, or touches many jobs, is confirmed first."""
+"""Changing jobs from the dashboard. Whatever cannot be taken back, or touches many jobs, is confirmed first."""
 
-from functools import partial
 from typing import Any, Literal
 from uuid import UUID
 
@@ -8,9 +7,10 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime, BaseModel, Json, ValidationError
 from starlette.responses import Response
 
-from surefoot._admin.bulk import ACTIONS, Action, Sweep
+from surefoot._admin.bulk import Sweep
+from surefoot._client.control import ACTIONS, Action, Command
 from surefoot._common import validation
-from surefoot._db import actions, search
+from surefoot._db import search
 from surefoot._db.actions import Verb
 from surefoot._db.search import Summary
 from surefoot.web import bodies, problems
@@ -57,7 +57,7 @@ class _Order(BaseModel):
 
 
 @router.post("/jobs")
-async def steer(caller: Known) -> Response:
+async def change(caller: Known) -> Response:
     form = await cookies.read_form(caller.request)
     try:
         order = _Order.model_validate({**form, "ids": form.getlist("id")})
@@ -71,7 +71,7 @@ async def steer(caller: Known) -> Response:
     if not (order.confirmed or (job and order.verb == "retry")):
         return await _ask(caller, order, job, form.get("group"))
     try:
-        notice = await (_steer_one(caller, order, job) if job else _steer_many(caller, order))
+        notice = await (_change_one(caller, order, job) if job else _change_many(caller, order))
     finally:
         figures_of(caller).forget()
     is_gone = job and order.verb == "delete" and str(job.id) in order.back
@@ -93,14 +93,14 @@ async def _ask(caller: Caller, order: _Order, job: Summary | None, group: object
     )
 
 
-async def _steer_one(caller: Caller, order: _Order, job: Summary) -> str:
-    await caller.steer(job, order.verb, order.result if order.verb == "succeeded" else "null")
+async def _change_one(caller: Caller, order: _Order, job: Summary) -> str:
+    await caller.command(job, order.verb, order.result if order.verb == "succeeded" else "null")
     return f"{order.action.past} 1 job."
 
 
-async def _steer_many(caller: Caller, order: _Order) -> str:
+async def _change_many(caller: Caller, order: _Order) -> str:
     pool = caller.service.pool
-    sweep = Sweep(order.action, partial(actions.steer, act=caller.act(), verb=order.verb), order.where)
+    sweep = Sweep(Command(order.verb, act=caller.act()), order.where)
     await sweep.pick(pool)
     for batch in sweep.batches:
         await sweep.apply(pool, batch)

@@ -1,4 +1,4 @@
--- Steering jobs in somebody's name: the change and its record commit together.
+-- Changing jobs in somebody's name: the change and its record commit together.
 
 -- The batches of one bulk action share an id. Records are kept for a year.
 create or replace function record_action(of_action uuid, who text, what text, ids uuid[], of_queue text) returns void
@@ -28,7 +28,7 @@ begin
   return accepted;
 end $$;
 
-create or replace function steer_as(of_action uuid, who text, ids uuid[], what text, result text, from_step text)
+create or replace function change_as(of_action uuid, who text, ids uuid[], what text, result text, from_step text)
 returns uuid[]
 language plpgsql as $$
 declare
@@ -72,4 +72,4 @@ begin
 end $$;
 
 select allow('{producer}', 'cancel_as');
-select allow('{admin}', 'steer_as', 'set_paused_as', 'list_actions');
+select allow('{admin}', 'change_as', 'set_paused_as', 'list_actions');

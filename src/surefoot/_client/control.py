@@ -1,0 +1,133 @@
+"""Changing jobs that exist: cancel, retry, resolve, delete and signal.
+
+Handles, the command line, the HTTP API and the dashboard all come here. The database decides which jobs a command
+applies to, and this says why it left one out. Values are JSON text, so that no number is rounded on the way.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, NoReturn
+
+from surefoot import sealing
+from surefoot._common import validation
+from surefoot._db import actions, jobs, search
+from surefoot._db.actions import Act, Verb
+from surefoot._db.pool import Pool
+from surefoot._db.search import Summary
+from surefoot._states import State
+from surefoot.errors import ContentExpired, JobNotFound, WrongState
+
+
+class Action(NamedTuple):
+    """Which jobs a verb applies to, and the words for it."""
+
+    verb: str
+    past: str
+    states: list[State]
+    rule: str  # for a job in another state
+    warning: str = ""
+    refusal: str = "they changed at that very moment"  # for jobs in one of `states`
+
+    def narrow(self, where: Mapping[str, Any]) -> dict[str, Any]:
+        """The filter for those jobs among `where` that this applies to. A child is deleted only with its parent."""
+        return {"states": self.states, **({"parent_id": None} if self.verb == "delete" else {}), **where}
+
+
+_RETRY = Action(
+    "retry",
+    "Retried",
+    [State.FAILED, State.CANCELLED],
+    "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",
+    refusal="a job whose content has been erased cannot run again, so enqueue it anew",
+)
+_RESOLVE = Action("resolve", "Resolved", [State.UNCERTAIN], "only an uncertain job can be resolved")
+_DELETABLE = "a job can be deleted once it and its descendants have ended"
+ACTIONS: dict[Verb, Action] = {
+    "cancel": Action(
+        "cancel",
+        "Cancelled",
+        [state for state in State if not state.ended],
+        "only a job that has not ended can be cancelled",
+    ),
+    "retry": _RETRY,
+    "force": _RETRY._replace(
+        states=[*_RETRY.states, State.UNCERTAIN],
+        warning="An uncertain job may already have had its effect, which would then repeat.",
+    ),
+    "succeeded": _RESOLVE._replace(warning="Each will count as succeeded."),
+    "failed": _RESOLVE._replace(warning="Each will count as failed."),
+    "delete": Action(
+        "delete",
+        "Deleted",
+        [state for state in State if state.ended],
+        f"{_DELETABLE}, so cancel it first",
+        "This cannot be undone, and their descendants go with them.",
+        _DELETABLE,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Command:
+    verb: Verb
+    result: str = "null"  # with a verdict
+    from_step: str | None = None  # with a retry
+    act: Act | None = None  # whose decision it is, if that is to be recorded
+
+    @property
+    def action(self) -> Action:
+        return ACTIONS[self.verb]
+
+    async def apply(self, pool: Pool, ids: Sequence[str]) -> list[str]:
+        """Returns the jobs that it applied to."""
+        accepted = []
+        for result, group in (await _as_needed(pool, ids, self.result)).items():
+            accepted += await actions.apply(pool, group, self.verb, result, self.from_step, self.act)
+        return accepted
+
+    async def apply_to(self, pool: Pool, job_id: str) -> None:
+        """Raises if it does not apply."""
+        if not await self.apply(pool, [job_id]):
+            await self._refuse(pool, await summary(pool, job_id))
+
+    async def _refuse(self, pool: Pool, job: Summary) -> NoReturn:
+        if self.action.verb == "retry":
+            if job.erased:
+                raise erased(str(job.id), job.state)
+            if self.from_step is not None and job.state in ACTIONS["force"].states:
+                await jobs.check_retry_from(pool, str(job.id), self.from_step, self.verb == "force")
+        if self.verb == "delete" and job.parent_id:
+            raise WrongState(f"job {job.id} is kept as long as its parent: delete job {job.parent_id}")
+        raise WrongState(f"job {job.id} is {job.state}: {self.action.rule}")
+
+
+async def signal(pool: Pool, job_id: str, name: str, value: str) -> None:
+    validation.name("a signal's name", name)
+    [stored] = await _as_needed(pool, [job_id], value)
+    if not await jobs.signal(pool, job_id, name, stored):
+        raise WrongState(f"job {job_id} has already succeeded, so it takes no more signals")
+
+
+async def _as_needed(pool: Pool, ids: Sequence[str], value: str) -> dict[str, Sequence[str]]:
+    """The jobs by the text that each is to get, which is sealed for the sealed ones. Nothing is sent before that."""
+    sealed = [] if value == "null" else [str(job.id) for job in await search.summaries(pool, ids) if job.sealed]
+    if not sealed:
+        return {value: ids}
+    groups = {(await sealing.sealer(awaited=pool.awaited)).seal(value): sealed, value: list(set(ids) - set(sealed))}
+    return {text: group for text, group in groups.items() if group}
+
+
+async def summary(pool: Pool, job_id: str) -> Summary:
+    for job in await search.summaries(pool, [job_id]):
+        return job
+    raise not_found(job_id)
+
+
+def not_found(job_id: str) -> JobNotFound:
+    return JobNotFound(f"there is no job {job_id}: it is not committed yet, or it was deleted")
+
+
+def erased(job_id: str, state: str) -> ContentExpired:
+    return ContentExpired(
+        f"job {job_id} is {state}, and its content has been erased: enqueue it anew, or raise `keep_content`"
+    )
