@@ -118,8 +118,7 @@ def test_only_calls_that_keep_meeting_while_there_are_jobs_get_a_second_connecti
     monkeypatch.setattr("surefoot._worker.database.connections._LATELY", 60)
 
     async def sessions_for(calls, has_jobs):
-        pool = SharedPool(site.url, patience=60)
-        pool.has_jobs = lambda: has_jobs
+        pool = SharedPool(site.url, patience=60, has_jobs=lambda: has_jobs)
         answers = await asyncio.gather(*[pool.fetch("select pg_backend_pid()") for _ in range(calls)])
         pool.sever()
         return len({row for [row] in answers})

@@ -51,8 +51,8 @@ def test_a_kill_is_due_in_time(monkeypatch, why, is_async, neighbours):
         task = {"kind": "stuck", "is_async": is_async, "timeout": 0 if (seat, why) == (0, "timeout") else None}
         runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task)), str(seat), 0)
         runner.starts[seat] = start
-    pool = SimpleNamespace(runners=[runner], review=lambda: None)
-    watcher = watchdog.Watchdog(pool, None, SimpleNamespace(give_back=lambda ids: None))
+    pool = SimpleNamespace(runners=[runner], review=lambda: None, job_count=lambda: len(runner.seated))
+    watcher = watchdog.Watchdog(pool, None, SimpleNamespace(give_back=lambda ids: None), None)
 
     if why != "timeout":
         watcher.stop(why, {"0"})

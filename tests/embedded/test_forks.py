@@ -11,4 +11,4 @@ def test_a_missing_temporary_directory_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr("tempfile.tempdir", None)
     monkeypatch.setattr("tempfile._candidate_tempdir_list", lambda: [str(tmp_path / "missing")])
     with pytest.raises(surefoot.ConfigurationError, match="set TMPDIR"):
-        ForkedSpawner(Settings("tasks:app"), log_descriptor=2).start(seats=1, isolated=False)
+        ForkedSpawner(Settings("tasks:app"), log_descriptor=2).start(None, seats=1, isolated=False)

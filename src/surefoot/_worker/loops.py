@@ -11,6 +11,7 @@ log = logging.getLogger("surefoot")
 
 _FIRST_RETRY, _LONGEST_RETRY = 0.05, 0.5
 _SHORTEST_POLL = 0.002
+_MOST_ANNOUNCED = 8
 
 
 async def repeat(duty: str, step: Callable[[], Awaitable[None]]) -> NoReturn:
@@ -88,3 +89,30 @@ class Poll:
     async def wait(self, at_most: float | None = None) -> bool:
         pause, self.pause = self.pause, min(self.pause * 4, self.longest)
         return await self.bell.wait(pause if at_most is None else min(pause, max(at_most, _SHORTEST_POLL)))
+
+
+class Bells:
+    """How the parts of a supervisor wake each other's loops, without knowing of each other."""
+
+    def __init__(self) -> None:
+        self.claiming = Poll()  # there may be jobs to claim
+        self.advancing = Poll()  # a job's time, lock or signal may have come
+        self.capacity = Bell()  # there may be room for more jobs
+        self.dispatched = Bell()  # there are new runs to watch
+        self.announced: set[str] = set()  # the digests of the lanes that have new jobs, with "" for any lane
+        self.short_of_capacity = False  # the last claim left jobs behind
+
+    def on_jobs(self, lane_digest: str = "") -> None:
+        """There may be new jobs: in this lane, or anywhere."""
+        self.announced.add(lane_digest if len(self.announced) < _MOST_ANNOUNCED else "")
+        self.claiming.bell.ring()
+
+    def on_capacity(self) -> None:
+        self.capacity.ring()
+        if self.short_of_capacity:
+            self.claiming.bell.ring()
+
+    def wake_all(self) -> None:
+        """Some job may now be ready, or due to be made ready."""
+        self.on_jobs()
+        self.advancing.bell.ring()

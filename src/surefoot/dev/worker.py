@@ -3,8 +3,8 @@
 import sys
 
 from surefoot._common.logs import LogSettings
+from surefoot._worker.main import run_worker
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor import run_worker
 from surefoot.errors import SurefootError
 
 if __name__ == "__main__":

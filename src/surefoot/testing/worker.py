@@ -28,6 +28,7 @@ from surefoot._worker.claiming.lanes import Lane, Lanes
 from surefoot._worker.claiming.planner import Capacity, plan_claim
 from surefoot._worker.claiming.prefetch import BYTES_AHEAD
 from surefoot._worker.embedded.watching import watching
+from surefoot._worker.loops import Bells
 from surefoot._worker.protocol import SUCCEEDED
 from surefoot._worker.runner.assignment import Assignment, current_run
 from surefoot._worker.runner.execution import Ending, Executor
@@ -178,7 +179,7 @@ class Worker:
         current_fuse.get().passing()
 
     async def _settle(self, claim: Claim, ending: Ending, progress: str | None, seconds: float) -> None:
-        completer = Completer(self.pool, lambda _: None, log_content=True)
+        completer = Completer(self.pool, Bells(), log_content=True)
         if progress:
             completer.add_progress(claim, progress)
         if ending[0] == SUCCEEDED:

@@ -48,7 +48,7 @@ def worker(
     log_format: Annotated[LogFormat, typer.Option(case_sensitive=False)] = "text",
 ) -> None:
     """Run jobs."""
-    from surefoot._worker.supervisor import run_worker
+    from surefoot._worker.main import run_worker
 
     settings = Settings(
         app_path,

@@ -59,10 +59,9 @@ class SharedPool(WatchedPool):
     """Calls take turns on one connection. There is a second while jobs keep it busy or a call is slow, and a third
     only while both are stuck: the call that waits may be the rescue that frees them."""
 
-    has_jobs: Callable[[], bool] = staticmethod(lambda: False)
-
-    def __init__(self, conninfo: str, *, patience: float) -> None:
+    def __init__(self, conninfo: str, *, patience: float, has_jobs: Callable[[], bool] = lambda: False) -> None:
         super().__init__(conninfo, size=3, patience=patience)
+        self._has_jobs = has_jobs
         self.background: Session = _OneAtATime(self)  # for what may be slow, and can wait
         self._line = asyncio.Lock()
         self._freed = Bell()
@@ -98,7 +97,7 @@ class SharedPool(WatchedPool):
 
     def _may_use_second(self) -> bool:
         lately = monotonic() - _LATELY
-        return self._slow_at > lately or (self.has_jobs() and (bool(self._idle) or self._waited_at[0] > lately))
+        return self._slow_at > lately or (self._has_jobs() and (bool(self._idle) or self._waited_at[0] > lately))
 
 
 class _OneAtATime:

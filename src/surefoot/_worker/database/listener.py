@@ -13,13 +13,19 @@ from surefoot._worker.database.connections import WatchedPool
 class Listener(WatchedPool):
     """One connection, which takes in notifications between its statements. It serves one caller at a time."""
 
-    on_broken: Callable[[], None]
-
-    def __init__(self, conninfo: str, handlers: Mapping[str, Callable[[str], None]], *, patience: float) -> None:
+    def __init__(
+        self,
+        conninfo: str,
+        handlers: Mapping[str, Callable[[str], None]],
+        on_broken: Callable[[], None],
+        *,
+        patience: float,
+    ) -> None:
         super().__init__(conninfo, size=1, patience=patience)
         self.listens = False
         self.is_deaf = False  # behind a pooler
         self._handlers = handlers
+        self._on_broken = on_broken
         self._resting: Link | None = None  # not among the idle ones, which another thread's pool may close
         self._descriptor = -1
 
@@ -75,7 +81,7 @@ class Listener(WatchedPool):
             pgconn.consume_input()
         except psycopg.Error:
             self.sever()
-            self.on_broken()
+            self._on_broken()
             return
         while notification := pgconn.notifies():
             self._announce(notification.extra.decode(errors="replace"))

@@ -12,7 +12,6 @@ from surefoot import sandbox
 from surefoot._app.app import App
 from surefoot._common import validation
 from surefoot._common.validation import Duration
-from surefoot._worker.embedded.spawner import LocalSpawner
 from surefoot._worker.embedded.thread import SupervisorThread
 from surefoot._worker.embedded.watching import watching
 from surefoot._worker.runner.execution import Executor
@@ -49,7 +48,7 @@ async def embedded_worker(
         stack.callback(executor.transactions.close)
         await _enter_lifespans(app, stack)
         stack.enter_context(watching(executor.loop))
-        supervisor = SupervisorThread(settings, LocalSpawner(app, executor, manifest))
+        supervisor = SupervisorThread(settings, app, executor, manifest)
         await supervisor.start()
         stack.push_async_callback(supervisor.drain)
         _keep_house(app, executor, stack)

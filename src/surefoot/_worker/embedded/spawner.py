@@ -13,7 +13,7 @@ from typing import Any
 from surefoot._app.app import App
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
-from surefoot._worker.pool.spawner import Runner, Spawner
+from surefoot._worker.pool.spawner import News, Runner, Spawner
 from surefoot._worker.protocol import Report
 from surefoot._worker.runner.execution import Executor
 from surefoot._worker.runner.outbox import Outbox
@@ -27,9 +27,10 @@ class LocalRunner(Runner):
 
     can_be_killed = False
 
-    def __init__(self, spawner: "LocalSpawner", *, seats: int, isolated: bool) -> None:
+    def __init__(self, spawner: "LocalSpawner", news: News, *, seats: int, isolated: bool) -> None:
         super().__init__(Board(Board.blank(seats)), isolated=isolated)
         self.pid = os.getpid()
+        self.news = news
         self._spawner = spawner
         self._loop = asyncio.get_running_loop()
         self._outbox = Outbox(self._deliver)
@@ -65,31 +66,30 @@ class LocalRunner(Runner):
 
     def _hear(self, reports: list[Report]) -> None:
         if not self._closed:
-            self._spawner.news.on_reports(self, reports)
+            self.news.on_reports(self, reports)
 
 
 class LocalSpawner(Spawner):
     """Made on the host's loop, whose context variables the jobs get, and from then on used on the supervisor's."""
 
-    on_stubborn: Callable[[], None]  # some run goes on after the shutdown has told it to stop
-
-    def __init__(self, app: App, executor: Executor, manifest: dict[str, Any]) -> None:
+    def __init__(self, app: App, executor: Executor, manifest: dict[str, Any], on_stubborn: Callable[[], None]) -> None:
         self.runners: dict[int, LocalRunner] = {}
         self.app = app
         self.executor = executor
         self.variables = contextvars.copy_context()
         self._manifest = manifest
+        self._on_stubborn = on_stubborn  # some run goes on after the shutdown has told it to stop
         self._numbers = itertools.count()
 
-    def start(self, *, seats: int, isolated: bool) -> Runner:
-        runner = self.runners[next(self._numbers)] = LocalRunner(self, seats=seats, isolated=isolated)
+    def start(self, news: News, *, seats: int, isolated: bool) -> Runner:
+        runner = self.runners[next(self._numbers)] = LocalRunner(self, news, seats=seats, isolated=isolated)
         asyncio.get_running_loop().call_soon(self._welcome, runner)
         return runner
 
     def reap(self, runner: LocalRunner) -> None:
         for number in [number for number, known in self.runners.items() if known is runner]:
             runner.close()
-            self.news.on_exit(self.runners.pop(number), "ended with its host's event loop")
+            runner.news.on_exit(self.runners.pop(number), "ended with its host's event loop")
 
     def close(self) -> None:
         for runner in self.runners.values():
@@ -99,7 +99,7 @@ class LocalSpawner(Spawner):
         deadline = monotonic() + _TIME_TO_STOP
         while busy := [runner for runner in self.runners.values() if runner.seated]:
             if monotonic() >= deadline:
-                self.on_stubborn()
+                self._on_stubborn()
             if self.executor.loop.is_closed():
                 for runner in busy:
                     if all(claim.route.task["is_async"] for claim in runner.seated.values()):
@@ -108,4 +108,4 @@ class LocalSpawner(Spawner):
 
     def _welcome(self, runner: LocalRunner) -> None:
         runner.ready = True
-        self.news.on_ready(runner, self._manifest)
+        runner.news.on_ready(runner, self._manifest)

@@ -5,12 +5,15 @@ import contextlib
 import logging
 import threading
 from concurrent.futures import Future
+from typing import Any
 
 import uvloop
 
+from surefoot._app.app import App
 from surefoot._worker.embedded.deferring import deferred_logging
 from surefoot._worker.embedded.spawner import LocalSpawner
 from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.runner.execution import Executor
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.supervisor import Supervisor
 
@@ -22,9 +25,9 @@ _LOOK_AT_HOST_EVERY = 0.5
 class SupervisorThread:
     """`start` and `drain` are for the host's loop."""
 
-    def __init__(self, settings: Settings, spawner: LocalSpawner) -> None:
+    def __init__(self, settings: Settings, app: App, executor: Executor, manifest: dict[str, Any]) -> None:
         self._settings = settings
-        self._spawner = spawner
+        self._spawner = LocalSpawner(app, executor, manifest, self._let_host_go)
         self._loop = uvloop.new_event_loop()
         self._stop, self._hurry = asyncio.Event(), asyncio.Event()
         self._started: Future[None] = Future()
@@ -32,7 +35,6 @@ class SupervisorThread:
         for future in self._started, self._left:
             future.set_running_or_notify_cancel()  # or a host that is cancelled would cancel it
         self._has_stubborn_jobs = False
-        spawner.on_stubborn = self._let_host_go
 
     async def start(self) -> None:
         threading.Thread(target=self._run, name="surefoot-supervisor", daemon=True).start()

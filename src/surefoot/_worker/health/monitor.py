@@ -17,7 +17,7 @@ from surefoot._worker.health.tally import Tally
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.relay import Relay
 from surefoot._worker.settings import Settings
-from surefoot._worker.supervisor.completer import Completer
+from surefoot._worker.supervisor.completer import Completer, Count
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, SchemaError
 
 if TYPE_CHECKING:
@@ -96,18 +96,19 @@ class Monitor:
         server = Server(*settings.health, {path: _unless_stalled(route) for path, route in routes.items()})
         log.info("serving health at %(url)s", {"url": server.url})
 
-    async def await_database(self, manifest: dict[str, Any], pool: SharedPool) -> None:
-        """Exiting would make liveness depend on the database, and its manager would restart a worker ever later."""
+    def start_counting(self, manifest: dict[str, Any]) -> Count:
         self._tally = Tally(manifest["tasks"], self._settings.queues)
+        return self._tally.add
+
+    async def await_database(self, pool: SharedPool) -> None:
+        """Exiting would make liveness depend on the database, and its manager would restart a worker ever later."""
         self._database = _Database(pool)
         while not self._settings.burst and await self._database.trouble() not in (None, "database_refused"):
             await asyncio.sleep(0.25)
 
     def watch(self, lease: Lease, completer: Completer) -> None:
         """Once the worker has registered."""
-        assert self._tally is not None
         self._lease, self._completer = lease, completer
-        completer.count = self._tally.add
 
     def _live(self) -> Answer:
         self._on_loop(asyncio.sleep(0))

@@ -13,7 +13,6 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
@@ -21,7 +20,7 @@ import psutil
 
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
-from surefoot._worker.pool.spawner import Runner, Spawner
+from surefoot._worker.pool.spawner import News, Runner, Spawner
 from surefoot._worker.processes import has_runnable_thread, kill_family
 from surefoot._worker.protocol import ALIVE, FORKSERVER_MESSAGE, HEADER
 from surefoot._worker.settings import Settings
@@ -33,18 +32,16 @@ _SPARE_DESCRIPTORS = 12  # for connections to the database, probes, and replacin
 
 
 class ForkedRunner(Runner):
-    def __init__(self, channel: socket.socket, board: Board, *, isolated: bool) -> None:
+    def __init__(self, channel: socket.socket, board: Board, news: News, *, isolated: bool) -> None:
         super().__init__(board, isolated=isolated)
         self._channel = channel
+        self.news = news
         self._known_process: psutil.Process | None = None
         self._received = bytearray()
         self._unsent = bytearray()
         self._loop = asyncio.get_running_loop()
-
-    def listen(self, handle: Callable[[Runner, tuple[Any, ...]], None]) -> None:
-        self._handle = handle
-        self._channel.setblocking(False)
-        self._loop.add_reader(self._channel, self._receive)
+        channel.setblocking(False)
+        self._loop.add_reader(channel, self._receive)
 
     def send(self, *message: Any) -> None:
         self._unsent += protocol.pack(*message)
@@ -110,8 +107,18 @@ class ForkedRunner(Runner):
         while len(received) >= HEADER.size and len(received) >= (end := HEADER.size + HEADER.unpack_from(received)[0]):
             message = protocol.unpack(received[HEADER.size : end])
             del received[:end]
-            self._handle(self, message)
+            self._handle(message)
         return True
+
+    def _handle(self, message: tuple[Any, ...]) -> None:
+        match message:
+            case (protocol.REPORTS, reports):
+                self.news.on_reports(self, reports)
+            case (protocol.READY, manifest):
+                self.ready, self.idle_since = True, monotonic()
+                self.news.on_ready(self, manifest)
+            case (protocol.BROKEN, fault):
+                self.fault = fault
 
 
 class ForkedSpawner(Spawner):
@@ -125,7 +132,7 @@ class ForkedSpawner(Spawner):
         self._numbers = itertools.count()
         self._forkserver: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def start(self, *, seats: int, isolated: bool) -> Runner:
+    def start(self, news: News, *, seats: int, isolated: bool) -> Runner:
         if isolated:
             _check_spare_descriptors()
         with tempfile.TemporaryFile(dir=_temporary_directory()) as file:
@@ -141,8 +148,8 @@ class ForkedSpawner(Spawner):
                 socket.send_fds(
                     to_forkserver, [FORKSERVER_MESSAGE.pack(number, 0, 0)], [theirs.fileno(), file.fileno()]
                 )
-        runner = self.runners[number] = ForkedRunner(ours, board, isolated=isolated)
-        runner.listen(self._hear_runner)
+        runner = self.runners[number] = ForkedRunner(ours, board, news, isolated=isolated)
+        self._has_had_runner |= any(other.ready for other in self.runners.values())
         setup = {
             "app_path": self._settings.app_path,
             "isolated": isolated,
@@ -208,19 +215,10 @@ class ForkedSpawner(Spawner):
             self._reap(number, _manner_of(code))
 
     def _reap(self, number: int, how: str) -> None:
-        self.runners[number].close()
-        self.news.on_exit(self.runners.pop(number), how)
-
-    def _hear_runner(self, runner: Runner, message: tuple[Any, ...]) -> None:
-        match message:
-            case (protocol.REPORTS, reports):
-                self.news.on_reports(runner, reports)
-            case (protocol.READY, manifest):
-                runner.ready, runner.idle_since = True, monotonic()
-                self._has_had_runner = True
-                self.news.on_ready(runner, manifest)
-            case (protocol.BROKEN, fault):
-                runner.fault = fault
+        runner = self.runners[number]
+        runner.close()
+        self._has_had_runner |= runner.ready
+        runner.news.on_exit(self.runners.pop(number), how)
 
 
 def _manner_of(code: int) -> str:

@@ -4,10 +4,12 @@ import asyncio
 import logging
 from collections.abc import Callable, Iterable
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
+from surefoot._db.session import Row
 from surefoot._worker import protocol
 from surefoot._worker.board import Term
+from surefoot._worker.claiming.claims import Claim
 from surefoot._worker.claiming.lanes import Route
 from surefoot._worker.claiming.prefetch import MOST_AHEAD
 from surefoot._worker.pool import resources
@@ -26,19 +28,26 @@ _TIME_TO_EXIT = 5.0  # for the app's lifespan to end
 _PAUSE_AFTER_BAD_START = 1.0
 
 
+class Observer(NamedTuple):
+    """Whom a pool tells about its runners. At first it tells nobody."""
+
+    on_reports: Callable[[Runner, list[Report]], None] = lambda runner, reports: None
+    on_death: Callable[[Runner, str], None] = lambda runner, how: None
+    on_change: Callable[[], None] = lambda: None
+    on_other_code: Callable[[], None] = lambda: None
+
+
 class RunnerPool:
-    # The supervisor puts its own here, once the first runner has described the app.
-    on_reports: Callable[[Runner, list[Report]], None]
-    on_death: Callable[[Runner, str], None] = staticmethod(lambda runner, how: None)
-    on_change: Callable[[], None] = staticmethod(lambda: None)
-    on_other_code: Callable[[], None] = staticmethod(lambda: None)
+    """Made before the supervisor, which never imports the app and so needs the first runner's `manifest`."""
 
     def __init__(self, settings: Settings, spawner: Spawner) -> None:
         self.manifest: asyncio.Future[dict[str, Any]] = asyncio.get_running_loop().create_future()
         self.spawning = True  # of shared runners: a job may need an isolated one to finish within the grace
+        self.reports_due_by = 0.0
         self._settings = settings
         self._spawner = spawner
-        self._spawner.news = News(self._welcome, self._hear, self._part_with)
+        self._news = News(self._welcome, self._hear, self._reap)
+        self._observer = Observer()
         self.runners = self._spawner.runners.values()
         self._term = Term()
         # For isolated runners and for shared ones: when the next may start, and why the last could not.
@@ -47,6 +56,16 @@ class RunnerPool:
         most = 1 if settings.processes else min(resources.cores(), settings.concurrency)
         self._scaling = Scaling(most, self.review) if most > 1 else None
         self._is_recycling = False  # a shared runner has been retired, and the next is on its way
+
+    def subscribe(self, observer: Observer) -> None:
+        self._observer = observer
+
+    def job_count(self) -> int:
+        return sum([len(runner.seated) for runner in self.runners])
+
+    def expects_reports(self) -> bool:
+        """Jobs that started together and are quick end together. Stored together, they free their slots together."""
+        return monotonic() < self.reports_due_by and self.job_count() > 0
 
     def is_serving(self) -> bool:
         """Each shared runner serves every queue, and without one nothing is claimed."""
@@ -68,14 +87,28 @@ class RunnerPool:
         if count:
             self._spawn(min(count, _MOST_STARTING) - len(self._starting_isolated()), isolated=True)
 
-    def note_jobs(self, runner: Runner, count: int, routes: Iterable[Route]) -> None:
-        """These have been seated, and are about to be sent."""
-        runner.given += count
-        runner.jobs_left -= count
+    def send_jobs(
+        self,
+        runner: Runner,
+        worker_id: int,
+        start_by: float,
+        claims: list[Claim],
+        routes: Iterable[Route],
+        groups: list[Row],
+    ) -> None:
+        """Give each claim a seat on the runner's board, and send it the groups that those jobs came in."""
+        seats = runner.free_seats[-len(claims) :]
+        del runner.free_seats[-len(claims) :]
+        runner.seated.update(zip(seats, claims, strict=True))
+        for seat, claim in zip(seats, claims, strict=True):
+            runner.board.guards[seat] = claim.group.guarded
+        runner.given += len(claims)
+        runner.jobs_left -= len(claims)
         if runner.jobs_left <= 0:
             self._recycle(runner)
         elif self._scaling and not runner.isolated:
             self._scaling.note_jobs(runner, routes)
+        runner.send(protocol.JOBS, worker_id, start_by, runner.next_limit(), seats, groups)
 
     def post(self, term: Term) -> None:
         self._term = term
@@ -87,7 +120,7 @@ class RunnerPool:
             self._check_memory(runner)
         if self._scaling:
             self._scaling.review(self.shared())
-        self._staff_shared()
+        self._resize_shared()
         now = monotonic()
         for runner in self.idle_isolated():
             if now - runner.idle_since > _IDLE_LIFE:
@@ -112,15 +145,15 @@ class RunnerPool:
         self.spawning = False
         self._spawner.close()
 
-    def _staff_shared(self) -> None:
+    def _resize_shared(self) -> None:
         wanted = self._scaling.wanted if self._scaling else self._settings.processes or 1
-        staff = [runner for runner in self.runners if not runner.isolated and not runner.retiring]
-        self._spawn(wanted - len(staff), isolated=False)
-        for runner in sorted(staff, key=lambda runner: (not runner.ready, -len(runner.seated)))[wanted:]:
+        shared = [runner for runner in self.runners if not runner.isolated and not runner.retiring]
+        self._spawn(wanted - len(shared), isolated=False)
+        for runner in sorted(shared, key=lambda runner: (not runner.ready, -len(runner.seated)))[wanted:]:
             self._retire(runner)
 
     def _hear(self, runner: Runner, reports: list[Report]) -> None:
-        self.on_reports(runner, reports)
+        self._observer.on_reports(runner, reports)
         self._check_memory(runner)
         if runner.retiring and not runner.seated:
             self.dismiss(runner)
@@ -146,7 +179,7 @@ class RunnerPool:
         runner.retiring = True
         if not runner.isolated:
             self._is_recycling = True
-            self._staff_shared()
+            self._resize_shared()
 
     def _starting_isolated(self) -> list[Runner]:
         return [runner for runner in self.runners if runner.isolated and not runner.ready]
@@ -157,7 +190,7 @@ class RunnerPool:
         seats = 1 if isolated else self._settings.concurrency + MOST_AHEAD
         try:
             for _ in range(count):
-                runner = self._spawner.start(seats=seats, isolated=isolated)
+                runner = self._spawner.start(self._news, seats=seats, isolated=isolated)
                 runner.board.post(self._term)
                 runner.jobs_left = self._settings.max_jobs or runner.jobs_left
         except ConfigurationError as error:
@@ -188,10 +221,10 @@ class RunnerPool:
         elif self.manifest.exception() or _policies(manifest) != _policies(self.manifest.result()):
             # The database holds the first runner's guarantees for this worker's claims.
             self.dismiss(runner)
-            self.on_other_code()
-        self.on_change()
+            self._observer.on_other_code()
+        self._observer.on_change()
 
-    def _part_with(self, runner: Runner, how: str) -> None:
+    def _reap(self, runner: Runner, how: str) -> None:
         if not runner.ready and runner.exit_at is None:
             fault = runner.fault or f"a runner {how} while importing {self._settings.app_path}"
             self._note_bad_start(fault, isolated=runner.isolated)
@@ -201,9 +234,9 @@ class RunnerPool:
             log.error("%s", runner.fault)
         elif not (runner.retiring and (runner.killed or not runner.seated)):
             log.error("runner %s %s", runner.pid, how)
-        self.on_death(runner, how)
+        self._observer.on_death(runner, how)
         self.review()
-        self.on_change()
+        self._observer.on_change()
 
 
 def _policies(manifest: dict[str, Any]) -> dict[str, Any]:

@@ -66,7 +66,7 @@ class Runner(ABC):
 
 
 class News(NamedTuple):
-    """Whom a spawner tells about its runners."""
+    """Whom a runner tells when it is ready, when it has reports, and when it has ended."""
 
     on_ready: Callable[[Runner, dict[str, Any]], None]
     on_reports: Callable[[Runner, list[Report]], None]
@@ -75,10 +75,9 @@ class News(NamedTuple):
 
 class Spawner(ABC):
     runners: Mapping[int, Runner]
-    news: News
 
     @abstractmethod
-    def start(self, *, seats: int, isolated: bool) -> Runner:
+    def start(self, news: News, *, seats: int, isolated: bool) -> Runner:
         """Raises `OSError` if the host has no room for another."""
 
     @abstractmethod

@@ -1,7 +1,6 @@
 """Claiming jobs whenever there is room for them."""
 
 import math
-from collections.abc import Callable
 from time import monotonic
 
 from surefoot._db import runs
@@ -11,13 +10,12 @@ from surefoot._worker.claiming.planner import Capacity, Plan, plan_claim
 from surefoot._worker.claiming.prefetch import BYTES_AHEAD
 from surefoot._worker.claiming.scanner import Scanner
 from surefoot._worker.database.lease import Lease
-from surefoot._worker.loops import Bell, Poll
+from surefoot._worker.loops import Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.dispatcher import Dispatcher
 from surefoot._worker.supervisor.refusals import settle_somehow
 
-_MOST_ANNOUNCED = 8
 _DOUBT_LASTS = 60.0  # a claim whose answer was lost may still commit for a while
 _STRAYS_EVERY = 5.0
 _UNSTARTED = runs.Report(ending="unstarted")
@@ -33,35 +31,22 @@ class Claimer:
         lanes: Lanes,
         dispatcher: Dispatcher,
         runner_pool: RunnerPool,
-        on_dispatch: Callable[[], None],
+        bells: Bells,
     ) -> None:
-        self.poll = Poll()
-        self._announced: set[str] = set()
         self.claiming = False
         self.listens = False
-        self._capacity = Bell()
         self._stopped = False
         self._found_nothing = False
-        self._short_of_capacity = False
         self._session = session
         self._lease = lease
         self._lanes = lanes
         self._dispatcher = dispatcher
         self._runner_pool = runner_pool
-        self._on_dispatch = on_dispatch
-        self._scanner = Scanner(session, lease, lanes, self.poll.bell.ring)
+        self._bells = bells
+        self._poll = bells.claiming
+        self._scanner = Scanner(session, lease, lanes, self._poll.bell.ring)
         self._stale_after = settings.lease / 2
         self._doubt_until = self._next_stray_check = 0.0
-
-    def on_jobs(self, lane_digest: str = "") -> None:
-        """There may be new jobs: in this lane, or anywhere."""
-        self._announced.add(lane_digest if len(self._announced) < _MOST_ANNOUNCED else "")
-        self.poll.bell.ring()
-
-    def on_capacity(self) -> None:
-        self._capacity.ring()
-        if self._short_of_capacity:
-            self.poll.bell.ring()
 
     def stop(self) -> None:
         self._stopped = True
@@ -74,26 +59,26 @@ class Claimer:
         if self._next_stray_check <= monotonic():
             await self._release_strays()
         if not self.has_room():
-            await self._capacity.wait(self.poll.longest)
+            await self._bells.capacity.wait(self._poll.longest)
             return
 
-        self.poll.bell.clear()
-        announced, self._announced = self._announced, set()
+        self._poll.bell.clear()
+        announced, self._bells.announced = self._bells.announced, set()
         if not (self._found_nothing and self._lanes.revive(announced)):
-            urgent = not self._lanes or self.poll.is_idle
-            idle_for = self.poll.pause + 0.1 if self.poll.is_idle and self.listens else 0
+            urgent = not self._lanes or self._poll.is_idle
+            idle_for = self._poll.pause + 0.1 if self._poll.is_idle and self.listens else 0
             await self._scanner.refresh(urgent=urgent, quick=self._dispatcher.prefetch.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
         capacity = self._dispatcher.capacity()
         plan = plan_claim(self._lanes, capacity)
         self._runner_pool.want_isolated(plan.runners_wanted)
         if plan.picks and not self._stopped and await self._claim(plan, capacity):
-            self.poll.reset()
+            self._poll.reset()
             if self._lanes:
                 return
-        self._short_of_capacity = bool(self._lanes)
+        self._bells.short_of_capacity = bool(self._lanes)
         opens_in = math.inf if self._lanes.opens_in is None else self._lanes.opens_in
-        await self.poll.wait(min(opens_in, self._next_stray_check - monotonic()))
+        await self._poll.wait(min(opens_in, self._next_stray_check - monotonic()))
 
     async def _claim(self, plan: Plan, capacity: Capacity) -> bool:
         worker_id, started = self._lease.worker_id, monotonic()
@@ -115,7 +100,7 @@ class Claimer:
             count = sum([len(row.ids) for row in rows])
             self._dispatcher.prefetch.saw_payloads(count, sum([len(row.payloads) for row in rows]))
             self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=count > capacity.slots)
-            self._on_dispatch()
+            self._bells.dispatched.ring()
         return True
 
     async def _release_strays(self) -> None:

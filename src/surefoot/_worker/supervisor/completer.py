@@ -12,7 +12,7 @@ from surefoot._common import logs
 from surefoot._db import runs
 from surefoot._db.session import Session
 from surefoot._worker.claiming.claims import Claim
-from surefoot._worker.loops import Bell
+from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.protocol import COMMITTED, SUCCEEDED
 from surefoot._worker.supervisor.refusals import narrow, refusal_of, substitutes
 
@@ -20,6 +20,7 @@ log = logging.getLogger("surefoot")
 
 Success = tuple[int, str, str, float, Claim]  # its token and id, to sort by, then its result and seconds
 Progress = tuple[tuple[str, int], str]  # by a job's id and its run's token
+Count = Callable[[list[Claim], str, list[float]], None]  # told of like runs, their outcome and seconds
 
 _BYTES_PER_CALL = 8 * 1024 * 1024
 _REPORTS_PER_CALL = 1000
@@ -45,13 +46,21 @@ class End(NamedTuple):
 class Completer:
     """Keeps each end until it is stored, through any outage. The token makes a repeated call count once."""
 
-    more_soon: Callable[[], bool] = staticmethod(lambda: False)  # whether more reports are just about to come
-    count: Callable[[list[Claim], str, list[float]], None] | None = None  # told of like runs, their outcome and seconds
-    saw_ends: Callable[[list[Claim]], None] = staticmethod(lambda _: None)  # told of runs whose code has started
-
-    def __init__(self, session: Session, on_settled: Callable[[bool], None], *, log_content: bool) -> None:
+    def __init__(
+        self,
+        session: Session,
+        bells: Bells,
+        *,
+        log_content: bool,
+        more_soon: Callable[[], bool] = lambda: False,  # whether more reports are just about to come
+        saw_ends: Callable[[list[Claim]], None] = lambda _: None,  # told of runs whose code has started
+        count: Count | None = None,
+    ) -> None:
         self._session = session
-        self._on_settled = on_settled  # told whether that may have freed other jobs
+        self._bells = bells
+        self._more_soon = more_soon
+        self._saw_ends = saw_ends
+        self._count = count
         self._details = ("code", "origin", "result", "error") if log_content else ("code", "origin")
         self._bell = Bell()
         self._progress: dict[tuple[str, int], str] = {}
@@ -71,7 +80,7 @@ class Completer:
     def add_successes(self, successes: list[Success]) -> int:
         """Gives the size of their results."""
         self._successes += successes
-        self.saw_ends([success[-1] for success in successes])
+        self._saw_ends([success[-1] for success in successes])
         self._bell.ring()
         return _size(successes)
 
@@ -79,7 +88,7 @@ class Completer:
         if ending == "unstarted" and claim.has_run:
             ending = "snoozed"  # which spends nothing either, but counts the run
         if ending not in ("unstarted", "held"):
-            self.saw_ends([claim])
+            self._saw_ends([claim])
         if ending == COMMITTED:
             self._tell(claim, SUCCEEDED, seconds, {})
             self._on_settled(claim.group.frees_others)
@@ -99,7 +108,7 @@ class Completer:
     async def settle(self) -> None:
         if not (self._progress or self._successes or self._others):
             await self._bell.wait(_TRY_AGAIN_AFTER if self._set_aside else None)
-        while len(self) < _WORTH_A_COMMIT and self.more_soon():
+        while len(self) < _WORTH_A_COMMIT and self._more_soon():
             await self._bell.wait(_LINGER)
         self._trying_since = min(self._trying_since, monotonic())
         successes, others = self._next_successes(), self._others[:_REPORTS_PER_CALL]
@@ -133,6 +142,11 @@ class Completer:
         await self._store_others(oldest)
         del self._others[: len(oldest)]
         self._on_settled(True)
+
+    def _on_settled(self, freed_jobs: bool) -> None:
+        self._bells.on_capacity()
+        if freed_jobs:
+            self._bells.wake_all()
 
     def _on_success_refused(self, oldest: Success, _: Exception) -> None:
         result, seconds, claim = self._successes.pop(0)[2:]
@@ -184,9 +198,9 @@ class Completer:
             for _, job_id, result, seconds, claim in successes:
                 self._tell(claim, "stale" if job_id in stale else SUCCEEDED, seconds, {"result": result})
             return True
-        if self.count:
+        if self._count:
             for *_, seconds, claims in groups:  # a group at a time, which is what keeps metrics cheap
-                self.count(claims, SUCCEEDED, [*seconds])
+                self._count(claims, SUCCEEDED, [*seconds])
         if log.isEnabledFor(logging.INFO):
             with logs.together():
                 for _, _, result, seconds, claim in successes:
@@ -211,8 +225,8 @@ class Completer:
                     self._tell(claim, outcome, seconds, detail | {"code": code}, started=ending != "unstarted")
 
     def _tell(self, claim: Claim, outcome: str, seconds: float, detail: dict[str, Any], started: bool = True) -> None:
-        if self.count and started:
-            self.count([claim], outcome, [seconds])
+        if self._count and started:
+            self._count([claim], outcome, [seconds])
         self._log(claim, outcome, seconds, detail)
 
     def _log(self, claim: Claim, outcome: str, seconds: float, detail: dict[str, Any]) -> None:

@@ -1,15 +1,15 @@
 """Handing claimed jobs to runners, and taking their reports."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from time import monotonic
 
 from surefoot._db.runs import Claimed
-from surefoot._worker import protocol
 from surefoot._worker.claiming.claims import Claim, claims_of, in_turn, one_by_one
 from surefoot._worker.claiming.lanes import Lane
 from surefoot._worker.claiming.planner import Capacity
 from surefoot._worker.claiming.prefetch import QUICK, Prefetch
+from surefoot._worker.loops import Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.pool.spreading import deal, share_slots
@@ -18,6 +18,7 @@ from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.completer import Completer, Success
 from surefoot._worker.supervisor.mover import Mover
 from surefoot._worker.supervisor.watchdog import ending_after_stop
+from surefoot._worker.supervisor.witness import Witness
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the watchdog's tick, a job is back within 250 ms
 _START_WITHIN = 1.0  # a job with a free slot is taken back only from a runner that is stuck
@@ -27,15 +28,14 @@ _MOST_SUSPECTS = {1: 8, 2: 1}
 
 
 class Dispatcher:
-    saw_marker: Callable[[str, str, bool], None]  # told of a job's id, a `once` call's name, and whether it is set
-
     def __init__(
         self,
         settings: Settings,
         runner_pool: RunnerPool,
         completer: Completer,
         mover: Mover,
-        on_capacity: Callable[[], None],
+        witness: Witness,
+        bells: Bells,
     ) -> None:
         self.prefetch = Prefetch()
         self._mover = mover
@@ -43,8 +43,8 @@ class Dispatcher:
         self._caps = {queue: cap for queue, cap in settings.queues.items() if cap is not None}
         self._runner_pool = runner_pool
         self._completer = completer
-        self._on_capacity = on_capacity
-        self._expect_reports_until = 0.0
+        self._witness = witness
+        self._bells = bells
 
     def claims(self) -> Iterator[Claim]:
         """Every job that the database counts as running here."""
@@ -52,9 +52,6 @@ class Dispatcher:
             yield from (claim for claim in runner.seated.values() if not claim.returned)
         yield from self._mover
         yield from self._completer
-
-    def has_jobs(self) -> bool:
-        return len(self._completer) + len(self._mover) > 0 or any(runner.seated for runner in self._runner_pool.runners)
 
     def load(self) -> float:
         """The share of the slots that is taken, and 1 if any job might have to wait."""
@@ -64,8 +61,7 @@ class Dispatcher:
     def capacity(self) -> Capacity:
         """A slot is free again once its job's end is stored, so the database never shows more than was asked for."""
         shared = self._runner_pool.shared()
-        seated = sum([len(runner.seated) for runner in self._runner_pool.runners])
-        slots = self._concurrency - seated - len(self._completer) - len(self._mover)
+        slots = self._concurrency - self._runner_pool.job_count() - len(self._completer) - len(self._mover)
         ahead = self.prefetch.ahead() if self._shared_slots(shared) > 0 and not self._mover else 0
         jobs = min(slots + ahead, sum([runner.jobs_left for runner in shared]))
         if slots <= 0 and jobs < ahead // 4:
@@ -79,7 +75,7 @@ class Dispatcher:
 
     def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
-        self._expect_reports_until = 0 if ahead else monotonic() + _TOGETHER
+        self._runner_pool.reports_due_by = 0 if ahead else monotonic() + _TOGETHER
         rows = in_turn(lanes, rows)
         if any(lanes[row.pick].route.isolated for row in rows):
             alone = one_by_one([row for row in rows if lanes[row.pick].route.isolated])
@@ -106,10 +102,6 @@ class Dispatcher:
         for claim in claims_of(lanes, rows, 0):
             self._completer.add(claim, "unstarted", {})
 
-    def expects_reports(self) -> bool:
-        """Jobs that started together and are quick end together. Stored together, they free their slots together."""
-        return monotonic() < self._expect_reports_until and any(runner.seated for runner in self._runner_pool.runners)
-
     def take_reports(self, runner: Runner, reports: list[Report]) -> None:
         seated, starts, free_seats = runner.seated, runner.starts, runner.free_seats
         successes: list[Success] = []
@@ -120,7 +112,7 @@ class Dispatcher:
                     self._completer.add_progress(seated[seat], detail[1])
                 continue
             if ending == MARKER:
-                self.saw_marker(*detail)
+                self._witness.saw_marker(*detail)
                 continue
             claim = seated.pop(seat)
             starts[seat] = 0.0
@@ -143,7 +135,7 @@ class Dispatcher:
             self.prefetch.saw_quick_jobs(quick, size, isolated=runner.isolated)
         runner.idle_since = monotonic()
         self._mover.place()
-        self._on_capacity()
+        self._bells.on_capacity()
 
     def _capacity_for_suspects(self) -> dict[int, int]:
         capacity = dict(_MOST_SUSPECTS)
@@ -159,11 +151,5 @@ class Dispatcher:
 
     def _send(self, runner: Runner, worker_id: int, start_by: float, lanes: list[Lane], rows: list[Claimed]) -> None:
         start_by = min(start_by, monotonic() + runner.board.time_to_stop())
-        claims = claims_of(lanes, rows, start_by)
-        seats = runner.free_seats[-len(claims) :]
-        del runner.free_seats[-len(claims) :]
-        runner.seated.update(zip(seats, claims, strict=True))
-        for seat, claim in zip(seats, claims, strict=True):
-            runner.board.guards[seat] = claim.group.guarded
-        self._runner_pool.note_jobs(runner, len(claims), (lanes[row.pick].route for row in rows))
-        runner.send(protocol.JOBS, worker_id, start_by, runner.next_limit(), seats, [*map(tuple, rows)])
+        claims, routes = claims_of(lanes, rows, start_by), (lanes[row.pick].route for row in rows)
+        self._runner_pool.send_jobs(runner, worker_id, start_by, claims, routes, [*map(tuple, rows)])

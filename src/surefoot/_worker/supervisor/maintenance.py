@@ -2,14 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
 from time import monotonic
 
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker.database.connections import SharedPool
 from surefoot._worker.database.lease import Lease
-from surefoot._worker.loops import Bell, Poll
+from surefoot._worker.loops import Bell, Bells
 
 log = logging.getLogger("surefoot")
 
@@ -19,14 +18,14 @@ _FORGET_EVERY = 600.0
 
 
 class Maintenance:
-    def __init__(self, pool: SharedPool, lease: Lease, on_jobs: Callable[[], None]) -> None:
-        self.poll = Poll()  # its bell says that something may be due
+    def __init__(self, pool: SharedPool, lease: Lease, bells: Bells) -> None:
         self._session, self._background = pool, pool.background
         self._on_duty = asyncio.Event()
         self._watches = True
         self._time_to_rescue = Bell()
         self._lease = lease
-        self._on_jobs = on_jobs
+        self._bells = bells
+        self._poll = bells.advancing
         self._rung = False  # again, after a round that found nothing
 
     def follow(self, renewal: Renewal) -> None:
@@ -37,12 +36,12 @@ class Maintenance:
 
     async def advance(self) -> None:
         """Move on the jobs whose time, lock or signal has come."""
-        self.poll.bell.clear()
+        self._poll.bell.clear()
         started = monotonic()
         acted, next_in = await runs.advance(self._session)
         if acted:
-            self._on_jobs()
-            self.poll.reset()
+            self._bells.on_jobs()
+            self._poll.reset()
         elif self._rung and (next_in is None or next_in > _LONGEST_REST):
             # A line rings at each job's end with nothing to do, and dead timers make that dear.
             rest = min((monotonic() - started) / _SHARE_IN_VAIN, _LONGEST_REST)
@@ -50,9 +49,9 @@ class Maintenance:
             next_in = next_in and next_in - rest
         self._rung = False
         if next_in is None or next_in > 0:
-            self._rung = await self.poll.wait(next_in if self._watches else None) and not acted
+            self._rung = await self._poll.wait(next_in if self._watches else None) and not acted
         elif not acted:  # another worker is at it
-            await self.poll.wait()
+            await self._poll.wait()
 
     async def retain(self) -> None:
         """Erase and delete the jobs whose time is up."""
@@ -79,4 +78,4 @@ class Maintenance:
                     "attempt": job.attempt,
                 },
             )
-            self._on_jobs()
+            self._bells.on_jobs()

@@ -3,14 +3,13 @@
 import dataclasses
 import logging
 from collections import deque
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from time import monotonic
 from typing import NamedTuple
 
 from surefoot._db.session import Row
-from surefoot._worker import protocol
 from surefoot._worker.claiming.claims import Claim
-from surefoot._worker.loops import Bell
+from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.supervisor.completer import Completer
@@ -30,10 +29,8 @@ class _Move(NamedTuple):
 
 
 class Mover:
-    def __init__(
-        self, concurrency: int, runner_pool: RunnerPool, completer: Completer, on_placed: Callable[[], None]
-    ) -> None:
-        self._on_placed = on_placed
+    def __init__(self, concurrency: int, runner_pool: RunnerPool, completer: Completer, bells: Bells) -> None:
+        self._bells = bells
         self._concurrency = concurrency
         self._runner_pool = runner_pool
         self._completer = completer
@@ -72,22 +69,19 @@ class Mover:
         if not self._waiting:
             return
         # A job that was claimed ahead may have taken the slot.
-        slots = self._concurrency - sum([len(runner.seated) for runner in self._runner_pool.runners])
+        slots = self._concurrency - self._runner_pool.job_count()
         for runner in self._runner_pool.idle_isolated()[: max(0, min(slots, len(self._waiting)))]:
             self._send(runner, self._waiting.popleft())
             slots -= 1
         self._runner_pool.want_isolated(max(0, min(slots, len(self._waiting))))
 
     def _send(self, runner: Runner, move: _Move) -> None:
-        claim, seat = move.claim, runner.free_seats.pop()
+        claim = move.claim
         log.info(
             "job %(job_id)s moves to a process of its own kind=%(kind)s",
             {"job_id": claim.id, "kind": claim.route.task["kind"]},
         )
         start_by = monotonic() + min(_START_WITHIN, runner.board.time_to_stop())
         claim.group = dataclasses.replace(claim.group, start_by=start_by)
-        runner.seated[seat] = claim
-        runner.board.guards[seat] = claim.group.guarded
-        self._runner_pool.note_jobs(runner, 1, [claim.route])
-        runner.send(protocol.JOBS, move.worker_id, start_by, runner.next_limit(), [seat], [move.group])
-        self._on_placed()
+        self._runner_pool.send_jobs(runner, move.worker_id, start_by, [claim], [claim.route], [move.group])
+        self._bells.dispatched.ring()

@@ -7,9 +7,8 @@ from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._db.session import Session
 from surefoot._worker.database.lease import Lease
-from surefoot._worker.loops import Bell
+from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.supervisor.claimer import Claimer
-from surefoot._worker.supervisor.maintenance import Maintenance
 
 _POLL_IF_LISTENING, _POLL_IF_DEAF, _POLL_IF_STANDING_BY = 0.5, 0.2, 30.0
 _GLANCE_PER_PLACE, _RAREST_GLANCE = 0.2, 1.0
@@ -18,11 +17,11 @@ _GLANCE_PER_PLACE, _RAREST_GLANCE = 0.2, 1.0
 class Standby:
     """Those who watch may be full, frozen or dead, so a worker that stands by still looks for what they have left."""
 
-    def __init__(self, session: Session, lease: Lease, claimer: Claimer, maintenance: Maintenance) -> None:
+    def __init__(self, session: Session, lease: Lease, claimer: Claimer, bells: Bells) -> None:
         self._session = session
         self._lease = lease
         self._claimer = claimer
-        self._maintenance = maintenance
+        self._bells = bells
         self._pause: float | None = None  # between glances; none while this worker watches
         self._relieved = Bell()
 
@@ -36,8 +35,8 @@ class Standby:
             self._pause = min(max(renewal.place - 1, 1) * _GLANCE_PER_PLACE, _RAREST_GLANCE)
             longest = _POLL_IF_STANDING_BY
         self._claimer.listens = listens
-        self._claimer.poll.limit(longest)
-        self._maintenance.poll.limit(longest)
+        self._bells.claiming.limit(longest)
+        self._bells.advancing.limit(longest)
 
     async def glance(self) -> None:
         await self._relieved.wait(self._pause)
@@ -45,6 +44,6 @@ class Standby:
             return
         has_jobs, is_overdue = await runs.glance(self._session, self._lease.worker_id)
         if has_jobs:
-            self._claimer.on_jobs()
+            self._bells.on_jobs()
         if is_overdue:
-            self._maintenance.poll.bell.ring()
+            self._bells.advancing.bell.ring()

@@ -6,20 +6,18 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from surefoot._db import runs
-from surefoot._db.runs import Renewal
 from surefoot._worker import protocol
-from surefoot._worker.board import Term
 from surefoot._worker.claiming.lanes import Lanes
 from surefoot._worker.database.connections import SharedPool, WatchedPool
 from surefoot._worker.database.lease import Lease
-from surefoot._worker.loops import repeat
-from surefoot._worker.pool.runner_pool import RunnerPool
+from surefoot._worker.loops import Bells, repeat
+from surefoot._worker.pool.runner_pool import Observer, RunnerPool
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.claimer import Claimer
-from surefoot._worker.supervisor.completer import Completer
+from surefoot._worker.supervisor.completer import Completer, Count
 from surefoot._worker.supervisor.dispatcher import Dispatcher
 from surefoot._worker.supervisor.maintenance import Maintenance
 from surefoot._worker.supervisor.mover import Mover
@@ -27,10 +25,7 @@ from surefoot._worker.supervisor.scheduler import Scheduler
 from surefoot._worker.supervisor.standby import Standby
 from surefoot._worker.supervisor.watchdog import Watchdog
 from surefoot._worker.supervisor.witness import Witness
-from surefoot.errors import ConfigurationError, Sealed, SurefootError
-
-if TYPE_CHECKING:
-    from surefoot._worker.health import Monitor
+from surefoot.errors import ConfigurationError, DatabaseUnavailable, Sealed, SurefootError
 
 log = logging.getLogger("surefoot")
 
@@ -40,7 +35,9 @@ _TIME_TO_LEAVE = 1.0
 
 
 class Supervisor:
-    def __init__(self, settings: Settings, runner_pool: RunnerPool, manifest: dict[str, Any]) -> None:
+    def __init__(
+        self, settings: Settings, runner_pool: RunnerPool, manifest: dict[str, Any], count: Count | None = None
+    ) -> None:
         self._settings = settings
         self._runner_pool = runner_pool
         self._manifest = manifest
@@ -49,89 +46,71 @@ class Supervisor:
 
         conninfo, session_conninfo = manifest["address"]
         tasks = {task["kind"]: task for task in manifest["tasks"]}
-        pool = self._pool = SharedPool(conninfo, patience=_PATIENCE)
-        completer = self._completer = Completer(pool, self._on_settled, log_content=settings.logs.content)
-        mover = self._mover = Mover(settings.concurrency, runner_pool, completer, lambda: self._watchdog.bell.ring())
-        self._watchdog: Watchdog = Watchdog(runner_pool, completer, mover)
-        watchdog = self._watchdog
-        lease = self._lease = Lease(
-            settings,
-            manifest["tasks"],
-            pool,
-            session_conninfo,
-            topics={
-                "ready": lambda lane_digest: self._claimer.on_jobs(lane_digest),
-                "due": lambda _: self._maintenance.poll.bell.ring(),
-                "cancel": lambda _: self._lease.bell.ring(),
-            },
-            load=lambda: self._dispatcher.load() if runner_pool.spawning else 1.0,
-            on_renewed=self._on_renewed,
-            on_duties=lambda renewal, listens: self._standby.follow(renewal, listens),
-            on_lost=watchdog.abandon_runs,
-        )
-        self._dispatcher = Dispatcher(
-            settings, runner_pool, completer, mover, on_capacity=lambda: self._claimer.on_capacity()
-        )
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
-        self._claimer: Claimer = Claimer(
-            settings, pool, lease, lanes, self._dispatcher, runner_pool, watchdog.bell.ring
+        bells = self._bells = Bells()
+        pool = self.pool = SharedPool(conninfo, patience=_PATIENCE, has_jobs=self._has_jobs)
+        lease = self.lease = Lease(settings, manifest["tasks"], pool, session_conninfo, bells)
+        witness = self._witness = Witness(runner_pool)
+        completer = self.completer = Completer(
+            pool,
+            bells,
+            log_content=settings.logs.content,
+            more_soon=runner_pool.expects_reports,
+            saw_ends=witness.saw_ends,
+            count=count,
         )
-        self._maintenance = Maintenance(pool, lease, on_jobs=self._claimer.on_jobs)
-        self._standby: Standby = Standby(pool, lease, self._claimer, self._maintenance)
-        witness = self._witness = Witness(runner_pool, unstored=completer)
-
-        # What points back at the parts that were made later.
-        runner_pool.on_reports = self._dispatcher.take_reports
-        runner_pool.on_death = watchdog.settle_the_dead
-        runner_pool.on_change = self._on_staffed
-        pool.has_jobs = self._dispatcher.has_jobs
-        completer.more_soon = self._dispatcher.expects_reports
-        completer.saw_ends, self._dispatcher.saw_marker = witness.saw_ends, witness.saw_marker
-        lease.before_register = self._before_register
+        mover = self._mover = Mover(settings.concurrency, runner_pool, completer, bells)
+        self._watchdog = Watchdog(runner_pool, completer, mover, bells)
+        self._dispatcher = Dispatcher(settings, runner_pool, completer, mover, witness, bells)
+        self._claimer = Claimer(settings, pool, lease, lanes, self._dispatcher, runner_pool, bells)
+        self._maintenance = Maintenance(pool, lease, bells)
+        self._standby = Standby(pool, lease, self._claimer, bells)
 
     async def register(self) -> None:
         manifest = self._manifest
-        await self._publish(self._pool)
-        await self._lease.register(self._pool)  # the lease's own connection is too impatient for a start
+        await self._publish(self.pool)
+        await self._register_lease(self.pool)  # the lease's own connection is too impatient for a start
         for task in manifest["tasks"]:
             if task["keyless"]:
                 log.warning("jobs of the encrypted kind %s stay queued: %s", task["kind"], task["keyless"])
         if manifest["schedules"]:
-            known = {schedule.name: schedule for schedule in await runs.schedules(self._pool)}
+            known = {schedule.name: schedule for schedule in await runs.schedules(self.pool)}
             now = max(schedule.now for schedule in known.values()) if known else None
             for spec in manifest["schedules"]:
                 since = known[spec["name"]].since if spec["name"] in known else now
                 if since is not None:
-                    self._schedulers.append(Scheduler(self._pool, spec, since, self._wake_all))
+                    self._schedulers.append(Scheduler(self.pool, spec, since, self._bells.wake_all))
                     with contextlib.suppress(ConfigurationError, Sealed):  # its loop says why it cannot seal
                         await self._schedulers[-1].fire()
 
     async def _publish(self, pool: WatchedPool) -> None:
         await runs.publish(pool, self._settings.app_path, self._manifest["tasks"], self._manifest["schedules"])
 
-    async def _before_register(self, pool: WatchedPool, worker_id: int) -> None:
+    async def _register_lease(self, pool: WatchedPool) -> None:
         """A restore may be why the database does not know this worker, and then it may not know its tasks either."""
-        await self._witness.testify(pool, worker_id)
+        await self._witness.testify(pool, self.lease.worker_id, self.completer)
         if self._witness.was_forgotten:
             await self._publish(pool)
             self._witness.was_forgotten = False
-
-    async def await_database(self, monitor: "Monitor") -> None:
-        await monitor.await_database(self._manifest, self._pool)
-
-    def report_to(self, monitor: "Monitor") -> None:
-        monitor.watch(self._lease, self._completer)
+        await self.lease.register(pool)
 
     async def serve(self, stop: asyncio.Event, hurry: asyncio.Event) -> int:
         settings = self._settings
-        self._runner_pool.on_other_code = lambda: self._quit_for_other_code(stop)
+        self._runner_pool.subscribe(
+            Observer(
+                on_reports=self._dispatcher.take_reports,
+                on_death=self._watchdog.settle_the_dead,
+                on_change=self._on_runners_changed,
+                on_other_code=lambda: self._quit_for_other_code(stop),
+            )
+        )
         duties: list[tuple[str, Callable[[], Awaitable[None]]]] = [
             ("claiming", self._claimer.claim),
-            ("storing outcomes", self._completer.settle),
+            ("storing outcomes", self.completer.settle),
             ("watching runners", self._watchdog.watch),
             ("moving jobs", self._mover.watch),
-            ("renewing the lease", self._lease.renew),
-            ("watching for restores", lambda: self._witness.beat(self._pool, self._lease.worker_id)),
+            ("renewing the lease", self._renew),
+            ("watching for restores", lambda: self._witness.beat(self.pool, self.lease.worker_id, self.completer)),
             ("standing by", self._standby.glance),
             ("advancing jobs", self._maintenance.advance),
             ("rescuing jobs", self._maintenance.rescue),
@@ -159,6 +138,31 @@ class Supervisor:
         log.info("worker stopped")
         return self._exit_code
 
+    async def _renew(self) -> None:
+        """One heartbeat. Its answer also says which jobs are cancelled, and which duties this worker has."""
+        lease, listener = self.lease, self.lease.listener
+        try:
+            if not lease.registered:
+                await self._register_lease(listener)
+            renewal = await lease.renew(self._dispatcher.load() if self._runner_pool.spawning else 1.0)
+        except DatabaseUnavailable:
+            self.pool.sever()  # the other connections took the same way
+            raise
+        if renewal is None:
+            self._watchdog.abandon_runs()
+            return
+        self._runner_pool.post(lease.term)
+        if renewal.cancelled:
+            self._watchdog.stop("cancel", set(renewal.cancelled))
+        self._maintenance.follow(renewal)
+        self._bells.on_capacity()
+        try:
+            # Before PostgreSQL 19 a notification wakes the backend of every session that listens, to any channel.
+            await listener.listen(renewal.watches)
+        finally:
+            self._standby.follow(renewal, listener.listens)
+        await lease.await_next_beat()
+
     async def _drain(self, hurry: asyncio.Event) -> None:
         self._claimer.stop()
         self._runner_pool.spawning = False
@@ -175,28 +179,33 @@ class Supervisor:
         for runner in self._runner_pool.runners:
             self._runner_pool.dismiss(runner)
         if self._is_empty():
-            asyncio.get_running_loop().call_later(_TIME_TO_LEAVE, self._pool.sever)
+            asyncio.get_running_loop().call_later(_TIME_TO_LEAVE, self.pool.sever)
             with contextlib.suppress(SurefootError, TimeoutError):  # otherwise the lease runs out
                 await asyncio.wait_for(self._deregister(), 2 * _TIME_TO_LEAVE)
         else:
             log.error("some outcomes could not be stored: another worker will recover those jobs after the lease")
             self._exit_code = 1
-        self._pool.sever()
-        self._lease.close()
+        self.pool.sever()
+        self.lease.listener.sever()
         while self._runner_pool.runners:
             self._runner_pool.review()
             await asyncio.sleep(0.005)
 
     async def _deregister(self) -> None:
-        await self._witness.testify(self._pool, self._lease.worker_id)  # nobody waits for its word after this
-        await runs.deregister(self._pool, self._lease.worker_id)
+        await self._witness.testify(
+            self.pool, self.lease.worker_id, self.completer
+        )  # nobody waits for its word after this
+        await runs.deregister(self.pool, self.lease.worker_id)
+
+    def _has_jobs(self) -> bool:
+        return self._runner_pool.job_count() + len(self._mover) + len(self.completer) > 0
 
     def _is_empty(self) -> bool:
         return not self._claimer.claiming and next(self._dispatcher.claims(), None) is None
 
     async def _stop_when_done(self, stop: asyncio.Event) -> None:
         await asyncio.sleep(0.05)
-        if self._is_empty() and self._lease.registered and not await runs.has_work(self._pool, self._lease.worker_id):
+        if self._is_empty() and self.lease.registered and not await runs.has_work(self.pool, self.lease.worker_id):
             stop.set()
 
     def _quit_for_other_code(self, stop: asyncio.Event) -> None:
@@ -205,25 +214,9 @@ class Supervisor:
         self._mover.give_back()
         stop.set()
 
-    def _on_renewed(self, term: Term, renewal: Renewal) -> None:
-        self._runner_pool.post(term)
-        if renewal.cancelled:
-            self._watchdog.stop("cancel", set(renewal.cancelled))
-        self._maintenance.follow(renewal)
-        self._claimer.on_capacity()
-
-    def _on_staffed(self) -> None:
+    def _on_runners_changed(self) -> None:
         self._mover.place()
-        self._claimer.on_capacity()
-
-    def _on_settled(self, freed_jobs: bool) -> None:
-        self._claimer.on_capacity()
-        if freed_jobs:
-            self._wake_all()
-
-    def _wake_all(self) -> None:
-        self._claimer.on_jobs()
-        self._maintenance.poll.bell.ring()
+        self._bells.on_capacity()
 
 
 async def _until(condition: Callable[[], bool], seconds: float) -> None:

@@ -10,7 +10,7 @@ from surefoot._db.runs import Report
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED
 from surefoot._worker.claiming.claims import Claim
-from surefoot._worker.loops import Bell
+from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.protocol import SUCCEEDED
@@ -28,8 +28,8 @@ _LOST: Report = {"code": "lost", "error": "it was stopped, since its worker coul
 
 
 class Watchdog:
-    def __init__(self, runner_pool: RunnerPool, completer: Completer, mover: Mover) -> None:
-        self.bell = Bell()  # ring it after a dispatch
+    def __init__(self, runner_pool: RunnerPool, completer: Completer, mover: Mover, bells: Bells) -> None:
+        self._bells = bells
         self._runner_pool = runner_pool
         self._completer = completer
         self._mover = mover
@@ -52,10 +52,10 @@ class Watchdog:
                 runner.kill()
 
     async def watch(self) -> None:
-        if any(runner.seated for runner in self._runner_pool.runners):
+        if self._runner_pool.job_count():
             await Bell().wait(_TICK)
         else:
-            await self.bell.wait(_IDLE_TICK)
+            await self._bells.dispatched.wait(_IDLE_TICK)
         for runner in list(self._runner_pool.runners):
             self._inspect(runner)
         self._runner_pool.review()

@@ -18,10 +18,9 @@ _BEAT = 1.0
 class Witness:
     """Keeps what has happened since its last beat. If the database has that beat, it has all that came before."""
 
-    def __init__(self, runner_pool: RunnerPool, unstored: Iterable[Claim]) -> None:
+    def __init__(self, runner_pool: RunnerPool) -> None:
         self.was_forgotten = False  # the database has gone back to before this worker started
         self._runner_pool = runner_pool
-        self._unstored = unstored  # the runs whose ends have yet to be stored, at any time
         self._id = secrets.randbits(63)
         self._receipt, self._received_at = Receipt(0, 0), monotonic()
         self._ended: list[Claim] = []
@@ -38,30 +37,33 @@ class Witness:
         else:
             self._markers.pop((job_id, name), None)
 
-    async def beat(self, session: Session, worker_id: int) -> None:
-        await self.testify(session, worker_id)
+    async def beat(self, session: Session, worker_id: int, unstored: Iterable[Claim]) -> None:
+        await self.testify(session, worker_id, unstored)
         await asyncio.sleep(_BEAT)
 
-    async def testify(self, session: Session, worker_id: int) -> None:
+    async def testify(self, session: Session, worker_id: int, unstored: Iterable[Claim]) -> None:
+        """`unstored` yields the runs whose ends have yet to be stored, whenever it is read."""
         async with self._turn:
-            asked_at, covered, unstored = monotonic(), len(self._ended), set(self._unstored)
+            asked_at, covered, pending = monotonic(), len(self._ended), set(unstored)
             call = session, self._id, worker_id, self._receipt, asked_at - self._received_at
-            if receipt := await witnesses.testify(*call, None) or await witnesses.testify(*call, self._memory()):
+            if receipt := await witnesses.testify(*call, None) or await witnesses.testify(
+                *call, self._memory(unstored)
+            ):
                 self._receipt, self._received_at = receipt, monotonic()
                 self.was_forgotten |= receipt.forgotten
-                self._ended[:covered] = unstored.intersection(self._ended[:covered])
+                self._ended[:covered] = pending.intersection(self._ended[:covered])
                 self._markers = {marker: at for marker, at in self._markers.items() if at >= asked_at}
 
-    def _memory(self) -> dict[str, Any]:
+    def _memory(self, unstored: Iterable[Claim]) -> dict[str, Any]:
         started = [
             claim
             for runner in self._runner_pool.runners
             for seat, claim in runner.seated.items()
             if runner.starts[seat] and not claim.returned
         ]
-        unstored = {*started, *self._unstored}
+        pending = {*started, *unstored}
         return {
-            "runs": [_run(claim, stored=claim not in unstored) for claim in self._ended + started],
+            "runs": [_run(claim, stored=claim not in pending) for claim in self._ended + started],
             "markers": [{"id": job_id, "name": name} for job_id, name in self._markers],
         }
 

@@ -1,4 +1,4 @@
-"""The supervisor as a process of its own: its event loop, signals and health server."""
+"""`surefoot worker`: the supervisor as a process of its own, with its event loop, signals and health server."""
 
 import asyncio
 import contextlib
@@ -65,12 +65,12 @@ async def _start(
     if manifest["has_own_password"]:
         manifest = manifest | {"address": [Conninfo(text, agent) for text in manifest["address"]]}
         await _first_of(asyncio.wrap_future(agent.ask()))  # importing the app may take longer than a connect waits
-    supervisor = Supervisor(settings, runner_pool, manifest)
+    supervisor = Supervisor(settings, runner_pool, manifest, monitor.start_counting(manifest) if monitor else None)
     if monitor:
-        await supervisor.await_database(monitor)
+        await monitor.await_database(supervisor.pool)
     await supervisor.register()
     if monitor:
-        supervisor.report_to(monitor)
+        monitor.watch(supervisor.lease, supervisor.completer)
     return supervisor
 
 
