@@ -279,7 +279,7 @@ class Queue(RuleBasedStateMachine):
         job, payloads = run.job, self.payloads(2)
         if call == "gather":
             children = Batches.of([NewJob({"kind": kind}, json.dumps(payload)) for payload in payloads])
-            step = self.call(steps.gather, job.id, run.token, call, children, PLACE)
+            step = self.call(steps.gather, job.id, run.token, call, children, False, PLACE)
         else:
             seconds = A_WHILE * DAY if call == "sleep" else None
             step = self.call(steps.wait, job.id, run.token, (call, 0), call, seconds, PLACE)

@@ -20,16 +20,16 @@ _numbers = itertools.count()
 EVERYONE = "access_levels may_read_content schema_version restore_signs enqueue enqueue_many try_enqueue_many"
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
     insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value
-    routes authenticate needed_files enqueue_together cancel_as search_jobs"""
+    routes authenticate needed_files enqueue_together cancel_as search_jobs waits_of list_children"""
 MAY_CALL = {
     "task": f"{EVERYONE} complete",
     "producer": PRODUCER,
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs scan claim has_work advance
         succeed save_progress complete settle fire list_schedules holds load_steps set_marker close_step
-        blame_steps restore_attempts await_step due_waits drop_waits
+        blame_steps restore_attempts await_step due_waits drop_waits mark_passed note_running limit_wait
         gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
-        list_schedules quarantine lift_quarantine raise_barrier count_running
+        retry_from obstacle_to_retry list_schedules quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session
         close_session change_as set_paused_as list_actions throughput troubles list_limits worker_loads""",
 }
