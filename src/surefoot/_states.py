@@ -4,6 +4,8 @@ from enum import StrEnum
 
 
 class State(StrEnum):
+    """The state of a job, as a `StrEnum`, such as `State.SUCCEEDED`. See docs/guarantees.md."""
+
     QUEUED = "queued"
     RUNNING = "running"
     WAITING = "waiting"

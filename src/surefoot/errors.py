@@ -15,7 +15,7 @@ class InvalidInput(SurefootError, ValueError, TypeError):
 
 
 class ConfigurationError(SurefootError):
-    """A setting is missing or wrong, such as the database URL or the path of the app."""
+    """A setting is missing or wrong, such as the database URL or the path of the app, or the role lacks a right."""
 
 
 class NoDatabase(ConfigurationError):
@@ -27,7 +27,10 @@ class BrokenImport(ConfigurationError):
 
 
 class DatabaseUnavailable(SurefootError, ConnectionError):
-    """The database could not be reached, or its answer was lost."""
+    """The database could not be reached, or its answer was lost.
+
+    The job may have been stored, so enqueue it with a `key` if you will try again.
+    """
 
 
 class SchemaError(SurefootError):
@@ -63,7 +66,7 @@ class WaitTimeout(SurefootError, TimeoutError):
 
 
 class JobFailed(SurefootError):
-    """The job is failed, cancelled or uncertain, so it has no result."""
+    """The job is failed, cancelled or uncertain, so it has no result. It has `job_id`, `state` and `code`."""
 
     def __init__(self, job_id: UUID, state: State, code: str | None) -> None:
         super().__init__(job_id, state, code)

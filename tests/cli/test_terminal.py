@@ -8,10 +8,8 @@ import sys
 from importlib.metadata import version
 
 import pytest
-import typer
 
 from surefoot._admin.words import duration
-from surefoot._cli.main import cli as commands
 from tests.cli import pipelines
 from tests.cli.pipelines import app, scripted, shout
 from tests.support.site import COMMAND, ROOT
@@ -106,14 +104,6 @@ def test_starting_a_command_loads_no_drawing_library():
 )
 def test_durations(seconds, text):
     assert duration(seconds) == text
-
-
-def test_the_reference_names_every_command_and_option():
-    page = (ROOT / "docs/cli.md").read_text()
-    for name, command in typer.main.get_command(commands).commands.items():
-        assert f"`{name}" in page
-        for option in (option for parameter in command.params for option in parameter.opts if option[:2] == "--"):
-            assert re.search(rf"{option}\b", page), (name, option)
 
 
 def test_the_examples_in_the_reference_run(cli):

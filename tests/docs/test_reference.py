@@ -1,6 +1,7 @@
 """The pages on guarantees, tasks, enqueueing, SQL, workers and architecture."""
 
 import re
+import runpy
 
 import psycopg
 import pytest
@@ -110,3 +111,9 @@ def test_architecture_names_real_tables(site):
 def test_python_reference_has_every_public_name():
     text = (ROOT / "docs/python.md").read_text()
     assert [name for name in surefoot.__all__ if not re.search(rf"`@?{name}\b", text)] == []
+
+
+def test_the_generated_references_are_up_to_date():
+    """Generating them also fails if a public name has no docstring, or an option no help text."""
+    for path, text in runpy.run_path(ROOT / "scripts/reference")["pages"]():
+        assert path.read_text() == text, "run scripts/reference"

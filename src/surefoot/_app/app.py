@@ -47,10 +47,13 @@ class Schedule(NamedTuple):
 
 
 class App:
-    """Connects at first use, never at import. With no `url`, the environment says where the database is.
+    """A set of tasks, and the database that holds their jobs.
+
+    It connects at first use, never at import, to `url` or else to the database that the environment names. It is safe
+    to share between threads and event loops, and to use after `fork`.
 
     `task_url` gives `ctx.conn` another role in the same database. A `password` or `task_password` that is callable is
-    called at each connect.
+    called at each connect. See docs/settings.md.
     """
 
     def __init__(
@@ -126,7 +129,7 @@ class App:
         keep_content: Duration | None = None,
         encrypted: bool = False,
     ) -> TaskDecorator:
-        """Declare a task. Its first parameter is the context; the others make up the payload."""
+        """Declare a task. Its first parameter is the context; the others make up the payload. See docs/tasks.md."""
         if function_name := getattr(kind, "__name__", None):
             raise InvalidInput(f'a task needs a name that outlives its code: write @app.task("{function_name}")')
         kind = validation.name("a task's kind", kind)
@@ -180,7 +183,7 @@ class App:
         return hook
 
     def job(self, kind: str, payload: Payload = None, **options: Unpack[JobOptions]) -> Job[Any]:
-        """A job by name, without enqueueing it. Its payload is checked against the task only before it runs."""
+        """Return a `Job` by task name, without enqueueing it. Its payload is checked only just before it runs."""
         kind = validation.name("the kind", kind)
         if not isinstance(payload, Mapping | None):
             raise InvalidInput(f"the payload must be a dict of arguments by name, not {type(payload).__name__}")
@@ -190,23 +193,25 @@ class App:
     def enqueue(
         self, kind: str, payload: Payload = None, *, conn: object = None, **options: Unpack[JobOptions]
     ) -> Handle[Any]:
-        """Enqueue by name, without importing the task."""
+        """Enqueue by task name, with a dict of arguments, and return a `Handle`. See docs/enqueueing.md."""
         return self.enqueue_many([self.job(kind, payload, **options)], conn=conn)[0]
 
     async def aenqueue(
         self, kind: str, payload: Payload = None, *, conn: object = None, **options: Unpack[JobOptions]
     ) -> Handle[Any]:
+        """The async version of `enqueue`."""
         return (await self.aenqueue_many([self.job(kind, payload, **options)], conn=conn))[0]
 
     def enqueue_many(self, jobs: Iterable[Job[R]], *, conn: object = None) -> list[Handle[R]]:
-        """Enqueue all of these or none, in one statement."""
+        """Enqueue all of these jobs or none, in one statement, and return their handles."""
         return blocking(self._enqueue_many(jobs, conn, awaited=False))
 
     async def aenqueue_many(self, jobs: Iterable[Job[R]], *, conn: object = None) -> list[Handle[R]]:
+        """The async version of `enqueue_many`."""
         return await self._enqueue_many(jobs, conn, awaited=True)
 
     def get(self, job_id: UUID | str, *, tenant: str | EllipsisType | None = ...) -> Handle[Any]:
-        """A handle, with no query. With `tenant`, None included, it finds only that tenant's job."""
+        """Return a job's `Handle`, without a query. With `tenant`, even None, it finds only that tenant's job."""
         try:
             job_id = UUID(str(job_id))
         except ValueError:

@@ -11,7 +11,9 @@ from surefoot._states import State
 
 Filter = dict[str, Any]  # as `jobs.find` takes it
 
-ByState = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Only jobs in this state. Repeatable.")]
+ByState = Annotated[
+    list[str] | None, typer.Option(metavar="NAME", help="Only jobs in this state. Repeat it, or use commas.")
+]
 ByKind = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs of this kind.")]
 ByQueue = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs in this queue.")]
 ByTenant = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's jobs.")]

@@ -22,7 +22,7 @@ Verdict = Literal["succeeded", "failed"]
 
 
 class Handle(Generic[R_co]):
-    """A job's id, and what can be done with it. Each call has an async twin with the prefix `a`."""
+    """A job's id, with methods to follow and control the job. Two handles of the same job are equal."""
 
     __slots__ = ("_client", "_id", "_scope")
 
@@ -33,6 +33,7 @@ class Handle(Generic[R_co]):
 
     @property
     def id(self) -> UUID:
+        """The job's id."""
         return UUID(self._id)
 
     def __repr__(self) -> str:
@@ -49,6 +50,7 @@ class Handle(Generic[R_co]):
         return blocking(self._info(self._client.database.blocking))
 
     async def ainfo(self) -> JobInfo:
+        """The async version of `info`."""
         return await self._info(self._client.database.awaited)
 
     def result(self, timeout: Duration | None = None) -> R_co:
@@ -56,6 +58,7 @@ class Handle(Generic[R_co]):
         return blocking(self._result(self._client.database.blocking, timeout))
 
     async def aresult(self, timeout: Duration | None = None) -> R_co:
+        """The async version of `result`."""
         return await self._result(self._client.database.awaited, timeout)
 
     def cancel(self) -> bool:
@@ -63,6 +66,7 @@ class Handle(Generic[R_co]):
         return blocking(self._cancel(self._client.database.blocking))
 
     async def acancel(self) -> bool:
+        """The async version of `cancel`."""
         return await self._cancel(self._client.database.awaited)
 
     def retry(self, force: bool = False, *, from_step: str | None = None) -> None:
@@ -73,6 +77,7 @@ class Handle(Generic[R_co]):
         blocking(self._retry(self._client.database.blocking, force, from_step))
 
     async def aretry(self, force: bool = False, *, from_step: str | None = None) -> None:
+        """The async version of `retry`."""
         await self._retry(self._client.database.awaited, force, from_step)
 
     def children(self) -> "list[Handle[Any]]":
@@ -80,6 +85,7 @@ class Handle(Generic[R_co]):
         return blocking(self._children(self._client.database.blocking))
 
     async def achildren(self) -> "list[Handle[Any]]":
+        """The async version of `children`."""
         return await self._children(self._client.database.awaited)
 
     def resolve(self, verdict: Verdict, result: object = None) -> None:
@@ -87,6 +93,7 @@ class Handle(Generic[R_co]):
         blocking(self._resolve(self._client.database.blocking, verdict, result))
 
     async def aresolve(self, verdict: Verdict, result: object = None) -> None:
+        """The async version of `resolve`."""
         await self._resolve(self._client.database.awaited, verdict, result)
 
     def signal(self, name: str, value: object = None) -> bool:
@@ -94,6 +101,7 @@ class Handle(Generic[R_co]):
         return blocking(self._signal(self._client.database.blocking, name, value))
 
     async def asignal(self, name: str, value: object = None) -> bool:
+        """The async version of `signal`."""
         return await self._signal(self._client.database.awaited, name, value)
 
     def delete(self) -> None:
@@ -101,6 +109,7 @@ class Handle(Generic[R_co]):
         blocking(self._delete(self._client.database.blocking))
 
     async def adelete(self) -> None:
+        """The async version of `delete`."""
         await self._delete(self._client.database.awaited)
 
     def events(self, after: int | None = None) -> Iterator[Event]:
@@ -111,6 +120,7 @@ class Handle(Generic[R_co]):
             yield from events
 
     async def aevents(self, after: int | None = None) -> AsyncIterator[Event]:
+        """The async version of `events`."""
         position, ended = after or 0, False
         while not ended:
             events, position, ended = await self._read_on(self._client.database.awaited, position)

@@ -47,7 +47,10 @@ class Retry:
 
 @dataclass(frozen=True)
 class Limit:
-    """Bounds how many jobs run at once, or start in any window, across all workers and all tasks that name it."""
+    """Limits how many jobs run at once, or start in any window, across all workers and all tasks that name it.
+
+    It needs `concurrency`, `rate` or both. See docs/how-to/limits.md.
+    """
 
     name: str
     concurrency: int | None = None

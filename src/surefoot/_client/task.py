@@ -22,7 +22,7 @@ R = TypeVar("R")
 
 
 class Call(Generic[P, R]):
-    """A task with the options for an enqueue. It takes the task's arguments, without the context."""
+    """A task with enqueue options, as `using` returns it. Its methods take the task's arguments, without `ctx`."""
 
     def __init__(self, task: "Task[P, R]", options: Options, conn: object = None) -> None:
         self._task = task
@@ -37,13 +37,15 @@ class Call(Generic[P, R]):
         return Call(self._task, with_options(self._options, options), self._conn if conn is None else conn)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        """Validate the arguments, store a job and return its `Handle`. See docs/enqueueing.md."""
         return blocking(self._enqueue(args, kwargs, awaited=False))
 
     async def aenqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
+        """The async version of `enqueue`."""
         return await self._enqueue(args, kwargs, awaited=True)
 
     def job(self, /, *args: P.args, **kwargs: P.kwargs) -> Job[R]:
-        """The job, without enqueueing it."""
+        """Return a `Job` without enqueueing it. This is refused after `using(conn=...)`, since it stores nothing."""
         if self._conn is not None:
             raise InvalidInput("job() stores nothing, so it cannot use conn: pass conn to enqueue_many() instead")
         return self._job(args, kwargs)
@@ -59,7 +61,10 @@ class Call(Generic[P, R]):
 
 
 class Task(Call[P, R]):
-    """What `@app.task` makes of a function."""
+    """A function declared with `@app.task`. It has `kind`, and the methods of `Call`.
+
+    Calling it, as in `task(ctx, ...)`, just calls the function.
+    """
 
     def __init__(
         self,

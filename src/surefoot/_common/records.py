@@ -24,7 +24,7 @@ class WaitingFor(TypedDict):
 
 @dataclass(frozen=True, slots=True)
 class JobInfo:
-    """A row of the view `surefoot.jobs`."""
+    """What `Handle.info` returns: a row of the view `surefoot.jobs`. See docs/sql.md."""
 
     id: UUID
     kind: str

@@ -56,14 +56,17 @@ class _BaseContext(_StepCaller):
 
     @property
     def id(self) -> UUID:
+        """The job's id."""
         return UUID(self._run.id)
 
     @property
     def kind(self) -> str:
+        """The name of the job's task."""
         return self._run.task.kind
 
     @property
     def tenant(self) -> str | None:
+        """The job's tenant, or None."""
         return self._run.tenant
 
     @property
@@ -102,7 +105,7 @@ class Steps(_StepCaller):
     """What `ctx.using` gives in a sync task."""
 
     def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Call `fn` until one call returns, and from then on give that value."""
+        """Call `fn` and store its value. Later runs of the job return that value without calling `fn` again."""
         return blocking(self._step(name, fn, args, kwargs, once=False))  # type: ignore[no-any-return]
 
     def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
@@ -118,6 +121,7 @@ class AsyncSteps(_StepCaller):
     @overload
     async def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     async def step(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`Context.step`, for an async task."""
         return await self._step(name, fn, args, kwargs, once=False)
 
     @overload
@@ -125,11 +129,16 @@ class AsyncSteps(_StepCaller):
     @overload
     async def once(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T: ...
     async def once(self, name: str, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """`Context.once`, for an async task."""
         return await self._step(name, fn, args, kwargs, once=True)
 
 
 class Context(_BaseContext, Steps):
-    """The context of a sync task."""
+    """The first argument of a sync task.
+
+    `step`, `once`, `sleep`, `wait_for` and `gather` are durable calls, which only an at-least-once task may make. See
+    docs/how-to/steps.md.
+    """
 
     @property
     def conn(self) -> psycopg.Connection[Any]:
@@ -143,7 +152,7 @@ class Context(_BaseContext, Steps):
         return self._run.files
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
-        """Cheap enough for a tight loop: a few values a second are stored, and always the last.
+        """Report progress. It is cheap enough for a tight loop: a few values a second are stored, and always the last.
 
         A message of over 1,000 characters is cut to that, and ends in an ellipsis.
         """
@@ -162,7 +171,7 @@ class Context(_BaseContext, Steps):
     @overload
     def wait_for(self, name: str, type: Any = ..., timeout: Duration | None = None) -> Any: ...
     def wait_for(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
-        """Suspend the job until it has a signal of this name, and give its value. Raises `WaitTimeout`."""
+        """Suspend the job until it has a signal of this name, and return its value. Raises `WaitTimeout`."""
         return blocking(self._journal.wait_for(name, type, timeout))
 
     @overload
@@ -170,22 +179,24 @@ class Context(_BaseContext, Steps):
     @overload
     def gather(self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: bool) -> list[T | JobFailed]: ...
     def gather(self, name: str, jobs: Iterable[Job[Any]], *, return_exceptions: bool = False) -> list[Any]:
-        """Enqueue children, suspend until all have ended, and give their results.
+        """Enqueue children, suspend until all have ended, and return their results.
 
-        For one that did not succeed it raises `JobFailed` or, with `return_exceptions`, gives that in its place.
+        If one did not succeed, it raises `JobFailed` or, with `return_exceptions`, returns that error in its place.
         """
         return blocking(self._journal.gather(name, jobs, bool(return_exceptions)))
 
 
 class AsyncContext(_BaseContext, AsyncSteps):
-    """The context of an async task: `Context`, with the I/O awaited."""
+    """The first argument of an async task. It has the members of `Context`, and those that do I/O are awaited."""
 
     @property
     def conn(self) -> psycopg.AsyncConnection[Any]:
+        """The transaction that commits together with the job's result."""
         return self._conn  # type: ignore[no-any-return]
 
     @property
     def files(self) -> AsyncFiles:
+        """The file store. A job with a tenant reaches only that tenant's files."""
         return AsyncFiles(self._run.files)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> Awaitable[None]:
@@ -194,9 +205,11 @@ class AsyncContext(_BaseContext, AsyncSteps):
         return _DONE
 
     def using(self, *, retry: Retry | None = None, timeout: Duration | None = None) -> AsyncSteps:
+        """`Context.using`, for an async task."""
         return AsyncSteps(self._run, retry, timeout)
 
     async def sleep(self, name: str, seconds: Duration) -> None:
+        """`Context.sleep`, for an async task."""
         await self._journal.sleep(name, seconds)
 
     @overload
@@ -204,6 +217,7 @@ class AsyncContext(_BaseContext, AsyncSteps):
     @overload
     async def wait_for(self, name: str, type: Any = ..., timeout: Duration | None = None) -> Any: ...
     async def wait_for(self, name: str, type: Any = Any, timeout: Duration | None = None) -> Any:
+        """`Context.wait_for`, for an async task."""
         return await self._journal.wait_for(name, type, timeout)
 
     @overload
@@ -213,4 +227,5 @@ class AsyncContext(_BaseContext, AsyncSteps):
     @overload
     async def gather(self, name: str, jobs: Iterable[Job[T]], *, return_exceptions: bool) -> list[T | JobFailed]: ...
     async def gather(self, name: str, jobs: Iterable[Job[Any]], *, return_exceptions: bool = False) -> list[Any]:
+        """`Context.gather`, for an async task."""
         return await self._journal.gather(name, jobs, bool(return_exceptions))

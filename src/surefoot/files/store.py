@@ -68,6 +68,7 @@ class Files:
     async def aput(
         self, source: AsyncSource, name: str | None = None, expires: float | timedelta | None = None
     ) -> File:
+        """The async version of `put`."""
         async with Thread() as thread:
             upload = await thread.enter(await thread.call(self._upload, source, name, expires))
             try:
@@ -94,6 +95,7 @@ class Files:
         return stream
 
     async def aopen(self, file: File | str) -> AsyncReader:
+        """The async version of `open`."""
         return AsyncReader(await asyncio.to_thread(self.open, file))
 
     @contextmanager
@@ -111,6 +113,7 @@ class Files:
 
     @asynccontextmanager
     async def alocal(self, file: File | str) -> AsyncIterator[Path]:
+        """The async version of `local`."""
         async with Thread() as thread:
             yield await thread.enter(self.local(file))
 
@@ -126,6 +129,7 @@ class Files:
             backend.delete(path, self._prefix)
 
     async def adelete(self, file: File | str) -> None:
+        """The async version of `delete`."""
         await asyncio.to_thread(self.delete, file)
 
     def stored(self) -> Iterator[File]:
@@ -144,6 +148,7 @@ class Files:
         return removed
 
     async def asweep(self, limit: int = 100) -> int:
+        """The async version of `sweep`."""
         return await asyncio.to_thread(self.sweep, limit)
 
     def _needs_sweeping(self) -> bool:
@@ -168,25 +173,30 @@ class Files:
 
 
 class AsyncFiles:
-    """A store under the plain names, with the I/O awaited: `ctx.files` in an async task."""
+    """`ctx.files` in an async task. It has `prefix`, and an awaited `put`, `open`, `local` and `delete`."""
 
     def __init__(self, files: Files) -> None:
         self._files = files
 
     @property
     def prefix(self) -> str:
+        """The same as `Files.prefix`."""
         return self._files.prefix
 
     async def put(self, source: AsyncSource, name: str | None = None, expires: float | timedelta | None = None) -> File:
+        """The async version of `Files.put`."""
         return await self._files.aput(source, name, expires)
 
     async def open(self, file: File | str) -> AsyncReader:
+        """The async version of `Files.open`."""
         return await self._files.aopen(file)
 
     def local(self, file: File | str) -> AbstractAsyncContextManager[Path]:
+        """The async version of `Files.local`."""
         return self._files.alocal(file)
 
     async def delete(self, file: File | str) -> None:
+        """The async version of `Files.delete`."""
         await self._files.adelete(file)
 
 

@@ -41,18 +41,21 @@ class Thread:
 
 
 class AsyncReader:
-    """An open file whose reads are awaited. `async for` gives it in chunks."""
+    """An open file with an awaited `read`, `seek` and `aclose`. `async for` yields it in chunks."""
 
     def __init__(self, stream: BinaryIO) -> None:
         self._stream = stream
 
     async def read(self, size: int = -1, /) -> bytes:
+        """Return up to `size` bytes, or by default all the rest."""
         return await asyncio.to_thread(self._stream.read, size)
 
     async def seek(self, offset: int, whence: int = 0, /) -> int:
+        """Move to an offset, and return the new position."""
         return await asyncio.to_thread(self._stream.seek, offset, whence)
 
     async def aclose(self) -> None:
+        """Close the file."""
         await asyncio.to_thread(self._stream.close)
 
     async def __aiter__(self) -> AsyncIterator[bytes]:

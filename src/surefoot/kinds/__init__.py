@@ -17,4 +17,5 @@ def add_to(app: App) -> None:
 
 
 app = App()
+"""An app with every ready-made kind. See docs/kinds/index.md."""
 add_to(app)

@@ -21,7 +21,7 @@ MIRRORED: dict[str, type[Exception]] = {
 
 
 class SandboxError(SurefootError):
-    """A sandboxed call passed its deadline or its memory limit, or ended without a valid result."""
+    """A sandboxed call timed out, ran out of memory or ended without a valid result. `code` says which."""
 
     _mirrors = ""
 

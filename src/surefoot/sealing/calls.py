@@ -37,11 +37,12 @@ def why_closed() -> str | None:
 
 
 def seal(data: str | bytes) -> str:
-    """Encrypt text or bytes, and give an envelope: JSON text that only `unseal` with the workers' key can read."""
+    """Encrypt text or bytes, and return an envelope: JSON text that only `unseal` with the workers' key can read."""
     return blocking(_seal(data, awaited=False))
 
 
 async def aseal(data: str | bytes) -> str:
+    """The async version of `seal`."""
     return await _seal(data, awaited=True)
 
 
@@ -51,6 +52,7 @@ def unseal(envelope: str | bytes) -> str | bytes:
 
 
 async def aunseal(envelope: str | bytes) -> str | bytes:
+    """The async version of `unseal`."""
     return await _unseal(envelope, awaited=True)
 
 

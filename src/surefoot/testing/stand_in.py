@@ -90,11 +90,14 @@ class _Record:
 
 
 class StandIn(_Record, Context):
-    """For a sync task. Steps run, sleeps end at once, and files go to a temporary store."""
+    """A context for calling a sync task in a test. Steps run, sleeps end at once, and files go to a temporary store.
+
+    See docs/how-to/testing.md.
+    """
 
 
 class AsyncStandIn(_Record, AsyncContext):
-    """For an async task."""
+    """A `StandIn` for an async task."""
 
 
 def _sync_task(ctx: Context) -> None: ...

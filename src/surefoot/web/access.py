@@ -12,10 +12,10 @@ _TENANTS = "tenants/"
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """`name` is recorded with each action. `tenant` and `kinds` say which jobs are within reach.
+    """What a caller may do. `name` is recorded with each action, and `tenant` and `kinds` choose the jobs in reach.
 
-    No tenant counts as one tenant, except that an admin with none reaches all. Admins also see payloads and error
-    text, and can retry and resolve.
+    No tenant counts as one tenant, except that an admin with none reaches all. Admins also see payloads and error text,
+    and can retry and resolve.
     """
 
     name: str = "anonymous"

@@ -37,7 +37,10 @@ def retry(
     every: Every = False,
     yes: Yes = False,
 ) -> None:
-    """Run failed or cancelled jobs again."""
+    """Run failed or cancelled jobs again, with fresh attempts. Their finished steps are kept.
+
+    With --from-step and a filter, jobs that never made that call are skipped.
+    """
     command = Command("force" if force else "retry", from_step=from_step)
     _run(command, ids, read_filter(state, kind, queue, tenant, code, parent), every, yes)
 
@@ -53,7 +56,10 @@ def cancel(
     every: Every = False,
     yes: Yes = False,
 ) -> None:
-    """Stop jobs and their descendants."""
+    """Stop jobs and their descendants.
+
+    A running job takes a moment to stop, and ends as uncertain if it is at-most-once.
+    """
     _run(Command("cancel"), ids, read_filter(state, kind, queue, tenant, code, parent), every, yes)
 
 
@@ -71,7 +77,10 @@ def resolve(
     every: Every = False,
     yes: Yes = False,
 ) -> None:
-    """Say what became of uncertain jobs."""
+    """Say what became of uncertain jobs.
+
+    If the doubt is about a `once` call, succeeded gives that call the value of --result, and the job resumes.
+    """
     verdict = cast(Verdict, read_choice("a verdict", words[-1], ["succeeded", "failed"]))
     if verdict == "failed" and result is not None:
         raise InvalidInput("a failed job has no result: leave out --result")
@@ -89,7 +98,7 @@ def delete(
     every: Every = False,
     yes: Yes = False,
 ) -> None:
-    """Delete ended jobs and their descendants."""
+    """Delete ended jobs and their descendants. A child can be deleted only with its parent."""
     _run(Command("delete"), ids, read_filter(state, kind, queue, tenant, code, None), every, yes)
 
 

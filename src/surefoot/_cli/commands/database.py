@@ -35,7 +35,7 @@ def grant(
     ],
     revoke: Annotated[bool, typer.Option("--revoke", help="Take that away instead.")] = False,
 ) -> None:
-    """Let a role use surefoot, with no access to its tables."""
+    """Let a role use surefoot, with no access to its tables. See docs/operations/roles.md."""
     session = App().client.database.blocking
     access = blocking(
         operations.change_access(session, validation.name("the role", role), level.value, granted=not revoke)
@@ -54,7 +54,7 @@ def barrier(
     command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run, such as a backup.")],
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="How long to wait for running jobs.")] = 60,
 ) -> None:
-    """Run a command while no job runs on any worker."""
+    """Run a command while no job runs on any worker. See docs/operations/backup.md."""
     pool = BlockingPool(App().client.database.address.session_conninfo)  # a pooler would hide this host's death
     raise typer.Exit(blocking(_run_behind_barrier(pool, command, validation.seconds("--timeout", timeout))))
 

@@ -9,7 +9,7 @@ from surefoot._cli.inputs import AppPath
 
 
 def dev(app_path: AppPath) -> None:
-    """Run a database, a worker and the dashboard, and reload when code changes."""
+    """Run a database, a worker and the dashboard, and reload when code changes. See docs/development.md."""
     from surefoot.dev.develop import develop
 
     develop(app_path)

@@ -23,14 +23,19 @@ def enqueue(
     queue: Annotated[str | None, typer.Option(metavar="NAME", help="Instead of the task's queue.")] = None,
     priority: Annotated[int | None, typer.Option(metavar="N", help="Instead of the task's. Higher goes first.")] = None,
     tenant: Annotated[str | None, typer.Option(metavar="NAME", help="Whose job it is.")] = None,
-    key: Annotated[str | None, typer.Option(metavar="TEXT", help="The same key gives the first job again.")] = None,
+    key: Annotated[str | None, typer.Option(metavar="TEXT", help="Reusing a key returns the first job.")] = None,
     lock: Annotated[str | None, typer.Option(metavar="NAME", help="Jobs with one lock run one at a time.")] = None,
     coalesce: Annotated[
         str | None, typer.Option(metavar="NAME", help="Update the unstarted job of this name, if there is one.")
     ] = None,
-    encrypted: Annotated[bool, typer.Option("--encrypted", help="Seal the payload, for an encrypted task.")] = False,
+    encrypted: Annotated[
+        bool, typer.Option("--encrypted", help="Encrypt the payload. An encrypted task requires it.")
+    ] = False,
 ) -> None:
-    """Enqueue a job, and print its id."""
+    """Enqueue a job, and print its id.
+
+    The payload is stored as typed, and checked against the task just before it runs.
+    """
     arguments = read_json(payload, "the payload")
     if not isinstance(arguments.value, dict):
         raise InvalidInput("""the payload must be a JSON object of arguments by name, such as '{"id": 7}'""")

@@ -33,7 +33,13 @@ def jobs(
     every: Annotated[bool, typer.Option("--all", help="All pages.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """List jobs, newest first."""
+    """List the jobs that match all the filters, newest first.
+
+    The column WHY shows what a job waits for, and its last error code.
+
+    A filter that few jobs match may read every stored job. A filter on a state other than succeeded reads only the jobs
+    in that state.
+    """
     app = App()
     where = read_filter(state, kind, queue, tenant, code, parent)
     cursor = None if before is None else str(app.get(before).id)

@@ -13,7 +13,10 @@ from surefoot._db.session import blocking
 
 
 def migrate(app_path: Annotated[str | None, typer.Argument(metavar="APP", help=APP_HELP)] = None) -> None:
-    """Create or upgrade the schema. With APP, also publish its tasks and schedules."""
+    """Create or upgrade the schema. With APP, also publish its tasks and schedules.
+
+    It is safe to repeat, and to run under load.
+    """
     app = load_app(app_path) if app_path else App()
     tasks = task_specs(app)
     database = app.client.database

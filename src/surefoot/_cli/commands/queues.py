@@ -21,7 +21,10 @@ Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")
 
 
 def stats(as_json: AsJson = False) -> None:
-    """Count each queue's jobs, and list the workers."""
+    """Count each queue's jobs, and list the workers.
+
+    It also shows the age of each queue's oldest due job that waits for no lock.
+    """
     session = App().client.database.blocking
     queues = [queue for queue in blocking(jobs.backlog(session)) if queue.paused or any(_counts(queue).values())]
     workers = blocking(jobs.workers(session))
@@ -57,7 +60,7 @@ def _worker_row(worker: jobs.WorkerInfo) -> list[str]:
 
 
 def schedules(as_json: AsJson = False) -> None:
-    """List the schedules, each with its next time."""
+    """List the schedules, with their last and next times. One that no worker has fired in time is overdue."""
     listed = blocking(runs.schedules(App().client.database.blocking))
     if as_json:
         say(to_json(list(map(_schedule_fields, listed))))

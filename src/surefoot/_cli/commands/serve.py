@@ -26,12 +26,12 @@ def serve(
     app_path: AppPath,
     bind: Annotated[str, typer.Option(metavar="HOST:PORT", help="Where to listen.")] = _DEFAULT_ADDRESS,
     max_upload: Annotated[int, typer.Option(metavar="MIB", help="The largest file that a client may upload.")] = 100,
-    dashboard: Annotated[bool, typer.Option(help="Serve the dashboard too.")] = True,
+    dashboard: Annotated[bool, typer.Option(help="Serve the dashboard too. It needs the database level admin.")] = True,
     root_path: Annotated[str, typer.Option(metavar="PATH", help="A prefix that a proxy takes off each path.")] = "",
-    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
-    log_format: Annotated[logs.LogFormat, typer.Option(case_sensitive=False)] = "text",
+    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False, help="The lowest level to log.")] = LogLevel.INFO,
+    log_format: Annotated[logs.LogFormat, typer.Option(case_sensitive=False, help="The format of the log.")] = "text",
 ) -> None:
-    """Serve the HTTP API and the dashboard."""
+    """Serve the HTTP API and the dashboard. See docs/http.md."""
     address = read_address("--bind", bind)
     validation.integer("--max-upload", max_upload, lowest=0)
     if not re.fullmatch(r"(/[\w.~-]+)*/?", root_path, re.ASCII):

@@ -24,7 +24,11 @@ def show(
     full: Annotated[bool, typer.Option("--full", help="Fold no steps, and shorten no value.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Show a job: why it is where it is, its timeline and its errors."""
+    """Show why a job is in its state and what to do about it, with its timeline, children and errors.
+
+    In the timeline, # is work and - is waiting. No wait is drawn longer than all the work together. A long timeline
+    shows its two ends, its longest rows and the first that went wrong.
+    """
     story = read_story(App(), job_id)
     if as_json:
         steps = [columns(step) | {"failures": list(map(columns, step.failures))} for step in story.steps]

@@ -17,7 +17,11 @@ _EXIT_CODES = {State.SUCCEEDED: 0, State.FAILED: 3, State.CANCELLED: 4, State.UN
 
 
 def watch(job_id: JobId, as_json: AsJson = False) -> None:
-    """Follow a job to its end. Exits with 0 if it succeeded, 3 if failed, 4 if cancelled, 5 if uncertain."""
+    """Follow a job to its end. Exits with 0 if it succeeded, 3 if failed, 4 if cancelled, 5 if uncertain.
+
+    It prints the job's changes of state from the start, and its progress. It keeps going through a restart of the
+    database. Ctrl-C leaves the job alone.
+    """
     app = App()
     story = read_story(app, job_id)
     if story.job.state in (State.QUEUED, State.WAITING):

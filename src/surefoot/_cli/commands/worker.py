@@ -17,7 +17,7 @@ def worker(
         list[str] | None,
         typer.Option(metavar="NAME[=N]", help="Serve this queue, at most N jobs at a time. Repeatable. Default: all."),
     ] = None,
-    concurrency: Annotated[int, typer.Option(help="Jobs at a time, in all.")] = Settings.concurrency,
+    concurrency: Annotated[int, typer.Option(help="Jobs at a time, in all. At most 100,000.")] = Settings.concurrency,
     processes: Annotated[
         str,
         typer.Option(
@@ -38,16 +38,20 @@ def worker(
     no_preload: Annotated[
         bool, typer.Option("--no-preload", envvar="SUREFOOT_NO_PRELOAD", help="Import the app in each runner.")
     ] = False,
-    lease: Annotated[float, typer.Option(help="Seconds of silence before others take over its jobs.")] = Settings.lease,
-    grace: Annotated[float, typer.Option(help="Seconds that running jobs get at shutdown.")] = Settings.grace,
+    lease: Annotated[
+        float, typer.Option(help="Seconds of silence before others take over its jobs. From 1 to 86,400.")
+    ] = Settings.lease,
+    grace: Annotated[
+        float, typer.Option(help="Seconds that running jobs get at shutdown. A second signal ends the wait.")
+    ] = Settings.grace,
     burst: Annotated[bool, typer.Option("--burst", help="Exit once nothing is due or running.")] = False,
     health: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /health/live, /health/ready and /metrics here.")
     ] = None,
-    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False)] = LogLevel.INFO,
-    log_format: Annotated[LogFormat, typer.Option(case_sensitive=False)] = "text",
+    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False, help="The lowest level to log.")] = LogLevel.INFO,
+    log_format: Annotated[LogFormat, typer.Option(case_sensitive=False, help="The format of the log.")] = "text",
 ) -> None:
-    """Run jobs."""
+    """Run jobs. See docs/workers.md for when to change these options."""
     from surefoot._worker.main import run_worker
 
     settings = Settings(

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from surefoot.contrib.django.running import TaskContext
 
     app: App
+    """The surefoot app on Django's database."""
 
 _MODULES = {"Backend": "backend", "as_job": "backend", "options": "declaring", "TaskContext": "running"}
 

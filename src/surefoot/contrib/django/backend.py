@@ -34,6 +34,8 @@ _declared: dict[tuple[str, str, object], tuple[DjangoTask, Task[..., Any]]] = {}
 
 
 class Backend(BaseTaskBackend):
+    """The backend to name in Django's `TASKS` setting. See docs/how-to/django.md."""
+
     supports_async_task = True
     supports_defer = True
     supports_get_result = True

@@ -35,7 +35,7 @@ def send(
     id: UUID | None = None,
     attempt: int | None = None,
 ) -> str:
-    """Send to every recipient or to none, and give the Message-ID, which starts with `id`.
+    """Send to every recipient or to none, and return the Message-ID, which starts with `id`.
 
     After `Fail` or `Snooze` nothing was sent; after `Uncertain` it may have been. With `attempt=ctx.attempt`, trouble
     that may pass is `Snooze` for 24 hours. Without it, that is `Fail` at once.
@@ -75,6 +75,8 @@ def _later(trouble: smtp.NotNow, attempt: int | None) -> Snooze | Fail:
 
 
 def register(app: App) -> None:
+    """Declare `email.send` on this app."""
+
     @app.task("email.send", queue="mail", guarantee="at_most_once")
     def task(
         ctx: Context,

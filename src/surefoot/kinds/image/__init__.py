@@ -28,6 +28,8 @@ def resize(
 
 
 def register(app: App) -> None:
+    """Declare `image.resize` on this app."""
+
     @app.task("image.resize", queue="documents")
     def task(
         ctx: Context, image: File, width: Side | None = None, height: Side | None = None, format: Format | None = None

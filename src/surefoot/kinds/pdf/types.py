@@ -8,7 +8,7 @@ FieldType = Literal["text", "checkbox", "radio", "choice"]
 
 
 class Field(TypedDict):
-    """A field of a form, as `pdf.fields` gives it."""
+    """A field of a form, as `pdf.fields` returns it. See docs/kinds/pdf.md."""
 
     name: str
     type: FieldType

@@ -33,6 +33,8 @@ def run(
 
 
 def register(app: App) -> None:
+    """Declare `workbook.run` on this app."""
+
     @app.task("workbook.run", queue="documents")
     def run_workbook(
         ctx: Context,
