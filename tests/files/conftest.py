@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from surefoot.files import current, expiry
+from surefoot.files import expiry, reader
 from tests.files.minio import BUCKET, minio_server
 from tests.files.stores import OnDisk, OnS3
 
@@ -18,7 +18,7 @@ def temporary(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.setenv("TMPDIR", str(folder))
     monkeypatch.setattr(tempfile, "tempdir", str(folder))
-    monkeypatch.setattr(current, "_provider", None)
+    monkeypatch.setattr(reader, "_provider", None)
     for name in [name for name in os.environ if name.startswith("AWS_") or name == "SUREFOOT_FILES"]:
         monkeypatch.delenv(name)
     return folder

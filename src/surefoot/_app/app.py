@@ -5,12 +5,10 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import UTC, datetime
 from types import EllipsisType
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
-from psycopg.conninfo import conninfo_to_dict
-
-from surefoot._client.client import Client
+from surefoot._app.registry import Registry, Schedule
 from surefoot._client.cron import next_tick
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, as_jobs, with_options
@@ -18,8 +16,7 @@ from surefoot._client.policy import KEEP, Guarantee, Limit, Retry
 from surefoot._client.task import Task
 from surefoot._common import validation
 from surefoot._common.validation import Duration
-from surefoot._db.address import parse_url
-from surefoot._db.conninfo import Conninfo, Password, credentials_from
+from surefoot._db.conninfo import Password
 from surefoot._db.session import blocking
 from surefoot._run.context import AsyncContext, Context
 from surefoot._serialization.codec import untyped
@@ -40,13 +37,7 @@ class TaskDecorator(Protocol):
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Task[P, R]: ...
 
 
-class Schedule(NamedTuple):
-    expression: str
-    tz: str
-    job: Job[Any]
-
-
-class App:
+class App(Registry):
     """A set of tasks, and the database that holds their jobs.
 
     It connects at first use, never at import, to `url` or else to the database that the environment names. It is safe
@@ -70,13 +61,7 @@ class App:
                 raise InvalidInput(f"{name} must be a str or a function that returns one, not {type(given).__name__}")
         if task_password is not None and task_url is None:
             raise InvalidInput("task_password is for the role in task_url: give that too")
-        self.client = Client(url, password)
-        self.task_url = task_url
-        self._task_password = task_password
-        self.tasks: dict[str, Task[..., Any]] = {}
-        self.schedules: dict[str, Schedule] = {}
-        self.middlewares: list[Callable[..., Any]] = []
-        self.lifespans: list[Callable[..., Any]] = []
+        super().__init__(url, password, task_url, task_password)
         self._limits: dict[str, Limit] = {}
         self.eager = eager
 
@@ -88,7 +73,7 @@ class App:
     @eager.setter
     def eager(self, eager: bool) -> None:
         if validation.flag("eager", eager):
-            from surefoot.testing.eager import Eager  # it imports this module
+            from surefoot.testing.eager import Eager
 
             self.client.eager = Eager(self)
         else:
@@ -102,16 +87,6 @@ class App:
     @files.setter
     def files(self, files: Files) -> None:
         self.client.files = files
-
-    @property
-    def task_conninfo(self) -> str:
-        """Where `ctx.conn` connects. A `task_url` with no password, in it or beside it, takes the app's."""
-        if self.task_url is None:
-            return self.client.database.address.conninfo
-        conninfo = parse_url(self.task_url, "task_url")
-        if self._task_password is None and "password" not in conninfo_to_dict(conninfo):
-            return Conninfo(conninfo, credentials_from(self.client.password))
-        return Conninfo(conninfo, credentials_from(self._task_password))
 
     def task(
         self,
@@ -229,7 +204,7 @@ class App:
         grace: Duration = 25,
     ) -> AbstractAsyncContextManager[None]:
         """Run jobs in this process, for as long as an `async with` block lasts. Leaving it drains."""
-        from surefoot._worker.embedded import embedded_worker  # it imports this module
+        from surefoot._worker.embedded import embedded_worker
 
         return embedded_worker(self, queues=queues, concurrency=concurrency, lease=lease, grace=grace)
 

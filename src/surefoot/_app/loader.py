@@ -5,11 +5,15 @@ import os
 import sys
 import traceback
 
-from surefoot._app.app import App
+from typing_extensions import TypeVar
+
+from surefoot._app.registry import Registry
 from surefoot.errors import BrokenImport, ConfigurationError, SurefootError
 
+A = TypeVar("A", bound=Registry, default=Registry)
 
-def load_app(path: str) -> App:
+
+def load_app(path: str, kind: type[A] = Registry) -> A:  # type: ignore[assignment]
     module_name, _, attribute = path.partition(":")
     if not all(part.isidentifier() for part in [*module_name.split("."), attribute]) or module_name.endswith(".py"):
         guess = module_name.removesuffix(".py").strip("./").replace("/", ".") or "tasks"
@@ -26,8 +30,8 @@ def load_app(path: str) -> App:
         raise BrokenImport(f"importing {module_name} failed: {describe_failure(error)}") from None
 
     app = getattr(module, attribute, None)
-    if not isinstance(app, App):
-        apps = [name for name, value in vars(module).items() if isinstance(value, App)]
+    if not isinstance(app, kind):
+        apps = [name for name, value in vars(module).items() if isinstance(value, kind)]
         remedy = f"did you mean {module_name}:{apps[0]}?" if apps else f"add `{attribute} = surefoot.App()` to it"
         raise ConfigurationError(f"{module_name} has no surefoot App named {attribute!r}: {remedy}")
     return app

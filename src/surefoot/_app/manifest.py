@@ -1,14 +1,12 @@
 """An app as plain data: all that the database and the supervisor need, since neither runs its code."""
 
 import json
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Any, TypedDict
 
 from surefoot import sealing
+from surefoot._app.registry import Registry
+from surefoot._client.task import Task
 from surefoot._db.jobs import Options
-
-if TYPE_CHECKING:
-    from surefoot._app.app import App
-    from surefoot._client.task import Task
 
 
 class TaskSpec(TypedDict):
@@ -41,12 +39,12 @@ class ScheduleSpec(TypedDict):
     payload: str
 
 
-def task_specs(app: "App") -> list[TaskSpec]:
+def task_specs(app: Registry) -> list[TaskSpec]:
     """Raises `InvalidInput` if a task's annotations cannot be stored as JSON."""
     return [_task_spec(task) for task in app.tasks.values()]
 
 
-def schedule_specs(app: "App") -> list[ScheduleSpec]:
+def schedule_specs(app: Registry) -> list[ScheduleSpec]:
     return [
         ScheduleSpec(
             name=name, expression=expression, tz=tz, kind=job.options["kind"], options=job.options, payload=job.payload
@@ -55,7 +53,7 @@ def schedule_specs(app: "App") -> list[ScheduleSpec]:
     ]
 
 
-def _task_spec(task: "Task[..., Any]") -> TaskSpec:
+def _task_spec(task: Task[..., Any]) -> TaskSpec:
     _ = task.result
     retry = task.retry.describe()
     return TaskSpec(

@@ -26,6 +26,9 @@ class Framework(Protocol):
     ) -> AbstractContextManager[object]:
         """Around a transactional job. Gives `ctx.conn`, or None if the job must open a transaction of its own."""
 
+    def load_tasks(self, app: object) -> None:
+        """If this is the project's own app, give it all the project's tasks, once."""
+
     def lending_thread(self) -> AbstractContextManager[None]:
         """Around jobs that run on the thread of a test or a producer, which still needs its connections."""
 

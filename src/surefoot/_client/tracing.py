@@ -22,8 +22,6 @@ from surefoot.errors import Fail, Retryable, Snooze, Uncertain
 if TYPE_CHECKING:
     from opentelemetry.trace import Span, Tracer
 
-    from surefoot._run.run import Run
-
 log = logging.getLogger("surefoot")
 
 _MOST_UNENDED = 10_000
@@ -41,11 +39,6 @@ def is_on() -> bool:
 def enqueueing(kinds: Sequence[str]) -> AbstractContextManager[str | None]:
     """A producer span around enqueueing one job for each of these. Gives the `traceparent` to store with them."""
     return _enqueueing(kinds) if is_on() else nullcontext()
-
-
-def running(run: "Run") -> AbstractContextManager[None]:
-    """A consumer span around a run. The task's exception must pass through it."""
-    return _running(run) if is_on() else nullcontext()
 
 
 def _find_tracer() -> bool:
@@ -82,21 +75,22 @@ def _enqueueing(kinds: Sequence[str]) -> Iterator[str | None]:
 
 
 @contextmanager
-def _running(run: "Run") -> Iterator[None]:
+def running(kind: str, job_id: str, attempt: int, parent: str | None, waits: Callable[[], bool]) -> Iterator[None]:
+    """A consumer span around a run, for when tracing is on. The task's exception must pass through it."""
     from opentelemetry import trace
     from opentelemetry.context import Context
     from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
     def is_failure(error: BaseException) -> bool:
-        return not (isinstance(error, Snooze) or (run.journal and run.journal.waits))
+        return not (isinstance(error, Snooze) or waits())
 
     assert _tracer is not None
     span: Span = trace.INVALID_SPAN
     with _harmless():
-        enqueue = TraceContextTextMapPropagator().extract({"traceparent": run.extras.get("trace") or ""})
+        enqueue = TraceContextTextMapPropagator().extract({"traceparent": parent or ""})
         origin = trace.get_current_span(enqueue).get_span_context()
-        job: dict[str, str | int] = {"messaging.message.id": run.id, "surefoot.attempt": run.attempt}
-        name, attributes = _describe("run", "process", run.task.kind, job)
+        job: dict[str, str | int] = {"messaging.message.id": job_id, "surefoot.attempt": attempt}
+        name, attributes = _describe("run", "process", kind, job)
         links = [trace.Link(origin)] if origin.is_valid else []
         span = _tracer.start_span(name, Context(), trace.SpanKind.CONSUMER, attributes, links)
     try:

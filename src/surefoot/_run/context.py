@@ -42,7 +42,8 @@ class _StepCaller:
     @property
     def _journal(self) -> Journal:
         run = self._run
-        return run.journal or vars(run).setdefault("journal", Journal(run))  # atomic, for steps in threads
+        journal: Any = run.journal or vars(run).setdefault("journal", Journal(run))  # atomic, for steps in threads
+        return journal  # type: ignore[no-any-return]
 
     def _step(
         self, name: str, fn: Callable[..., Any], args: Any, kwargs: Any, *, once: bool

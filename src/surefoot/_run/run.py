@@ -5,7 +5,7 @@ import json
 import threading
 from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from surefoot._client.task import Task
 from surefoot._db import steps
@@ -16,9 +16,6 @@ from surefoot._db.session import blocking
 from surefoot.errors import Interrupted
 from surefoot.files import Files
 from surefoot.sealing import Sealer
-
-if TYPE_CHECKING:
-    from surefoot._run.steps import Journal
 
 
 class Suspend(BaseException):
@@ -35,6 +32,19 @@ class Stop(Interrupted):
 
 class Keyless(BaseException):
     """Unwinds a run that needs content which this worker cannot open. Another worker may, or this one later."""
+
+
+class Concluding(Protocol):
+    """What the end of a run needs from its `Journal`."""
+
+    verdict: BaseException | None
+    waits: list[str]
+
+    def note_failure(self, error: BaseException) -> None: ...
+    def code_if_recorded(self, error: BaseException) -> str | None: ...
+    async def close(self) -> None: ...
+    async def conclude(self, ending: str) -> None: ...
+    def dispose(self) -> None: ...
 
 
 class Flow:
@@ -57,7 +67,8 @@ class Run(Flow):
     # Most runs never touch these, so they cost nothing until they are set.
     conn: Any = None
     conn_pid = 0  # the process that may use it
-    journal: "Journal | None" = None
+    offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
+    journal: Concluding | None = None
     sealer: Sealer | None = None
     extras = Extras()
     restored = False

@@ -21,7 +21,7 @@ from surefoot.dev.signals import interrupt_once
 from surefoot.dev.watchdog import Watchdog
 from surefoot.dev.website import Website
 from surefoot.errors import ConfigurationError, SurefootError
-from surefoot.files.current import URL_VARIABLE as FILES_VARIABLE
+from surefoot.files.location import URL_VARIABLE as FILES_VARIABLE
 
 _DATABASE_VARIABLE = "SUREFOOT_DATABASE_URL"
 

@@ -7,6 +7,7 @@ import sys
 from datetime import timedelta
 
 from surefoot._admin.tokens import id_of, mint
+from surefoot._app.app import App
 from surefoot._app.loader import load_app
 from surefoot._common import logs
 from surefoot._db import tokens
@@ -79,7 +80,7 @@ def _serve(app_path: str, descriptor: int) -> None:
     listener = socket.socket(fileno=descriptor)
     listener.set_inheritable(False)
     with contextlib.suppress(ConfigurationError):  # the code has broken again, and the worker says so
-        app = load_app(app_path)
+        app = load_app(app_path, App)
         logs.configure(logs.LogSettings())
         run_server(create_app(app), listener, grace=2)
 

@@ -1,8 +1,8 @@
 """Files too large for a payload, in a private directory or on S3."""
 
-from surefoot.files.current import set_provider
 from surefoot.files.errors import FileChanged, FileDenied, FileError, FileMissing, NotAFile, PathRefused
 from surefoot.files.file import File
+from surefoot.files.reader import set_provider
 from surefoot.files.store import AsyncFiles, Files
 from surefoot.files.threads import AsyncReader
 

@@ -8,13 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from surefoot.errors import InvalidInput
-from surefoot.files.current import current_store
 from surefoot.files.paths import check_path
+from surefoot.files.reader import Reader, current_store
 
 if TYPE_CHECKING:
     from pydantic_core import CoreSchema
-
-    from surefoot.files.store import Files
 
 _SHA256 = re.compile(r"[0-9a-f]{64}")
 
@@ -28,7 +26,7 @@ class File:
     sha256: str | None = None
 
     if TYPE_CHECKING:
-        _home: "Files | Path | None" = field(init=False)
+        _home: Reader | Path | None = field(init=False)
     else:
         _home = None  # not a field: it is never compared, shown or serialised
 
@@ -52,19 +50,19 @@ class File:
     def open(self) -> BinaryIO:
         """The content, as a seekable binary stream."""
         home = self._home or current_store()
-        return home.open("rb") if isinstance(home, Path) else home.open(self)
+        return home.open("rb") if isinstance(home, Path) else home._open(self)
 
     def local(self) -> AbstractContextManager[Path]:
         """The content at a path on this machine, for the length of a `with` block."""
         home = self._home or current_store()
-        return nullcontext(home) if isinstance(home, Path) else home.local(self)
+        return nullcontext(home) if isinstance(home, Path) else home._local(self)
 
     def alocal(self) -> AbstractAsyncContextManager[Path]:
         """`local`, for an `async with` block."""
         home = self._home or current_store()
-        return nullcontext(home) if isinstance(home, Path) else home.alocal(self)
+        return nullcontext(home) if isinstance(home, Path) else home._alocal(self)
 
-    def _living_in(self, home: "Files | Path") -> Self:
+    def _living_in(self, home: Reader | Path) -> Self:
         object.__setattr__(self, "_home", home)
         return self
 

@@ -10,9 +10,9 @@ from urllib.parse import unquote, urlsplit
 
 from surefoot.errors import ConfigurationError
 from surefoot.files.backend import Backend
-from surefoot.files.current import URL_VARIABLE
 from surefoot.files.directory import Directory
 
+URL_VARIABLE = "SUREFOOT_FILES"
 _FORMS = "a directory, file:///a/directory or s3://bucket/prefix"
 
 

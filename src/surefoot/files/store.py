@@ -2,25 +2,23 @@
 
 import asyncio
 import copy
-import hashlib
 import os
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import timedelta
 from pathlib import Path
 from typing import BinaryIO, Self
 
 from surefoot.errors import InvalidInput
 from surefoot.files import expiry, paths, scratch
-from surefoot.files.backend import CHUNK_BYTES
-from surefoot.files.errors import FileChanged, PathRefused, explained
 from surefoot.files.file import File
 from surefoot.files.location import Location
+from surefoot.files.reader import Reader
 from surefoot.files.threads import AsyncReader, Thread
 from surefoot.files.upload import AsyncSource, Source, Upload, async_chunks, default_name
 
 
-class Files:
+class Files(Reader):
     """A store at a directory, a file:// URL or an s3:// URL; by default at SUREFOOT_FILES, read at first use.
 
     `s3` holds obstore's settings, such as `endpoint` or `region`, for those that the AWS_* variables do not give.
@@ -29,8 +27,7 @@ class Files:
     def __init__(
         self, url: str | os.PathLike[str] | None = None, *, s3: Mapping[str, str | bool] | None = None
     ) -> None:
-        self._location = Location(url, s3)
-        self._prefix = ""
+        super().__init__(Location(url, s3))
         self._fence: Callable[[], None] | None = None
         self._needed: expiry.Needed = lambda paths: set()
 
@@ -84,42 +81,23 @@ class Files:
 
     def open(self, file: File | str) -> BinaryIO:
         """A seekable binary stream. A known size and SHA-256 are checked before it is returned."""
-        file = self._within_reach(file)
-        stream = self._location.backend.open(file.path, self._prefix)
-        try:
-            with explained(f"read {file.path!r}"):
-                _verify(stream, file)
-        except BaseException:
-            stream.close()
-            raise
-        return stream
+        return self._open(_as_file(file))
 
     async def aopen(self, file: File | str) -> AsyncReader:
         """The async version of `open`."""
         return AsyncReader(await asyncio.to_thread(self.open, file))
 
-    @contextmanager
-    def local(self, file: File | str) -> Iterator[Path]:
+    def local(self, file: File | str) -> AbstractContextManager[Path]:
         """A checked, private copy under the file's own name, for programs that want a path."""
-        # Never the store's own path, which could be swapped for a link after it was checked.
-        file = self._within_reach(file)
-        backend = self._location.backend
-        with scratch.temporary_folder() as folder:
-            path = folder / file.name
-            with explained(f"copy {file.path!r} to {folder.parent}"), path.open("x+b") as target:
-                backend.copy(file.path, self._prefix, target)
-                _verify(target, file)
-            yield path
+        return self._local(_as_file(file))
 
-    @asynccontextmanager
-    async def alocal(self, file: File | str) -> AsyncIterator[Path]:
+    def alocal(self, file: File | str) -> AbstractAsyncContextManager[Path]:
         """The async version of `local`."""
-        async with Thread() as thread:
-            yield await thread.enter(self.local(file))
+        return self._alocal(_as_file(file))
 
     def delete(self, file: File | str) -> None:
         """Delete the file, if it is there."""
-        path = self._within_reach(file).path
+        path = self._within_reach(_as_file(file))
         backend = self._location.backend
         if self._fence:
             self._fence()
@@ -159,17 +137,11 @@ class Files:
 
     def _has_expired(self, path: str) -> bool:
         """Whether its time is up, though a job may need it and no sweep may have come by."""
-        return expiry.has_expired(self._location.backend, self._within_reach(path).path)
+        return expiry.has_expired(self._location.backend, self._within_reach(File(path)))
 
     def _upload(self, source: object, name: str | None, expires: float | timedelta | None) -> Upload:
         path = paths.new_path(self._prefix, default_name(source) if name is None else name)
         return Upload(self._location.backend, path, expiry.lifetime(expires))
-
-    def _within_reach(self, file: File | str) -> File:
-        file = file if isinstance(file, File) else File(file)
-        if not file.path.startswith(self._prefix):
-            raise PathRefused(f"the path {file.path!r} is not this tenant's, whose paths start with {self._prefix!r}")
-        return file
 
 
 class AsyncFiles:
@@ -200,18 +172,5 @@ class AsyncFiles:
         await self._files.adelete(file)
 
 
-def _verify(stream: BinaryIO, file: File) -> None:
-    def changed(difference: str) -> FileChanged:
-        return FileChanged(f"{file.path!r} {difference}; restore it, or give the bare path to accept it as it is")
-
-    size = stream.seek(0, os.SEEK_END)
-    stream.seek(0)
-    if file.size not in (None, size):
-        raise changed(f"has {size:,} bytes, not the {file.size:,} expected")
-    if file.sha256 is not None:
-        digest = hashlib.sha256()
-        while chunk := stream.read(CHUNK_BYTES):
-            digest.update(chunk)
-        if digest.hexdigest() != file.sha256:
-            raise changed("does not have the SHA-256 expected")
-        stream.seek(0)
+def _as_file(file: File | str) -> File:
+    return file if isinstance(file, File) else File(file)

@@ -12,8 +12,8 @@ from typing import Any, BinaryIO
 from surefoot._common import interruptible
 from surefoot.sandbox import arguments, results, workspace
 from surefoot.sandbox.channel import Channel, Order, Verdict
+from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.errors import breach
-from surefoot.sandbox.function import Declaration
 from surefoot.sandbox.server import Server, ServerGone, server_for
 
 _GRACE_SECONDS = 30  # how long past a deadline the monitor may stay silent before it counts as stuck

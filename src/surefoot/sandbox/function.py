@@ -4,26 +4,15 @@ import functools
 import inspect
 import os
 from collections.abc import Callable, Coroutine, Iterable
-from typing import Any, Generic, Literal, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Generic, Literal, ParamSpec, Protocol, TypeVar, overload
 
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot.errors import ConfigurationError, InvalidInput
+from surefoot.sandbox.declaration import Declaration
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-
-class Declaration(NamedTuple):
-    fn: Callable[..., Any]
-    timeout: float
-    memory: int
-    max_result: int
-    reads: tuple[str, ...]
-
-    @property
-    def name(self) -> str:
-        return f"{self.fn.__module__}.{self.fn.__qualname__}"
 
 
 declared: dict[tuple[str, str], Declaration] = {}

@@ -26,8 +26,8 @@ from surefoot._serialization.faults import Unfit
 from surefoot.errors import Fail
 from surefoot.sandbox import fidelity
 from surefoot.sandbox.arguments import faults, signature_of
+from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.errors import MIRRORED, SandboxError, breach
-from surefoot.sandbox.function import Declaration
 
 _TAG = "\0"  # the only key of an object that stands for something that JSON lacks
 _SCALARS = frozenset({str, int, float, bool, type(None)})

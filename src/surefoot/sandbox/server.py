@@ -18,7 +18,7 @@ from surefoot.errors import ConfigurationError
 from surefoot.sandbox import code, workspace
 from surefoot.sandbox.arguments import signature_of
 from surefoot.sandbox.channel import Channel, Order, Plan
-from surefoot.sandbox.function import Declaration
+from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.guards import ALLOW_MISSING, GUARDS
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.sandbox.monitor import main; main()"

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import encryption
 from surefoot._client.cron import next_tick
 from surefoot._db import runs
@@ -30,7 +30,7 @@ class Clock:
     """One for each database, however many apps use it."""
 
     def __init__(self) -> None:
-        self.apps: list[App] = []
+        self.apps: list[Registry] = []
         self._calendar = _START
 
     async def advance(self, session: Session, seconds: float) -> None:

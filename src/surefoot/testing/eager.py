@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextvars import Context, ContextVar
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import boundaries, frameworks
 from surefoot.testing import commits
 from surefoot.testing.queue import Queue, queues_of_tests
@@ -17,7 +17,7 @@ _inside_drain = ContextVar("inside_drain", default=False)
 class Eager:
     """Jobs get none of the caller's context variables, as on a worker."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Registry) -> None:
         self._app = app
         if "django.db" in sys.modules:
             from surefoot.testing.on_django.commits import watch_atomic_blocks

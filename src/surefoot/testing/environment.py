@@ -12,7 +12,7 @@ from surefoot._common import validation
 from surefoot._db.conninfo import Password
 from surefoot.errors import ConfigurationError
 from surefoot.files import Files
-from surefoot.files.current import URL_VARIABLE
+from surefoot.files.location import URL_VARIABLE
 from surefoot.sealing.settings import PRIVATE_KEY, PUBLIC_KEY, VAULT_KEY
 from surefoot.testing.clock import Clock
 from surefoot.testing.queue import Queue, queues_of_tests

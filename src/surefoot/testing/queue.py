@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, Protocol
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import encryption
 from surefoot._client.task import Task
 from surefoot._common import validation
@@ -24,7 +24,7 @@ from surefoot.testing.worker import JobRun, Worker
 
 _MOST_RUNS = 10_000
 
-queues_of_tests: "dict[App, Queue]" = {}
+queues_of_tests: "dict[Registry, Queue]" = {}
 
 
 class DjangoTask(Protocol):
@@ -41,7 +41,7 @@ class Queue:
     url: str
     """The test's database, where it may make tables of its own."""
 
-    def __init__(self, app: App, url: str, clock: Clock | None) -> None:
+    def __init__(self, app: Registry, url: str, clock: Clock | None) -> None:
         self.url = url
         self._app = app
         self._clock = clock or Clock()

@@ -14,9 +14,10 @@ from dataclasses import dataclass
 from typing import cast
 
 from surefoot import files
-from surefoot._app.app import App
 from surefoot._app.manifest import ScheduleSpec, TaskSpec, schedule_specs, task_specs
+from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
+from surefoot._client.handle import Handle
 from surefoot._common.records import JobInfo
 from surefoot._db import runs
 from surefoot._db.pool import Pool
@@ -65,7 +66,7 @@ class _Assignment(Assignment):
 
 
 class Worker:
-    def __init__(self, app: App, *, has_clock: bool) -> None:
+    def __init__(self, app: Registry, *, has_clock: bool) -> None:
         self.crashes: list[Plan] = []
         self._app = app
         self._has_clock = has_clock  # without one, the app's schedules are left to real workers
@@ -162,7 +163,7 @@ class Worker:
         raised = None if fuse.blown or is_unwinding else self._raised
         if raised is not None and _ends_the_test(raised):
             raise raised
-        return JobRun(self._app.get(claim.id).info(), raised, fuse.blown, progress)
+        return JobRun(Handle(self._app.client, claim.id).info(), raised, fuse.blown, progress)
 
     def _watch(self, context: object) -> Iterator[None]:
         """The outermost middleware."""

@@ -11,7 +11,7 @@ from surefoot._cli.terminal import plain, remark, say
 from surefoot._db.address import find_address
 from surefoot.errors import ConfigurationError, NoDatabase
 from surefoot.files import Files
-from surefoot.files.current import URL_VARIABLE as FILES
+from surefoot.files.location import URL_VARIABLE as FILES
 from surefoot.sealing import new_key_pair
 from surefoot.sealing.settings import PRIVATE_KEY, PUBLIC_KEY, VAULT_KEY, split_keys
 

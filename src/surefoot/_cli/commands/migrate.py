@@ -17,7 +17,7 @@ def migrate(app_path: Annotated[str | None, typer.Argument(metavar="APP", help=A
 
     It is safe to repeat, and to run under load.
     """
-    app = load_app(app_path) if app_path else App()
+    app = load_app(app_path, App) if app_path else App()
     tasks = task_specs(app)
     database = app.client.database
     before, after = database.migrate()

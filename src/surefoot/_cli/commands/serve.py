@@ -40,7 +40,7 @@ def serve(
     from surefoot.web import create_app
     from surefoot.web.server import run_server
 
-    app = load_app(app_path)
+    app = load_app(app_path, App)
     logs.configure(logs.LogSettings(log_level.value, log_format))
     task_specs(app)  # an annotation that cannot be read should stop the start, not fail a request
     _check_database(app)

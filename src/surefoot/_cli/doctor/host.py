@@ -4,6 +4,7 @@ import os
 import stat
 import tempfile
 from collections.abc import Collection, Iterator
+from typing import cast
 
 from surefoot import sandbox, sealing
 from surefoot._app.app import App
@@ -25,14 +26,15 @@ def check_import(app_path: str | None) -> tuple[App, Finding | None]:
     if app_path is None:
         return App(), None
     if not preload.IS_SUPPORTED:
-        return load_app(app_path), skipped("each runner imports the app, since only on Linux is a fork safe")
+        return load_app(app_path, App), skipped("each runner imports the app, since only on Linux is a fork safe")
     imported = preload.Preload(app_path)
+    app = cast(App, imported.app)
     if hazard := imported.hazard():
-        return imported.app, warning(
+        return app, warning(
             f"importing {app_path} {hazard}, so runners cannot be forked from one import, and each pays for its own",
             "do that in a lifespan, or at its first use",
         )
-    return imported.app, ok("runners are forked from one import of the app, and share its memory")
+    return app, ok("runners are forked from one import of the app, and share its memory")
 
 
 def check_storage(files: Files) -> Iterator[Finding]:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import AsyncIterator, Iterable, Mapping
 
 from surefoot import sandbox
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._worker.embedded.thread import SupervisorThread
@@ -26,7 +26,12 @@ log = logging.getLogger("surefoot")
 
 @contextlib.asynccontextmanager
 async def embedded_worker(
-    app: App, *, queues: Iterable[str] | Mapping[str, int | None], concurrency: int, lease: Duration, grace: Duration
+    app: Registry,
+    *,
+    queues: Iterable[str] | Mapping[str, int | None],
+    concurrency: int,
+    lease: Duration,
+    grace: Duration,
 ) -> AsyncIterator[None]:
     if isinstance(queues, str):
         validation.refuse("queues", 'a list such as ["mail"], or a dict of caps such as {"mail": 2}', queues)
@@ -58,7 +63,7 @@ async def embedded_worker(
         await stack.aclose()  # the host's own error is none of the lifespans' business
 
 
-async def _enter_lifespans(app: App, stack: contextlib.AsyncExitStack) -> None:
+async def _enter_lifespans(app: Registry, stack: contextlib.AsyncExitStack) -> None:
     thread = await stack.enter_async_context(Thread())
     await thread.call(sandbox.check_modules)
     await thread.enter(sync_lifespans(app))
@@ -67,14 +72,14 @@ async def _enter_lifespans(app: App, stack: contextlib.AsyncExitStack) -> None:
     await stack.enter_async_context(async_lifespans(app))
 
 
-def _keep_house(app: App, executor: Executor, stack: contextlib.AsyncExitStack) -> None:
+def _keep_house(app: Registry, executor: Executor, stack: contextlib.AsyncExitStack) -> None:
     stop = threading.Event()
     stack.callback(stop.set)
     threading.Thread(target=sweep_files, args=[app, stop], name="surefoot-sweeper", daemon=True).start()
     stack.callback(asyncio.create_task(trim_connections(app, executor)).cancel)
 
 
-def _warn_of_isolated_tasks(app: App, settings: Settings) -> None:
+def _warn_of_isolated_tasks(app: Registry, settings: Settings) -> None:
     """An at-most-once task is isolated without having asked, and keeps its guarantee here."""
     for task in app.tasks.values():
         if task.isolated and task.guarantee != "at_most_once" and task.queue in (settings.queues or [task.queue]):
@@ -84,7 +89,7 @@ def _warn_of_isolated_tasks(app: App, settings: Settings) -> None:
             )
 
 
-def _path_of(app: App) -> str:
+def _path_of(app: Registry) -> str:
     """The name under which the app's schedules are published: if it can be found, the one that a command would use."""
     modules = dict.fromkeys(task.__module__ for task in app.tasks.values())
     for name in modules:

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from time import monotonic
 from typing import Any
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
 from surefoot._worker.pool.spawner import News, Runner, Spawner
@@ -72,7 +72,9 @@ class LocalRunner(Runner):
 class LocalSpawner(Spawner):
     """Made on the host's loop, whose context variables the jobs get, and from then on used on the supervisor's."""
 
-    def __init__(self, app: App, executor: Executor, manifest: dict[str, Any], on_stubborn: Callable[[], None]) -> None:
+    def __init__(
+        self, app: Registry, executor: Executor, manifest: dict[str, Any], on_stubborn: Callable[[], None]
+    ) -> None:
         self.runners: dict[int, LocalRunner] = {}
         self.app = app
         self.executor = executor

@@ -9,7 +9,7 @@ from typing import Any
 
 import uvloop
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._worker.embedded.deferring import deferred_logging
 from surefoot._worker.embedded.spawner import LocalSpawner
 from surefoot._worker.pool.runner_pool import RunnerPool
@@ -25,7 +25,7 @@ _LOOK_AT_HOST_EVERY = 0.5
 class SupervisorThread:
     """`start` and `drain` are for the host's loop."""
 
-    def __init__(self, settings: Settings, app: App, executor: Executor, manifest: dict[str, Any]) -> None:
+    def __init__(self, settings: Settings, app: Registry, executor: Executor, manifest: dict[str, Any]) -> None:
         self._settings = settings
         self._spawner = LocalSpawner(app, executor, manifest, self._let_host_go)
         self._loop = uvloop.new_event_loop()

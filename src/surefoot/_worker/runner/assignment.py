@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from typing import Any, cast
+from typing import cast
 
 from surefoot._client.boundaries import enclosing_run
 from surefoot._db.runs import Claimed
@@ -14,6 +14,7 @@ from surefoot._db.session import Row
 from surefoot._run.run import Run, Stop
 from surefoot._worker.board import Board
 from surefoot._worker.protocol import MARKER, Report
+from surefoot._worker.runner.interrupting import Interrupter
 
 _LOOK_AT_LEASE_EVERY = 0.05
 _counting = threading.Lock()  # a sync task may make durable calls from several threads
@@ -32,7 +33,6 @@ class Assignment(Run):
     board: Board | None = None  # there is none under the testing helpers
     envelope: str | None = None  # the payload as it came, if that was sealed
     asyncio_task: asyncio.Task[None] | None = None
-    offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     started = 0.0  # as the board has it
@@ -56,8 +56,6 @@ class Assignment(Run):
             self.report((self.seat, MARKER, (self.id, name, is_set), 0.0), True)
 
     def interrupt(self, thread: threading.Thread) -> None:
-        from surefoot._worker.runner.interrupting import Interrupter  # which imports this
-
         part = Assignment(self.task, self.id, self.token, self.attempt, self.tenant, self.on_progress)
         part.trunk = thread.ident
         Interrupter(part, thread.is_alive).start()

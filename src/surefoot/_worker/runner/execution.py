@@ -11,13 +11,13 @@ from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from functools import partial
 from typing import Any
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
 from surefoot._common import interruptible, logs, validation
 from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
-from surefoot._run.run import Keyless, Move, Stop, Suspend
-from surefoot._run.steps import Journal, OpenMarker, timeouts
+from surefoot._run.run import Concluding, Keyless, Move, Stop, Suspend
+from surefoot._run.steps import OpenMarker, timeouts
 from surefoot._worker.protocol import COMMITTED, MOVED, SUCCEEDED
 from surefoot._worker.runner.admission import admit, want_of_key
 from surefoot._worker.runner.assignment import Assignment
@@ -39,7 +39,7 @@ class Executor:
     loop: asyncio.AbstractEventLoop
     traced = False
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Registry) -> None:
         self.transactions = Transactions(app)
         timeouts.track()
         follow_runs_into_threads_and_pools()
@@ -72,7 +72,8 @@ class Executor:
             perform = partial(_perform_within, framework, perform)
         try:
             if self.traced:
-                with tracing.running(run):
+                parent = run.extras.get("trace")
+                with tracing.running(run.task.kind, run.id, run.attempt, parent, partial(_waits, run)):
                     ending: Ending = success, await perform(run, arguments)
             else:
                 ending = success, await perform(run, arguments)
@@ -169,7 +170,11 @@ async def _perform_within(
     return await framework.run_job(partial(perform, run, arguments), is_async=run.task.is_async)
 
 
-async def _conclude(run: Assignment, journal: Journal, ending: Ending) -> Ending:
+def _waits(run: Assignment) -> bool:
+    return bool(run.journal and run.journal.waits)
+
+
+async def _conclude(run: Assignment, journal: Concluding, ending: Ending) -> Ending:
     while True:
         with contextlib.suppress(asyncio.CancelledError):
             await journal.close()

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import threading
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._common import logs
 from surefoot._db import operations
 from surefoot._db.session import blocking
@@ -19,14 +19,14 @@ _SWEEP_EVERY = 60.0
 _SWEEP_BATCH = 100
 
 
-async def trim_connections(app: App, executor: Executor) -> None:
+async def trim_connections(app: Registry, executor: Executor) -> None:
     while True:
         await asyncio.sleep(_TRIM_EVERY)
         app.client.database.trim()
         executor.transactions.trim()
 
 
-def sweep_files(app: App, stop: threading.Event) -> None:
+def sweep_files(app: Registry, stop: threading.Event) -> None:
     while not stop.is_set():
         try:
             if blocking(_sweep_some_files(app)) >= _SWEEP_BATCH:
@@ -38,8 +38,8 @@ def sweep_files(app: App, stop: threading.Event) -> None:
         stop.wait(_SWEEP_EVERY)
 
 
-async def _sweep_some_files(app: App) -> int:
-    files = app.files
+async def _sweep_some_files(app: Registry) -> int:
+    files = app.client.files
     if not files._needs_sweeping():
         return scratch.sweep_temporary(_SWEEP_BATCH)  # no backup holds these, so it takes no connection
     pool = app.client.database.blocking

@@ -9,7 +9,8 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future
 from functools import partial, update_wrapper
 from types import FrameType
 from typing import Any
@@ -18,8 +19,7 @@ import psycopg
 
 from surefoot._client import boundaries
 from surefoot._common import interruptible
-from surefoot._worker.runner import offspring
-from surefoot._worker.runner.assignment import Assignment
+from surefoot._run.run import Run
 from surefoot._worker.runner.main_thread import WAKE_UP
 from surefoot.errors import Interrupted
 
@@ -42,7 +42,7 @@ _set_async_exception = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_ulong, ctypes.py
 class Interrupter:
     """The task's thread gets the exception once, and so does each that runs a call for it."""
 
-    def __init__(self, run: Assignment, is_running: Callable[[], bool]) -> None:
+    def __init__(self, run: Run, is_running: Callable[[], bool]) -> None:
         self._run = run
         self._is_running = is_running
         self._impatient_at = time.monotonic() + _TIME_TO_LEAVE
@@ -60,7 +60,7 @@ class Interrupter:
                 self._try(run.trunk)
                 is_patient = time.monotonic() < self._impatient_at
                 if run.trunk in self._has_it or not is_patient:  # or it would get their errors in place of its own
-                    offspring.cancel_calls(unstarted)
+                    cancel_calls(unstarted)
                     unstarted = []
                     for thread in self._helpers():
                         self._try(thread)
@@ -100,6 +100,13 @@ class Interrupter:
         if self._is_due(thread := threading.get_ident(), _stack_from(caller)):
             self._has_it[thread] = True
             raise Interrupted
+
+
+def cancel_calls(parts: Iterable[Any]) -> None:
+    """Those that wait for their turn in an executor."""
+    for part in parts:
+        if isinstance(part, Future):
+            part.cancel()
 
 
 def _stack_from(frame: FrameType | None) -> list[FrameType]:

@@ -4,11 +4,11 @@ import contextlib
 import inspect
 from collections.abc import AsyncIterator, Iterator
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 
 
 @contextlib.contextmanager
-def sync_lifespans(app: App) -> Iterator[None]:
+def sync_lifespans(app: Registry) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for hook in app.lifespans:
             if not inspect.isasyncgenfunction(hook):
@@ -17,7 +17,7 @@ def sync_lifespans(app: App) -> Iterator[None]:
 
 
 @contextlib.asynccontextmanager
-async def async_lifespans(app: App) -> AsyncIterator[None]:
+async def async_lifespans(app: Registry) -> AsyncIterator[None]:
     async with contextlib.AsyncExitStack() as stack:
         for hook in app.lifespans:
             if inspect.isasyncgenfunction(hook):

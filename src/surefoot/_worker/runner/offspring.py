@@ -5,8 +5,7 @@ import os
 import queue
 import sys
 import threading
-from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 from surefoot._client import boundaries
@@ -45,13 +44,6 @@ def _is_idle(thread: threading.Thread) -> bool:
         return False
     is_pausing = caller.f_locals["timeout"] is not None and not type(thread).__module__.startswith("anyio.")
     return not is_pausing and not caller.f_locals["self"].queue
-
-
-def cancel_calls(parts: Iterable[Any]) -> None:
-    """Those that wait for their turn in an executor."""
-    for part in parts:
-        if isinstance(part, Future):
-            part.cancel()
 
 
 def noted(future: Any) -> Any:

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO
 import uvloop
 
 from surefoot import sandbox
-from surefoot._app.app import App
 from surefoot._app.loader import describe_failure, load_app
 from surefoot._app.manifest import schedule_specs, task_specs
+from surefoot._app.registry import Registry
 from surefoot._common import logs
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
@@ -35,7 +35,7 @@ from surefoot.errors import SurefootError
 log = logging.getLogger("surefoot")
 
 
-def main(channel: socket.socket, board: Board, imported: tuple[App, dict[str, Any]] | None) -> None:
+def main(channel: socket.socket, board: Board, imported: tuple[Registry, dict[str, Any]] | None) -> None:
     """`imported` is the app with its manifest, if the forkserver has them."""
     let_signals_end_forks()
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -58,7 +58,7 @@ def main(channel: socket.socket, board: Board, imported: tuple[App, dict[str, An
         channel.sendall(protocol.pack(protocol.BROKEN, f"the app's lifespan failed: {describe_failure(error)}"))
 
 
-def manifest_of(app: App) -> dict[str, Any]:
+def manifest_of(app: Registry) -> dict[str, Any]:
     """What a runner tells its supervisor when it is ready."""
     refuse_green_threads()
     address = app.client.database.address
@@ -76,7 +76,7 @@ class Process:
 
     def __init__(
         self,
-        app: App,
+        app: Registry,
         channel: socket.socket,
         inbox: BinaryIO,
         board: Board,
@@ -102,7 +102,7 @@ class Process:
                 loop.set_exception_handler(_log_without_content)
             self._main_thread = MainThread(loop)
             self._main_thread.run_until_complete(self._serve(manifest))
-        self._app.close()
+        self._app.client.close()
 
     async def _serve(self, manifest: dict[str, Any]) -> None:
         loop = self._executor.loop = asyncio.get_running_loop()

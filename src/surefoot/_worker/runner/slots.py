@@ -14,7 +14,7 @@ from time import monotonic
 from typing import Any
 
 from surefoot import files
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import tracing
 from surefoot._common import thread_locals
 from surefoot._db.runs import Claimed
@@ -52,7 +52,7 @@ class Slots:
     _assignment = Assignment
     _main_thread: MainThread | None = None  # for sync jobs
 
-    def __init__(self, app: App, executor: Executor, board: Board, outbox: Outbox, *, log_content: bool) -> None:
+    def __init__(self, app: Registry, executor: Executor, board: Board, outbox: Outbox, *, log_content: bool) -> None:
         self._tasks = app.tasks
         self._executor = executor
         self._board, self._starts = board, board.starts

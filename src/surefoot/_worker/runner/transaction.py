@@ -7,7 +7,7 @@ from typing import Protocol, cast, runtime_checkable
 
 import psycopg
 
-from surefoot._app.app import App
+from surefoot._app.registry import Registry
 from surefoot._client import frameworks
 from surefoot._db import steps
 from surefoot._db.borrowed import borrow
@@ -36,7 +36,7 @@ class Host(Protocol):
 
 
 class Transactions:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: Registry) -> None:
         self._host = app if isinstance(app, Host) else None
         self._has_own_role = app.task_url is not None
         conninfo = app.task_conninfo

@@ -56,6 +56,11 @@ class Django:
         with refusing_writes(remedy):
             yield None
 
+    def load_tasks(self, app: object) -> None:
+        from surefoot.contrib.django.loading import load_tasks_once  # a project with only a plain app never needs it
+
+        load_tasks_once(app)
+
     def lending_thread(self) -> contextlib.AbstractContextManager[None]:
         return lending_thread()
 

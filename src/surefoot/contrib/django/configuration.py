@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from collections.abc import Iterator
 from types import ModuleType
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from django.apps import apps
 from django.conf import settings
@@ -13,18 +13,24 @@ from django.utils.module_loading import import_string, module_has_submodule
 
 from surefoot.errors import ConfigurationError
 
-if TYPE_CHECKING:
-    from surefoot.contrib.django.backend import Backend
+
+class Configured(Protocol):
+    """What a `Backend` takes from its entry in TASKS."""
+
+    alias: str
+    queues: set[str]
+    database: str
+    imported_by_workers: list[str]
 
 
-def backends() -> "list[Backend]":
+def backends() -> list[Configured]:
     """Those in TASKS that are surefoot's, the default one first."""
     entries = sorted(getattr(settings, "TASKS", {}).items(), key=lambda entry: entry[0] != "default")
     classes = [(import_string(params["BACKEND"]), alias, params) for alias, params in entries]
     return [backend(alias, params) for backend, alias, params in classes if hasattr(backend, "imported_by_workers")]
 
 
-def backend_named(alias: str) -> "Backend":
+def backend_named(alias: str) -> Configured:
     for backend in backends():
         if backend.alias == alias:
             return backend

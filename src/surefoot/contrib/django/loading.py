@@ -1,5 +1,7 @@
 """Giving an app all the tasks of the project, as a worker needs them."""
 
+import functools
+
 from surefoot.contrib.django.configuration import backends, import_task_modules
 from surefoot.contrib.django.hosting import DjangoApp
 
@@ -15,3 +17,11 @@ def load_tasks(app: DjangoApp) -> None:
             declaring.declare(app, task)
     for on_loop in False, True:
         declaring.declare_on_demand(app, on_loop=on_loop)
+
+
+_load_once = functools.cache(load_tasks)
+
+
+def load_tasks_once(app: object) -> None:
+    if isinstance(app, DjangoApp):
+        _load_once(app)
