@@ -28,6 +28,7 @@ nav:
       - docs/how-to/sqlalchemy.md
       - docs/how-to/asyncpg.md
       - docs/how-to/testing.md
+      - docs/how-to/logging.md
       - docs/how-to/in-process.md
       - docs/how-to/start-script.md
       - docs/how-to/not-running.md

@@ -116,7 +116,7 @@ def test_a_slow_reader_loses_nothing_to_a_crash_or_the_exit(site):
         while piece := os.read(process.stderr.fileno(), 8192):
             log += piece
             time.sleep(0.04)
-    assert log.count(b": chatter " + b"x" * 1000 + b"\n") == 400
+    assert log.count(b": chatter " + b"x" * 1000 + b" job_id=") == 400
     assert log.count(b"worker stopped\n") == 1
 
 

@@ -19,7 +19,7 @@ FINISHED = -1.0
 # Unlike `time.monotonic`, this goes on while the host sleeps, as a lease does.
 lease_clock = partial(time.clock_gettime, getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
-_STOP_AT, _KILL_AT, _WORKER_ID, _LAPSED, _FIELDS = range(5)
+_STOP_AT, _KILL_AT, _WORKER_ID, _LAPSED, _WANTS_RECORDS, _RECORDS_HANDLED, _RECORDS_WRITTEN, _FIELDS = range(8)
 _HEAD = 8 * _FIELDS
 
 
@@ -72,3 +72,29 @@ class Board:
 
     def lapse(self) -> None:
         self._numbers[_LAPSED] = 1
+
+    @property
+    def wants_records(self) -> bool:
+        """Whether the app has set up logging or an error tracker, which the supervisor's log records must reach."""
+        return bool(self._numbers[_WANTS_RECORDS])
+
+    def ask_for_records(self) -> None:
+        self._numbers[_WANTS_RECORDS] = 1
+
+    @property
+    def records_handled(self) -> int:
+        return self._numbers[_RECORDS_HANDLED]
+
+    def count_record(self) -> None:
+        self._numbers[_RECORDS_HANDLED] += 1
+
+    @property
+    def records_written(self) -> int:
+        """How many of the records for this runner are in the worker's own log, where either side may put them."""
+        return self._numbers[_RECORDS_WRITTEN]
+
+    def mark_written(self, count: int) -> bool:
+        """Whether that is news."""
+        if is_news := count > self.records_written:
+            self._numbers[_RECORDS_WRITTEN] = count
+        return is_news

@@ -14,7 +14,6 @@ import select
 import signal
 import socket
 import sys
-from functools import partial
 from typing import Any, NoReturn
 
 from surefoot._common import logs
@@ -151,10 +150,9 @@ def _outlast(*signals: int) -> None:
 
 def main(channel: int, log_descriptor: int, app_path: str | None = None) -> NoReturn:
     _outlast(signal.SIGTERM, signal.SIGINT)  # a service manager may signal every process. The supervisor will act
-    passed = [channel]
-    if log_descriptor != sys.stderr.fileno():
-        passed.append(log_descriptor)
-        logs.write_with(partial(logs.write_all, log_descriptor))
+    passed = [channel, log_descriptor]
+    logs.write_with(logs.QuickWriter(log_descriptor))
+    logs.give_way_to_basic_config()
     for descriptor in passed:
         os.set_inheritable(descriptor, False)
     supervisor = socket.socket(fileno=channel)

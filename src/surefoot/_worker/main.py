@@ -12,6 +12,7 @@ import uvloop
 
 from surefoot._common import logs
 from surefoot._db.conninfo import Conninfo
+from surefoot._worker.joblog.forwarding import Forwarder
 from surefoot._worker.passwords import PasswordAgent
 from surefoot._worker.pool.forks import ForkedSpawner
 from surefoot._worker.pool.runner_pool import RunnerPool
@@ -37,6 +38,7 @@ async def _run(settings: Settings, relay: Relay) -> int:
     for number in signal.SIGTERM, signal.SIGINT:
         asyncio.get_running_loop().add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
     runner_pool = RunnerPool(settings, ForkedSpawner(settings, relay.inlet))
+    forwarder = Forwarder(runner_pool)
     agent = PasswordAgent(settings.app_path)
     monitor = None
     if settings.health:
@@ -51,8 +53,9 @@ async def _run(settings: Settings, relay: Relay) -> int:
             return 0
         gc.freeze()
         gc.set_threshold(50_000)  # claims come and go by the thousand, and form no cycles
-        return await starting.result().serve(stop, hurry)
+        return await starting.result().serve(stop, hurry, forwarder)
     finally:
+        forwarder.close()
         runner_pool.close()
         agent.close()
 

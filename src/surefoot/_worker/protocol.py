@@ -3,7 +3,7 @@
 A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
 
 To the runner:    (SETUP, {...})  (JOBS, worker_id, start_by, slots, seats, groups)
-                  (STOP, seat)  (RECALL,)  (LIMIT, slots)  (EXIT,)
+                  (STOP, seat)  (RECALL,)  (LIMIT, slots)  (RECORDS, [record, ...])  (EXIT,)
 From the runner:  (READY, {...})  (BROKEN, message)  (REPORTS, [(seat, ending, detail, seconds), ...])
 
 Each of the `groups` is a `runs.Claimed`, as a plain tuple.
@@ -13,7 +13,7 @@ import marshal
 import struct
 from typing import Any, BinaryIO
 
-SETUP, JOBS, STOP, RECALL, LIMIT, EXIT, READY, BROKEN, REPORTS = range(9)
+SETUP, JOBS, STOP, RECALL, LIMIT, RECORDS, EXIT, READY, BROKEN, REPORTS = range(10)
 
 # Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a `runs.Report` for the others.
 SUCCEEDED = "succeeded"
@@ -23,6 +23,9 @@ PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 
 Report = tuple[int, str, Any, float]  # a seat, an ending, its detail and seconds: plain, since there is one per job
+
+# Of the supervisor's log: a logger, a level, a file with its line and function, a time, a message and its fields.
+Record = tuple[str, int, tuple[str, int, str], float, str, dict[str, Any] | None]
 
 HEADER = struct.Struct("!Q")
 FORKSERVER_MESSAGE = struct.Struct("!qqq")  # a runner's number, its pid, and its exit code or ALIVE

@@ -20,12 +20,14 @@ _TIME_FOR_LAST_LINES = 0.5  # a process that a task has left behind may keep the
 
 class Relay:
     def __init__(self) -> None:
-        self.inlet = _STANDARD_ERROR  # where runners write
         self._spool: Spool[bytes] | None = None
-        if not os.path.isfile(_STANDARD_ERROR):
+        if os.path.isfile(_STANDARD_ERROR):
+            self.inlet = os.dup(_STANDARD_ERROR)  # where runners write, whatever a task makes of its standard error
+        else:
             spool = self._spool = Spool(partial(logs.write_all, _STANDARD_ERROR))
             logs.write_with(partial(_put, spool))
             outlet, self.inlet = os.pipe()
+            os.set_blocking(self.inlet, False)
             self._passing = threading.Thread(target=_pass_on, args=[outlet, spool], name="surefoot-relay", daemon=True)
             self._passing.start()
 
@@ -35,8 +37,8 @@ class Relay:
 
     def close(self) -> None:
         """Once the runners are gone: write what is left, for as long as somebody reads it."""
+        os.close(self.inlet)
         if self._spool:
-            os.close(self.inlet)
             self._spool.await_room()
             self._passing.join(_TIME_FOR_LAST_LINES)
             self._spool.flush()

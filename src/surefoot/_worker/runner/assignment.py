@@ -33,6 +33,7 @@ class Assignment(Run):
     board: Board | None = None  # there is none under the testing helpers
     envelope: str | None = None  # the payload as it came, if that was sealed
     asyncio_task: asyncio.Task[None] | None = None
+    errors: list[BaseException] | None = None  # what it has failed by, if an error tracker wants to know
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     started = 0.0  # as the board has it

@@ -18,6 +18,7 @@ from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Concluding, Keyless, Move, Stop, Suspend
 from surefoot._run.steps import OpenMarker, timeouts
+from surefoot._worker.joblog.stamping import stamp_records
 from surefoot._worker.protocol import COMMITTED, MOVED, SUCCEEDED
 from surefoot._worker.runner.admission import admit, want_of_key
 from surefoot._worker.runner.assignment import Assignment
@@ -43,6 +44,7 @@ class Executor:
         self.transactions = Transactions(app)
         timeouts.track()
         follow_runs_into_threads_and_pools()
+        stamp_records()
         self.is_fork = False
         _executors.add(self)
         self._middlewares = [
@@ -63,8 +65,8 @@ class Executor:
         except BaseException as error:  # a validator of the user's may raise anything
             if run.stopped:
                 return "unstarted", {}
-            text = str(error) if isinstance(error, InvalidInput) else traceback_of(error)
-            return "failed", {"code": "bad_payload", "error": run.sealed(_storable(text, _LONGEST_ERROR))}
+            text = str(error) if isinstance(error, InvalidInput) else None
+            return "failed", _describe(run, error, "bad_payload", text)
         commits = run.task.guarantee == "transactional"
         perform: Callable[[Assignment, dict[str, Any]], Awaitable[Any]]
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
@@ -241,10 +243,12 @@ def _leaves(error: BaseException) -> Iterator[BaseException]:
         yield error
 
 
-def _describe(run: Assignment, error: BaseException, code: object) -> runs.Report:
+def _describe(run: Assignment, error: BaseException, code: object, text: str | None = None) -> runs.Report:
+    if run.errors is not None:
+        run.errors.append(error)
     return {
         "code": _storable(str(code), _LONGEST_CODE),
-        "error": run.sealed(_storable(traceback_of(error), _LONGEST_ERROR)),
+        "error": run.sealed(_storable(text or traceback_of(error), _LONGEST_ERROR)),
         "origin": logs.origin(error.__cause__ or error if error.__traceback__ is None else error),
     }
 

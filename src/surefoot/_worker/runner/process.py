@@ -19,6 +19,8 @@ from surefoot._app.registry import Registry
 from surefoot._common import logs
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
+from surefoot._worker.joblog.receiving import Receiver
+from surefoot._worker.joblog.stamping import stamp_all_records
 from surefoot._worker.processes import fatal
 from surefoot._worker.runner import offspring
 from surefoot._worker.runner.execution import Executor
@@ -48,6 +50,7 @@ def main(channel: socket.socket, board: Board, imported: tuple[Registry, dict[st
             sandbox.check_modules()
         settings = logs.LogSettings(**setup["logs"])
         logs.configure(settings, {task.__module__.partition(".")[0] for task in app.tasks.values()})
+        stamp_all_records()
         process = Process(app, channel, inbox, board, settings, setup)
     except SurefootError as error:
         channel.sendall(protocol.pack(protocol.BROKEN, str(error)))
@@ -92,6 +95,7 @@ class Process:
         self._isolated: bool = setup["isolated"]
         self._slots = slots_within(setup["max_memory"]) if setup["max_memory"] else Slots
         self._executor = Executor(app)
+        self._receiver = Receiver(board)
         self._leave = asyncio.Event()
 
     def run(self, manifest: dict[str, Any]) -> None:
@@ -108,6 +112,7 @@ class Process:
         loop = self._executor.loop = asyncio.get_running_loop()
         async with async_lifespans(self._app):
             refuse_green_threads()
+            self._receiver.review()
             gc.freeze()  # what is alive now stays so: spare the collector from visiting it
             self._channel.sendall(protocol.pack(protocol.READY, manifest))
             offspring.track(loop, threads=self._concurrency + 32)
@@ -115,7 +120,8 @@ class Process:
             slots = self._slots(self._app, self._executor, self._board, outbox, log_content=self._settings.content)
             slots.own_process(self._main_thread, isolated=self._isolated)
             _start_thread("outbox", lambda: outbox.run(slots.has_backlog))
-            _start_thread("inbox", lambda: self._read(slots, loop))
+            _start_thread("inbox", lambda: self._read(slots))
+            _start_thread("log", lambda: self._receiver.run(lambda: loop.call_soon_threadsafe(self._leave.set)))
             if not self._isolated:
                 _start_thread("sweeper", lambda: sweep_files(self._app, threading.Event()))
             trimming = loop.create_task(trim_connections(self._app, self._executor))
@@ -124,14 +130,18 @@ class Process:
 
     def _deliver(self, reports: list[protocol.Report]) -> None:
         with fatal():
+            self._receiver.review()  # first, since the supervisor will log these
             self._channel.sendall(protocol.pack(protocol.REPORTS, reports))
 
-    def _read(self, slots: Slots, loop: asyncio.AbstractEventLoop) -> None:
+    def _read(self, slots: Slots) -> None:
         while True:
-            if (message := protocol.read(self._inbox)) == (protocol.EXIT,):
-                loop.call_soon_threadsafe(self._leave.set)
-            else:
-                slots.obey(message)
+            match protocol.read(self._inbox):
+                case (protocol.EXIT,):
+                    self._receiver.close()  # the runner leaves its lifespan once all records are handled
+                case (protocol.RECORDS, records):
+                    self._receiver.put(records)
+                case message:
+                    slots.obey(message)
 
 
 def _start_thread(name: str, duty: Callable[[], None]) -> None:

@@ -8,6 +8,7 @@ import logging
 import sys
 import threading
 from collections import deque
+from collections.abc import Awaitable, Callable
 from functools import partial
 from queue import SimpleQueue
 from time import monotonic
@@ -21,6 +22,7 @@ from surefoot._db.runs import Claimed
 from surefoot._db.session import Row, blocking
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED, Board
+from surefoot._worker.joblog import sentry
 from surefoot._worker.runner import offspring
 from surefoot._worker.runner.assignment import (
     Assignment,
@@ -29,7 +31,7 @@ from surefoot._worker.runner.assignment import (
     current_run,
     note_tenants,
 )
-from surefoot._worker.runner.execution import Executor, judge
+from surefoot._worker.runner.execution import Ending, Executor, judge
 from surefoot._worker.runner.interrupting import Interrupter
 from surefoot._worker.runner.main_thread import MainThread
 from surefoot._worker.runner.outbox import Outbox
@@ -58,7 +60,7 @@ class Slots:
         self._board, self._starts = board, board.starts
         self._report = outbox.put
         self._log_content = log_content
-        self._logging = log.isEnabledFor(logging.INFO)
+        self._execute: Callable[[Assignment], Awaitable[Ending]] = executor.execute
         self._loop = executor.loop
         self._for_threads: SimpleQueue[Assignment | None] = SimpleQueue()
         self._idle_threads = threading.Semaphore(0)
@@ -102,6 +104,7 @@ class Slots:
     def _accept(self, worker_id: int, start_by: float, slots: int, seats: list[int], groups: list[Row]) -> None:
         runs: list[Assignment] = []
         self._executor.traced = tracing.is_on()
+        self._execute = partial(sentry.watch, self._executor.execute) if sentry.is_on() else self._executor.execute
         for group in map(Claimed._make, groups):
             task, token, attempt = self._tasks[group.kind], group.token, group.attempt
             note_tenants(group.tenants)
@@ -241,12 +244,12 @@ class Slots:
         if not started:
             self._release(run, "unstarted", {}, 0.0)
             return
-        if self._logging:
-            self._log_start(run)
         if self._arithmetic:
             decimal.setcontext(self._arithmetic.copy())
         outer = current_run.set(run)
-        ending, detail = await self._executor.execute(run)
+        if log.isEnabledFor(logging.INFO):
+            self._log_start(run)
+        ending, detail = await self._execute(run)
         if run.journal:
             run.journal.dispose()
         while run.stopped and self._carries_on(run, started):

@@ -12,6 +12,7 @@ from surefoot._common import logs
 from surefoot._db import runs
 from surefoot._db.session import Session
 from surefoot._worker.claiming.claims import Claim
+from surefoot._worker.joblog import failures
 from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.protocol import COMMITTED, SUCCEEDED
 from surefoot._worker.supervisor.refusals import narrow, refusal_of, substitutes
@@ -223,6 +224,8 @@ class Completer:
                     state, code = states.get(claim.id, ("stale", None))
                     outcome = _QUEUED_AS.get(ending, "retry") if state == "queued" else state
                     self._tell(claim, outcome, seconds, detail | {"code": code}, started=ending != "unstarted")
+                    if _is_unseen_failure(ending, outcome, detail):
+                        failures.announce(claim.id, claim.route.task["kind"], claim.group.attempt, code)
 
     def _tell(self, claim: Claim, outcome: str, seconds: float, detail: dict[str, Any], started: bool = True) -> None:
         if self._count and started:
@@ -247,6 +250,12 @@ class Completer:
                 message += "\n%(error)s" if name == "error" else f" {name}=%({name})s"
                 fields[name] = logs.word(detail[name]) if name == "code" else detail[name]
         log.log(level, message, fields)
+
+
+def _is_unseen_failure(ending: str, outcome: str, detail: dict[str, Any]) -> bool:
+    """A run that was only interrupted, or was in a process with the one that crashed, has not failed."""
+    has_failed = outcome in ("failed", "uncertain") or (outcome == "retry" and ending in ("error", "killer"))
+    return has_failed and "origin" not in detail
 
 
 _token, _result = itemgetter(0), itemgetter(2)

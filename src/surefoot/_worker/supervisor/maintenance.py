@@ -8,6 +8,7 @@ from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker.database.connections import SharedPool
 from surefoot._worker.database.lease import Lease
+from surefoot._worker.joblog import failures
 from surefoot._worker.loops import Bell, Bells
 
 log = logging.getLogger("surefoot")
@@ -78,4 +79,5 @@ class Maintenance:
                     "attempt": job.attempt,
                 },
             )
+            failures.announce(job.id, job.kind, job.attempt, job.code or "lost")
             self._bells.on_jobs()

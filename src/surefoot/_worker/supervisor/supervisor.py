@@ -13,6 +13,7 @@ from surefoot._worker import protocol
 from surefoot._worker.claiming.lanes import Lanes
 from surefoot._worker.database.connections import SharedPool, WatchedPool
 from surefoot._worker.database.lease import Lease
+from surefoot._worker.joblog.forwarding import Forwarder
 from surefoot._worker.loops import Bells, repeat
 from surefoot._worker.pool.runner_pool import Observer, RunnerPool
 from surefoot._worker.settings import Settings
@@ -94,7 +95,7 @@ class Supervisor:
             self._witness.was_forgotten = False
         await self.lease.register(pool)
 
-    async def serve(self, stop: asyncio.Event, hurry: asyncio.Event) -> int:
+    async def serve(self, stop: asyncio.Event, hurry: asyncio.Event, forwarder: Forwarder | None = None) -> int:
         settings = self._settings
         self._runner_pool.subscribe(
             Observer(
@@ -132,6 +133,8 @@ class Supervisor:
         )
         await stop.wait()
         await self._drain(hurry)
+        if forwarder:
+            await forwarder.flush()
         for loop in loops:
             loop.cancel()
         await self._leave()

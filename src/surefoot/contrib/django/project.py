@@ -28,7 +28,7 @@ load_tasks(app)
 
 @app.lifespan
 def _keep_content_out_of_the_log() -> Iterator[None]:
-    for handler in logging.getLogger("surefoot").handlers:
+    for handler in logging.getLogger().handlers:
         if isinstance(handler.formatter, logs.TextFormatter | logs.JsonFormatter):
             handler.addFilter(partial(_without_content, handler))
     yield

@@ -1,0 +1,95 @@
+"""One Sentry event for each run that fails, if the app has called `sentry_sdk.init()`."""
+
+import contextlib
+import logging
+import sys
+from collections.abc import Awaitable, Callable, Iterator
+from contextvars import ContextVar
+from functools import cache, partial
+from typing import Any
+
+from surefoot._common import logs
+from surefoot._worker.joblog import failures
+from surefoot._worker.runner.assignment import Assignment
+
+log = logging.getLogger("surefoot")
+
+_from_supervisor = ContextVar("from_supervisor", default=False)
+
+
+def is_on() -> bool:
+    get_client = getattr(sys.modules.get("sentry_sdk"), "get_client", None)
+    return get_client is not None and bool(get_client().is_active())
+
+
+async def watch(execute: Callable[[Assignment], Awaitable[tuple[str, Any]]], run: Assignment) -> tuple[str, Any]:
+    """Gives the run a scope of its own, so that its events name it, and no other job gets its tags or breadcrumbs."""
+    sdk = sys.modules["sentry_sdk"]
+    with sdk.isolation_scope() as scope:
+        with _harmless():
+            scope.clear_breadcrumbs()
+            tags = {"job_id": run.id, "kind": run.task.kind, "attempt": run.attempt, "tenant": run.tenant}
+            scope.set_tags({name: value for name, value in tags.items() if value is not None})
+            scope.add_event_processor(partial(_as_the_runs, run))
+        run.errors = []
+        ending, detail = await execute(run)
+        if run.errors and ending in ("error", "failed", "uncertain"):
+            with _harmless():
+                sdk.capture_exception(run.errors[-1], tags={"code": detail["code"]})
+        run.errors = None
+    return ending, detail
+
+
+def handle(record: logging.LogRecord) -> None:
+    """Pass on a record of the supervisor's: a line to the app's logging, or a failure to Sentry."""
+    if record.name != failures.unseen.name:
+        if is_on():
+            _ignore_supervisors_lines()
+        outer = _from_supervisor.set(True)
+        try:
+            log.handle(record)
+        finally:
+            _from_supervisor.reset(outer)
+    elif is_on() and isinstance(fields := record.args, dict):
+        with _harmless():
+            exception = {"module": "surefoot", "type": "JobFailed", "value": record.getMessage()}
+            event = {
+                "level": "error",
+                "exception": {"values": [exception]},
+                "transaction": fields["kind"],
+                "fingerprint": ["surefoot", fields["kind"], str(fields["code"])],
+            }
+            with sys.modules["sentry_sdk"].isolation_scope() as scope:
+                scope.clear_breadcrumbs()  # they are other jobs' lines
+                scope.set_tags(fields)
+                sys.modules["sentry_sdk"].capture_event(event)
+
+
+@cache
+def _ignore_supervisors_lines() -> None:
+    """Sentry may make an event of each line at ERROR, and a failure has its own already."""
+
+    def unless_from_supervisor(event: Any, hint: Any) -> Any:
+        return None if _from_supervisor.get() and "log_record" in (hint or ()) else event
+
+    sys.modules["sentry_sdk"].scope.add_global_event_processor(unless_from_supervisor)
+
+
+def _as_the_runs(run: Assignment, event: Any, _: object) -> Any:
+    """Messages, variables and breadcrumbs may hold what an encrypted job keeps even from its database."""
+    event.setdefault("transaction", run.task.kind)
+    if run.sealer and "exception" in event:
+        event.pop("breadcrumbs", None)
+        for exception in event["exception"].get("values", ()):
+            exception["value"] = "(encrypted)"
+            for frame in exception.get("stacktrace", {}).get("frames", ()):
+                frame.pop("vars", None)
+    return event
+
+
+@contextlib.contextmanager
+def _harmless() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        log.warning("a failure could not be sent to Sentry: %s", logs.origin(error))

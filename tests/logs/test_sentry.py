@@ -1,0 +1,103 @@
+"""With only `sentry_sdk.init()`, each failure is one event. The real SDK sends them to a server on this host."""
+
+import gzip
+import json
+import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from sentry_sdk.envelope import Envelope
+
+from surefoot.sealing.pairs import new_private_key, public_key_of
+from tests.logs import tasks
+
+APP = "tests.logs.tasks:app"
+
+
+@pytest.fixture
+def events(monkeypatch):
+    received = []
+
+    class Ingest(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+            received.extend(filter(None, [Envelope.deserialize(body).get_event()]))
+            self.send_response(200)
+            self.end_headers()
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Ingest) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("TEST_DSN", f"http://key@127.0.0.1:{server.server_port}/1")
+        yield received
+        server.shutdown()
+
+
+def summary(events):
+    tags = [(event["tags"], event["exception"]["values"][-1]["type"]) for event in events]
+    return sorted((tag["job_id"], tag["kind"], int(tag["attempt"]), tag["code"], name) for tag, name in tags)
+
+
+@pytest.mark.parametrize(
+    ("how", "options"),
+    [("sentry", ["--log-level", "critical"]), ("sentry_with_log_events in lifespan", ["--max-jobs", 3])],
+)
+def test_each_failure_is_one_event(site, events, how, options):
+    twice, refused, late = tasks.awaited.enqueue("raise"), tasks.plain.enqueue("fail"), tasks.hasty.enqueue("gate")
+    odd = tasks.app.enqueue("speak", {"text": 1})
+    tasks.plain.enqueue("snooze:3600"), tasks.nap.enqueue(), tasks.plain.enqueue("ok")
+    log = site.burst(*options, app=APP, env={"TEST_LOGGING": how}).log()
+    crashing = tasks.plain.enqueue("kill")  # apart, since a crash takes along what Sentry has yet to send
+    log += site.burst(*options, app=APP, env={"TEST_LOGGING": how}).log()
+
+    assert summary(events) == sorted(
+        [
+            (str(twice.id), "awaited", 1, "error", "ValueError"),
+            (str(twice.id), "awaited", 2, "error", "ValueError"),
+            (str(refused.id), "plain", 1, "refused", "Fail"),
+            (str(late.id), "hasty", 1, "timeout", "JobFailed"),
+            (str(odd.id), "speak", 1, "bad_payload", "InvalidInput"),
+            (str(crashing.id), "plain", crashing.info().attempts, "crashed", "JobFailed"),
+        ]
+    )
+    assert "secret error" in json.dumps(events)
+    assert "secret" not in log
+
+
+def test_an_event_holds_nothing_of_other_jobs_or_of_an_encrypted_one(site, events, monkeypatch):
+    monkeypatch.setenv("SUREFOOT_PRIVATE_KEY", private := new_private_key())
+    monkeypatch.setenv("SUREFOOT_PUBLIC_KEY", public_key_of(private))
+    tasks.speak.using(priority=2).enqueue("a neighbour's")
+    tasks.speak.using(priority=1, encrypted=True).enqueue("classified", "raise")
+    handle = tasks.speak.using(tenant="acme").enqueue("its own", "raise")
+    site.burst("--concurrency", 1, app=APP, env={"TEST_LOGGING": "sentry_with_log_events"})
+
+    assert [event["tags"].get("tenant") for event in events] == [None, "acme"]
+    assert events[1]["tags"]["job_id"] == str(handle.id)
+    assert "its own" in json.dumps(events[1]["breadcrumbs"])
+    assert "classified" not in json.dumps(events)
+    assert "neighbour's" not in json.dumps(events)
+
+
+HOST = """
+import asyncio
+from tests.logs import tasks
+
+async def host():
+    async with tasks.app.worker():
+        for handle in await tasks.plain.aenqueue("raise"), await tasks.hasty.aenqueue("gate"):
+            while (await handle.ainfo()).state != "failed":
+                await asyncio.sleep(0.02)
+
+asyncio.run(host())
+"""
+
+
+def test_a_worker_inside_a_host_tells_sentry_too(site, events, monkeypatch):
+    monkeypatch.setenv("TEST_LOGGING", "sentry_with_log_events")
+    subprocess.run([sys.executable, "-c", HOST], check=True, timeout=60)
+    assert sorted(event[-2:] for event in summary(events)) == [("error", "ValueError"), ("timeout", "JobFailed")]
