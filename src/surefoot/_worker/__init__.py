@@ -4,5 +4,7 @@
       forkserver     imports the app where that is safe, forks runners, and kills them if the supervisor dies
         runner   runs the app's tasks
 
-`protocol` is all that they share.
+`main` starts a worker, and `embedded` starts one inside another program. The supervisor is built on three packages:
+`claiming` chooses jobs, `pool` keeps runners alive, and `database` holds the connections and the lease. It shares only
+`protocol` and `board` with a runner.
 """

@@ -2,9 +2,11 @@
 
 Where forks of it are safe, it has imported the app, so runners share that memory and start at once. It runs no task,
 lifespan, thread or signal handler of the app's, so it can act however stuck a runner or the supervisor is.
+
+The supervisor sends a number for each new runner, with its socket and its board. The forkserver answers with
+[number, "forked", pid] and later [number, "exited", code], or else with [number, "failed", errno].
 """
 
-import atexit
 import contextlib
 import errno
 import gc
@@ -17,13 +19,13 @@ import sys
 from typing import Any, NoReturn
 
 from surefoot._common import logs
+from surefoot._common.channel import Channel
+from surefoot._common.processes import kill_family, run_exit_handlers, signal_group, survive
 from surefoot._serialization.codec import codec_for
 from surefoot._worker import runner
 from surefoot._worker.board import Board
 from surefoot._worker.preload import Preload
 from surefoot._worker.preload.trial import try_preload
-from surefoot._worker.processes import halt, kill_family
-from surefoot._worker.protocol import ALIVE, FORKSERVER_MESSAGE
 from surefoot._worker.runner.interrupting import make_sleep_interruptible
 
 log = logging.getLogger("surefoot")
@@ -33,7 +35,7 @@ _OWN_SIGNALS = signal.SIGCHLD, signal.SIGTERM, signal.SIGINT
 
 
 class Forkserver:
-    def __init__(self, supervisor: socket.socket) -> None:
+    def __init__(self, supervisor: Channel) -> None:
         self._supervisor = supervisor
         self._socket = socket.socket  # as it is before the app's import
         self._numbers: dict[int, int] = {}  # by pid
@@ -49,29 +51,26 @@ class Forkserver:
         }
         self._signals_in.setblocking(False)
         signal.set_wakeup_fd(self._signals_in.fileno())
-        _outlast(*self._runners_handlers)
+        survive(*self._runners_handlers)
         gc.freeze()  # keeps the collector from writing to pages that the runners share
         try:
             with contextlib.suppress(ConnectionError):
-                while self._step():
-                    pass
+                while True:
+                    self._step()
         finally:
             for pid in self._numbers:
                 kill_family(pid)
             for pid in self._numbers:
                 os.waitpid(pid, 0)
 
-    def _step(self) -> bool:
-        readable, _, _ = select.select([self._supervisor, self._signals], [], [], self._enforce_lease())
-        if self._signals in readable:
+    def _step(self) -> None:
+        supervisor, signals = self._supervisor.fileno(), self._signals.fileno()
+        readable, _, _ = select.select([supervisor, signals], [], [], self._enforce_lease())
+        if signals in readable:
             self._signals.recv(4096)
             self._reap()
-        if self._supervisor in readable:
-            request, descriptors, _, _ = socket.recv_fds(self._supervisor, FORKSERVER_MESSAGE.size, 2)
-            if not request:
-                return False
-            self._fork(FORKSERVER_MESSAGE.unpack(request)[0], descriptors)
-        return True
+        if supervisor in readable:
+            self._fork(*self._supervisor.receive_with_descriptors())
 
     def _enforce_lease(self) -> float:
         """Kill the runners whose guarded runs would outlive the lease. Gives the seconds until the next look."""
@@ -79,7 +78,7 @@ class Forkserver:
         doomed = [pid for pid in left if left[pid] <= 0 and self._boards[pid].has_guarded_run()]
         for pid in doomed:  # all of them first, since finding each one's descendants takes a while
             self._boards[pid].lapse()
-            halt(pid)
+            signal_group(pid, signal.SIGSTOP)
         for pid in doomed:
             kill_family(pid)
         return min([_LOOK_EVERY, *(seconds for seconds in left.values() if seconds > 0)])
@@ -94,7 +93,7 @@ class Forkserver:
                 os.close(descriptors[1])
                 self._become_runner(descriptors[0], board)
         except OSError as error:  # out of memory, files or processes, which is no reason to end the other runners
-            self._supervisor.sendall(FORKSERVER_MESSAGE.pack(number, 0, error.errno))
+            self._supervisor.send([number, "failed", error.errno])
             return
         finally:
             for descriptor in descriptors:
@@ -102,7 +101,7 @@ class Forkserver:
         with contextlib.suppress(OSError):
             os.setpgid(pid, pid)  # on both sides, so that it holds whichever runs first
         self._numbers[pid], self._boards[pid] = number, board
-        self._supervisor.sendall(FORKSERVER_MESSAGE.pack(number, pid, ALIVE))
+        self._supervisor.send([number, "forked", pid])
 
     def _become_runner(self, channel: int, board: Board) -> NoReturn:
         try:
@@ -122,8 +121,7 @@ class Forkserver:
             to_supervisor = self._socket(fileno=channel)
             to_supervisor.settimeout(None)  # whatever default the app has set
             runner.main(to_supervisor, board, imported)
-            atexit._run_exitfuncs()  # error trackers and the like flush here
-            sys.stdout.flush()
+            run_exit_handlers()
             os._exit(0)
         except BaseException as error:
             log.error("a runner was ended by %s", logs.origin(error))
@@ -137,25 +135,20 @@ class Forkserver:
                 return
             if pid not in self._numbers:  # the import's
                 continue
-            kill_family(pid, alive=False)
+            signal_group(pid, signal.SIGKILL)
             number = self._numbers.pop(pid)
             del self._boards[pid]
-            self._supervisor.sendall(FORKSERVER_MESSAGE.pack(number, pid, os.waitstatus_to_exitcode(status)))
-
-
-def _outlast(*signals: int) -> None:
-    for number in signals:
-        signal.signal(number, lambda *_: None)
+            self._supervisor.send([number, "exited", os.waitstatus_to_exitcode(status)])
 
 
 def main(channel: int, log_descriptor: int, app_path: str | None = None) -> NoReturn:
-    _outlast(signal.SIGTERM, signal.SIGINT)  # a service manager may signal every process. The supervisor will act
+    survive(signal.SIGTERM, signal.SIGINT)  # a service manager may signal every process. The supervisor will act
     passed = [channel, log_descriptor]
     logs.write_with(logs.QuickWriter(log_descriptor))
     logs.give_way_to_basic_config()
     for descriptor in passed:
         os.set_inheritable(descriptor, False)
-    supervisor = socket.socket(fileno=channel)
+    supervisor = Channel(channel)
     forkserver = Forkserver(supervisor)
     make_sleep_interruptible()
     codec_for(dict[str, int], "a first use, which loads pydantic for all runners")

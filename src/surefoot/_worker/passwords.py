@@ -1,14 +1,12 @@
 """An app's credentials, for a process that never imports the app.
 
 A process of its own imports it and runs no job, so no task can keep the answer, and with it the lease, from a
-supervisor. Each byte that it is sent is a question, and each line that it sends is an answer.
+supervisor. It answers each message with the credentials, or with why there are none.
 """
 
 import contextlib
-import json
 import os
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -19,6 +17,8 @@ from typing import NoReturn
 from psycopg.conninfo import conninfo_to_dict
 
 from surefoot._app.loader import load_app
+from surefoot._common.channel import Channel
+from surefoot._common.processes import start_module, survive
 from surefoot._db.conninfo import current
 from surefoot.errors import DatabaseUnavailable, SurefootError
 
@@ -30,7 +30,7 @@ class PasswordAgent:
 
     def __init__(self, app_path: str) -> None:
         self._app_path = app_path
-        self._process: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._process: tuple[subprocess.Popen[bytes], Channel] | None = None
         self._lock = threading.Lock()
         self._asking: Future[Mapping[str, str]] | None = None
         self._latest: Mapping[str, str] | None = None
@@ -63,10 +63,9 @@ class PasswordAgent:
         try:
             if self._process and self._process[0].poll() is not None:
                 self.close()
-            _, channel = self._process or self._start()
-            channel.sendall(b"?")
-            with channel.makefile("rb") as lines:
-                given = json.loads(lines.readline())
+            _, channel = self._process = self._process or start_module(__name__, self._app_path)
+            channel.send("?")
+            given = channel.receive()
         except (OSError, ValueError):
             self.close()
             given = f"the process that asks {self._app_path} for the password ended, or could not start"
@@ -75,13 +74,6 @@ class PasswordAgent:
         else:
             self._latest = given
             answer.set_result(given)
-
-    def _start(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            command = [sys.executable, "-P", "-m", __name__, self._app_path, str(theirs.fileno())]
-            self._process = subprocess.Popen(command, pass_fds=[theirs.fileno()], stdin=subprocess.DEVNULL), ours
-        return self._process
 
 
 def _answer(app_path: str) -> Mapping[str, object] | str:
@@ -93,15 +85,15 @@ def _answer(app_path: str) -> Mapping[str, object] | str:
     return {name: parameters[name] for name in ("user", "password") if name in parameters}
 
 
-def _serve(app_path: str, channel: socket.socket) -> NoReturn:
-    channel.set_inheritable(False)
-    for number in signal.SIGTERM, signal.SIGINT:  # a worker that drains may still have to connect
-        signal.signal(number, lambda *_: None)
+def _serve(descriptor: int, app_path: str) -> NoReturn:
+    os.set_inheritable(descriptor, False)
+    channel = Channel(descriptor)
+    survive(signal.SIGTERM, signal.SIGINT)  # a worker that drains may still have to connect
     with contextlib.suppress(ConnectionError):
-        while channel.recv(1):
-            channel.sendall(json.dumps(_answer(app_path)).encode() + b"\n")
+        while channel.receive():
+            channel.send(_answer(app_path))
     os._exit(0)  # whatever threads the app has started
 
 
 if __name__ == "__main__":
-    _serve(sys.argv[1], socket.socket(fileno=int(sys.argv[2])))
+    _serve(int(sys.argv[1]), sys.argv[2])

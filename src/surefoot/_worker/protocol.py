@@ -1,4 +1,4 @@
-"""What the supervisor, the forkserver and the runners say to each other.
+"""What the supervisor and a runner say to each other.
 
 A runner has a socket to the supervisor, for messages of plain data, and a board in shared memory.
 
@@ -10,8 +10,9 @@ Each of the `groups` is a `runs.Claimed`, as a plain tuple.
 """
 
 import marshal
-import struct
 from typing import Any, BinaryIO
+
+from surefoot._common.channel import HEADER, frame
 
 SETUP, JOBS, STOP, RECALL, LIMIT, RECORDS, EXIT, READY, BROKEN, REPORTS = range(10)
 
@@ -27,14 +28,9 @@ Report = tuple[int, str, Any, float]  # a seat, an ending, its detail and second
 # Of the supervisor's log: a logger, a level, a file with its line and function, a time, a message and its fields.
 Record = tuple[str, int, tuple[str, int, str], float, str, dict[str, Any] | None]
 
-HEADER = struct.Struct("!Q")
-FORKSERVER_MESSAGE = struct.Struct("!qqq")  # a runner's number, its pid, and its exit code or ALIVE
-ALIVE = 1000
-
 
 def pack(*message: Any) -> bytes:
-    body = marshal.dumps(message, 2)  # later versions look for shared objects, which doubles the time
-    return HEADER.pack(len(body)) + body
+    return frame(marshal.dumps(message, 2))  # later versions look for shared objects, which doubles the time
 
 
 def unpack(body: bytes | bytearray | memoryview) -> tuple[Any, ...]:

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from surefoot._common import interruptible
+from surefoot._common.channel import Channel
 from surefoot.sandbox import arguments, results, workspace
-from surefoot.sandbox.channel import Channel, Order, Verdict
 from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.errors import breach
+from surefoot.sandbox.messages import Order, Verdict
 from surefoot.sandbox.server import Server, ServerGone, server_for
 
 _GRACE_SECONDS = 30  # how long past a deadline the monitor may stay silent before it counts as stuck

@@ -10,9 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from surefoot._common.channel import Channel
 from surefoot.sandbox import arguments, function, results, workspace
-from surefoot.sandbox.channel import Channel, Order
 from surefoot.sandbox.guards import Confinement
+from surefoot.sandbox.messages import Order
 
 
 def main(orders: int, confinement: Confinement, find: Callable[[str], Callable[..., Any]]) -> None:

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from importlib import machinery
 from typing import NamedTuple
 
-from surefoot.sandbox.channel import Plan
+from surefoot.sandbox.messages import Plan
 
 _SUFFIXES = (*machinery.EXTENSION_SUFFIXES, *machinery.SOURCE_SUFFIXES, *machinery.BYTECODE_SUFFIXES)
 _LIBRARY_FOLDERS = ("/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/lib", "/usr/local/lib64")

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Protocol
 
 from surefoot.errors import ConfigurationError
-from surefoot.sandbox.channel import Order
 from surefoot.sandbox.code import Readable
+from surefoot.sandbox.messages import Order
 
 ALLOW_MISSING = "SUREFOOT_SANDBOX_ALLOW_MISSING"
 GUARDS = {

@@ -15,9 +15,11 @@ from typing import NamedTuple, NoReturn
 
 import psutil
 
+from surefoot._common.channel import Channel
+from surefoot._common.processes import signal_group
 from surefoot.files import scratch
 from surefoot.sandbox import template, workspace
-from surefoot.sandbox.channel import Channel, Order, Plan, Verdict
+from surefoot.sandbox.messages import Order, Plan, Verdict
 
 _POLL_SECONDS = 0.01
 _MOST_THREADS = 256
@@ -88,11 +90,11 @@ class Monitor:
         self._turn.acquire(timeout=1)  # and keep it, so that no more children start
         children = list(self._children)
         for pid in children:
-            _kill(pid)
+            signal_group(pid, signal.SIGKILL)
         with suppress(ConnectionError):
             for pid in children:  # or they would be left to an init that may not reap
                 self._reap(pid)
-        _kill(self._template_pid)
+        signal_group(self._template_pid, signal.SIGKILL)
         os.waitpid(self._template_pid, 0)
 
     def _wait(self, *channels: Channel) -> list[object]:
@@ -113,7 +115,7 @@ class Monitor:
                     orders.send(order, [exchange])
                 self._spare = self._fork()
             passed, tail = self._watch(pid, order, line, exchange, output)
-            _kill(pid)
+            signal_group(pid, signal.SIGKILL)
             os.close(output)
             with self._turn:
                 exit_code, peak = self._reap(pid)
@@ -174,8 +176,3 @@ class Monitor:
 def _tell(line: Channel, message: object) -> None:
     with suppress(ConnectionError):  # the caller was interrupted, and has stopped listening
         line.send(message)
-
-
-def _kill(leader: int) -> None:
-    with suppress(ProcessLookupError, PermissionError):  # macOS says the latter of a group of zombies
-        os.killpg(leader, signal.SIGKILL)

@@ -14,12 +14,14 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from surefoot._common import validation
+from surefoot._common.channel import Channel
+from surefoot._common.processes import wait_or_kill
 from surefoot.errors import ConfigurationError
 from surefoot.sandbox import code, workspace
 from surefoot.sandbox.arguments import signature_of
-from surefoot.sandbox.channel import Channel, Order, Plan
 from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.guards import ALLOW_MISSING, GUARDS
+from surefoot.sandbox.messages import Order, Plan
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.sandbox.monitor import main; main()"
 _INTERPRETER_NEEDS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX")
@@ -113,11 +115,7 @@ class Server:
         with self._lock:
             self.stopped = True
             if self._monitor:
-                try:
-                    self._monitor.wait(5)
-                except subprocess.TimeoutExpired:
-                    self._monitor.kill()
-                    self._monitor.wait()
+                wait_or_kill(self._monitor, 5)
             if self._root:
                 workspace.remove(self._root)
             self._close()

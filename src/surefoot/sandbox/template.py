@@ -15,10 +15,11 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from surefoot._common.channel import Channel
 from surefoot.errors import ConfigurationError
 from surefoot.sandbox import child, code, function, guards, workspace
 from surefoot.sandbox.arguments import signature_of
-from surefoot.sandbox.channel import Channel, Plan
+from surefoot.sandbox.messages import Plan
 
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 

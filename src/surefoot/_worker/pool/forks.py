@@ -11,18 +11,17 @@ import resource
 import signal
 import socket
 import subprocess
-import sys
 import tempfile
 from time import monotonic
 from typing import Any
 
 import psutil
 
+from surefoot._common.channel import HEADER, Channel
+from surefoot._common.processes import has_runnable_thread, kill_family, start_module, wait_or_kill
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
 from surefoot._worker.pool.spawner import News, Runner, Spawner
-from surefoot._worker.processes import has_runnable_thread, kill_family
-from surefoot._worker.protocol import ALIVE, FORKSERVER_MESSAGE, HEADER
 from surefoot._worker.settings import Settings
 from surefoot.errors import ConfigurationError
 
@@ -130,7 +129,7 @@ class ForkedSpawner(Spawner):
         self._settings = settings
         self._has_had_runner = False
         self._numbers = itertools.count()
-        self._forkserver: tuple[subprocess.Popen[bytes], socket.socket] | None = None
+        self._forkserver: tuple[subprocess.Popen[bytes], Channel] | None = None
 
     def start(self, news: News, *, seats: int, isolated: bool) -> Runner:
         if isolated:
@@ -145,9 +144,7 @@ class ForkedSpawner(Spawner):
             with theirs, contextlib.suppress(ConnectionError):  # a dead forkserver is about to be noticed
                 for end in ours, theirs:
                     end.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1 << 20)
-                socket.send_fds(
-                    to_forkserver, [FORKSERVER_MESSAGE.pack(number, 0, 0)], [theirs.fileno(), file.fileno()]
-                )
+                to_forkserver.send(number, [theirs.fileno(), file.fileno()])
         runner = self.runners[number] = ForkedRunner(ours, board, news, isolated=isolated)
         self._has_had_runner |= any(other.ready for other in self.runners.values())
         setup = {
@@ -167,52 +164,42 @@ class ForkedSpawner(Spawner):
             runner.kill()
         if self._forkserver:
             (process, to_forkserver), self._forkserver = self._forkserver, None
-            asyncio.get_running_loop().remove_reader(to_forkserver)
+            asyncio.get_running_loop().remove_reader(to_forkserver.fileno())
             to_forkserver.close()
-            try:
-                process.wait(2)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+            wait_or_kill(process, 2)
 
     async def outlast_runs(self) -> None:
         pass
 
-    def _start_forkserver(self) -> tuple[subprocess.Popen[bytes], socket.socket]:
-        ours, theirs = socket.socketpair()
-        with theirs:
-            descriptors = theirs.fileno(), self._log_descriptor
-            to_import = [self._settings.app_path] if self._settings.preload else []
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "surefoot._worker.forkserver", *map(str, descriptors), *to_import],
-                pass_fds=descriptors,
-                stdin=subprocess.DEVNULL,
-                process_group=0,  # so that it outlives a signal to the supervisor's group, and can clean up
-            )
-        asyncio.get_running_loop().add_reader(ours, self._hear_forkserver, ours)
-        self._forkserver = process, ours
+    def _start_forkserver(self) -> tuple[subprocess.Popen[bytes], Channel]:
+        self._forkserver = process, channel = start_module(
+            "surefoot._worker.forkserver",
+            self._log_descriptor,
+            *([self._settings.app_path] if self._settings.preload else []),
+            pass_fds=[self._log_descriptor],
+            process_group=0,  # so that it outlives a signal to the supervisor's group, and can clean up
+        )
+        asyncio.get_running_loop().add_reader(channel.fileno(), self._hear_forkserver, process, channel)
         return self._forkserver
 
-    def _hear_forkserver(self, to_forkserver: socket.socket) -> None:
-        message = b""
-        with contextlib.suppress(ConnectionError):
-            message = to_forkserver.recv(FORKSERVER_MESSAGE.size, socket.MSG_WAITALL)
-        if not message:
-            assert self._forkserver
-            process, _ = self._forkserver
-            if has_forked := any(runner.pid for runner in self.runners.values()):
-                log.error("the process that keeps the runners died: replacing it and them")
-            self.close()
-            for number in list(self.runners):
-                self._reap(number, "died with its parent" if has_forked else _manner_of(process.returncode))
-            return
-        number, pid, code = FORKSERVER_MESSAGE.unpack(message)
-        if code == ALIVE:
-            self.runners[number].pid = pid
-        elif not pid:
-            self._reap(number, f"could not be forked ({os.strerror(code)})")
-        else:
-            self._reap(number, _manner_of(code))
+    def _hear_forkserver(self, process: subprocess.Popen[bytes], channel: Channel) -> None:
+        try:
+            message = channel.receive()
+        except ConnectionError:
+            message = None
+        match message:
+            case number, "forked", pid:
+                self.runners[number].pid = pid
+            case number, "exited", code:
+                self._reap(number, _manner_of(code))
+            case number, "failed", code:
+                self._reap(number, f"could not be forked ({os.strerror(code)})")
+            case None:
+                if has_forked := any(runner.pid for runner in self.runners.values()):
+                    log.error("the process that keeps the runners died: replacing it and them")
+                self.close()
+                for number in list(self.runners):
+                    self._reap(number, "died with its parent" if has_forked else _manner_of(process.returncode))
 
     def _reap(self, number: int, how: str) -> None:
         runner = self.runners[number]

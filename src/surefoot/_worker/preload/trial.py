@@ -1,18 +1,15 @@
 """The forkserver's try at importing the app. An import cannot be undone, so if it goes wrong it starts afresh."""
 
-import atexit
 import os
 import select
 import signal
-import socket
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import Any, NoReturn
 
-import psutil
-
+from surefoot._common.channel import Channel
+from surefoot._common.processes import kill_descendants, run_exit_handlers
 from surefoot._worker.preload import IS_SUPPORTED, Preload
 from surefoot._worker.preload.hazards import descriptors
 from surefoot._worker.runner.process import manifest_of
@@ -22,7 +19,7 @@ _TIME_TO_CLEAN_UP = 2  # seconds, for the app's `atexit` functions
 
 
 def try_preload(
-    app_path: str, supervisor: socket.socket, *, otherwise: list[str], passing: list[int]
+    app_path: str, supervisor: Channel, *, otherwise: list[str], passing: list[int]
 ) -> tuple[Preload, dict[str, Any]] | None:
     """The import and the app's manifest. Or this process becomes the command `otherwise`, with these descriptors."""
     if not IS_SUPPORTED:
@@ -38,7 +35,7 @@ def try_preload(
 
 
 @contextmanager
-def _ending_with(supervisor: socket.socket) -> Iterator[None]:
+def _ending_with(supervisor: Channel) -> Iterator[None]:
     """An import may hang or crash, so another process ends it along with the supervisor or the forkserver."""
     forkserver, waitpid = os.getpid(), os.waitpid  # before the app can patch it
     if (guard := os.fork()) == 0:
@@ -63,8 +60,7 @@ def _clean_up(then: Callable[[], NoReturn]) -> NoReturn:
     signal.signal(signal.SIGALRM, lambda *_: then())
     signal.alarm(_TIME_TO_CLEAN_UP)
     try:
-        atexit._run_exitfuncs()
-        sys.stdout.flush()
+        run_exit_handlers()
     finally:
         then()
 
@@ -72,9 +68,7 @@ def _clean_up(then: Callable[[], NoReturn]) -> NoReturn:
 def _start_afresh(command: list[str], passing: list[int], directory: str, environment: dict[str, str]) -> NoReturn:
     signal.alarm(0)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for child in psutil.Process().children(recursive=True):
-        with suppress(psutil.Error):
-            child.kill()
+    kill_descendants(os.getpid())
     for descriptor in descriptors():
         with suppress(OSError):  # a thread has just closed it
             os.set_inheritable(descriptor, descriptor in (0, 1, 2, *passing))

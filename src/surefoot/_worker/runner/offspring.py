@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, cast
 
 from surefoot._client import boundaries
+from surefoot._common.processes import started_since
 from surefoot._run.steps import current_flow
-from surefoot._worker.processes import started_since
 from surefoot._worker.runner.assignment import Assignment, current_run
 from surefoot._worker.runner.exits import contained
 

@@ -1,13 +1,15 @@
 """A runner's life, from importing the app to leaving its lifespan."""
 
 import asyncio
+import contextlib
 import gc
 import io
 import logging
+import os
 import socket
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, BinaryIO
 
 import uvloop
@@ -17,11 +19,11 @@ from surefoot._app.loader import describe_failure, load_app
 from surefoot._app.manifest import schedule_specs, task_specs
 from surefoot._app.registry import Registry
 from surefoot._common import logs
+from surefoot._common.processes import kill_family
 from surefoot._worker import protocol
 from surefoot._worker.board import Board
 from surefoot._worker.joblog.receiving import Receiver
 from surefoot._worker.joblog.stamping import stamp_all_records
-from surefoot._worker.processes import fatal
 from surefoot._worker.runner import offspring
 from surefoot._worker.runner.execution import Executor
 from surefoot._worker.runner.forking import let_signals_end_forks
@@ -129,7 +131,7 @@ class Process:
             trimming.cancel()
 
     def _deliver(self, reports: list[protocol.Report]) -> None:
-        with fatal():
+        with _fatal():
             self._receiver.review()  # first, since the supervisor will log these
             self._channel.sendall(protocol.pack(protocol.REPORTS, reports))
 
@@ -144,8 +146,19 @@ class Process:
                     slots.obey(message)
 
 
+@contextlib.contextmanager
+def _fatal() -> Iterator[None]:
+    """Around a runner's talk with its supervisor: nothing may run unsupervised."""
+    try:
+        yield
+    except Exception as error:
+        if not isinstance(error, EOFError | OSError):
+            log.error("a runner failed: %s", logs.trouble(error))
+        kill_family(os.getpid())
+
+
 def _start_thread(name: str, duty: Callable[[], None]) -> None:
-    threading.Thread(target=fatal()(duty), name=f"surefoot-{name}", daemon=True).start()
+    threading.Thread(target=_fatal()(duty), name=f"surefoot-{name}", daemon=True).start()
 
 
 def _log_without_content(_: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:

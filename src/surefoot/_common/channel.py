@@ -1,43 +1,17 @@
-"""Messages between the processes. All are trusted, since a child closes its channel before it reads any input."""
+"""Messages between two processes that trust each other, over a Unix socket. Each is its length and then its body."""
 
 import json
 import socket
 import struct
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
-_LENGTH = struct.Struct("!I")
+HEADER = struct.Struct("!Q")
 _MOST_DESCRIPTORS = 2
 
 
-class Plan(NamedTuple):
-    """What a server is to import, and what it may read."""
-
-    module: str
-    file: str
-    is_main: bool
-    reads: Sequence[str]
-    packages: Sequence[str]
-    allow_missing: Sequence[str]
-    temporary: str
-
-
-class Order(NamedTuple):
-    """One call."""
-
-    function: str
-    folder: str
-    timeout: float
-    memory: int
-    max_result: int
-
-
-class Verdict(NamedTuple):
-    """How a child ended: the limit that it passed, if any, its exit code, and the last that it printed."""
-
-    passed: str | None
-    exit_code: int
-    output: str
+def frame(body: bytes) -> bytes:
+    return HEADER.pack(len(body)) + body
 
 
 class Channel:
@@ -53,8 +27,7 @@ class Channel:
         return cls(near), cls(far)
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
-        body = json.dumps(message).encode()
-        data = _LENGTH.pack(len(body)) + body
+        data = frame(json.dumps(message).encode())
         sent = socket.send_fds(self._socket, [data], descriptors) if descriptors else 0
         if sent < len(data):
             self._socket.sendall(data[sent:])
@@ -63,8 +36,8 @@ class Channel:
         return self.receive_with_descriptors()[0]
 
     def receive_with_descriptors(self) -> tuple[Any, list[int]]:
-        first, descriptors, _, _ = socket.recv_fds(self._socket, _LENGTH.size, _MOST_DESCRIPTORS)
-        [length] = _LENGTH.unpack(self._complete(first, _LENGTH.size))
+        first, descriptors, _, _ = socket.recv_fds(self._socket, HEADER.size, _MOST_DESCRIPTORS)
+        [length] = HEADER.unpack(self._complete(first, HEADER.size))
         return json.loads(self._complete(b"", length)), descriptors
 
     def hang_up(self) -> None:

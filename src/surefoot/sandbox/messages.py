@@ -1,0 +1,34 @@
+"""Messages between the processes. All are trusted, since a child closes its channel before it reads any input."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Plan(NamedTuple):
+    """What a server is to import, and what it may read."""
+
+    module: str
+    file: str
+    is_main: bool
+    reads: Sequence[str]
+    packages: Sequence[str]
+    allow_missing: Sequence[str]
+    temporary: str
+
+
+class Order(NamedTuple):
+    """One call."""
+
+    function: str
+    folder: str
+    timeout: float
+    memory: int
+    max_result: int
+
+
+class Verdict(NamedTuple):
+    """How a child ended: the limit that it passed, if any, its exit code, and the last that it printed."""
+
+    passed: str | None
+    exit_code: int
+    output: str
