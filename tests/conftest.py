@@ -6,6 +6,8 @@ from xdist.scheduler import LoadFileScheduling
 from surefoot._db import watcher
 from tests.support.site import Server, Site
 
+pytest_plugins = ["tests.support.quick"]
+
 # A suite that runs in the background ignores Ctrl-C, and the commands under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
