@@ -1,4 +1,4 @@
-"""Following and steering a job."""
+"""Following and changing a job."""
 
 import asyncio
 import time

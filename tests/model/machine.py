@@ -150,26 +150,26 @@ class Queue(RuleBasedStateMachine):
             assert job.id == job_id if job.id else job_id not in {other.id for other in self.model.jobs}
             job.id = job_id
 
-    def steer(self, job, call, *arguments):
+    def change(self, job, call, *arguments):
         return bool(self.value(call.replace("IDS", "array[%s::uuid]"), job.id, *arguments))
 
     @has_jobs
     @rule(choice=choices)
     def cancel(self, choice):
         job = self.job(choice, *model.UNFINISHED)
-        assert self.steer(job, "cancel(IDS)") == self.model.cancel(job)
+        assert self.change(job, "cancel(IDS)") == self.model.cancel(job)
 
     @has_jobs
     @rule(choice=choices, force=st.booleans())
     def retry(self, choice, force):
         job = self.job(choice, "failed", "cancelled", "uncertain")
-        assert self.steer(job, "retry(IDS, %s)", force) == self.model.retry(job, force)
+        assert self.change(job, "retry(IDS, %s)", force) == self.model.retry(job, force)
 
     @has_jobs
     @rule(choice=choices, succeeded=st.booleans())
     def resolve(self, choice, succeeded):
         job = self.job(choice, "uncertain")
-        assert self.steer(job, "resolve(IDS, %s, %s)", succeeded, "0" if succeeded else "null") == self.model.resolve(
+        assert self.change(job, "resolve(IDS, %s, %s)", succeeded, "0" if succeeded else "null") == self.model.resolve(
             job, succeeded, 0
         )
 
@@ -183,7 +183,7 @@ class Queue(RuleBasedStateMachine):
     @rule(choice=choices)
     def delete(self, choice):
         job = self.job(choice, *model.SETTLED)
-        assert self.steer(job, "delete(IDS)") == self.model.delete(job)
+        assert self.change(job, "delete(IDS)") == self.model.delete(job)
 
     @rule(how=st.sampled_from(["quarantine", "restore", "lift"]))
     def go_back_in_time(self, how):

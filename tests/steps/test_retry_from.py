@@ -1,4 +1,4 @@
-"""Looking into a pipeline and steering it: its waits, its children, its timeline, and a retry from one of its steps."""
+"""Looking into a pipeline: its waits, its children, its timeline, and a retry from one of its steps."""
 
 import asyncio
 import contextlib
