@@ -4,8 +4,12 @@ import argparse
 import time
 
 from bench.wide import distant, history, interfaces, kinds, payloads, stored, workers
+from bench.wide import options as job_options
 
-PARTS = {part.__name__.rpartition(".")[2]: part for part in (interfaces, payloads, kinds, workers, stored, distant)}
+PARTS = {
+    part.__name__.rpartition(".")[2]: part
+    for part in (interfaces, job_options, payloads, kinds, workers, stored, distant)
+}
 
 parser = argparse.ArgumentParser(prog="python -m bench.wide", description=__doc__)
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; all of them by default")

@@ -1,6 +1,7 @@
 """Durable background jobs for Python, on PostgreSQL alone."""
 
 from surefoot._app.app import App
+from surefoot._client.enqueueing import NewJob
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job
 from surefoot._client.policy import Limit, Retry
@@ -54,6 +55,7 @@ __all__ = [
     "JobNotFound",
     "KeysUnavailable",
     "Limit",
+    "NewJob",
     "Retry",
     "Retryable",
     "SandboxError",

@@ -5,6 +5,8 @@ from uuid import UUID
 
 from surefoot._states import State
 
+LONGEST_DURATION = 900 * 365 * 86400
+
 
 class SurefootError(Exception):
     """The base of surefoot's errors. The message names the cause and the remedy."""
@@ -101,7 +103,24 @@ class Fail(_Verdict):
 
 
 class Retryable(_Verdict):
-    """Nothing was done, and that spends an attempt: retry with backoff, and in the end fail with this code."""
+    """Nothing was done, and that spends an attempt: retry with backoff, and in the end fail with this code.
+
+    With `after`, in seconds or as a timedelta, the retry waits that long in place of the backoff.
+    """
+
+    after: float | timedelta | None = None  # for a subclass with an `__init__` of its own
+
+    def __init__(self, code: str, message: str = "", *, after: float | timedelta | None = None) -> None:
+        super().__init__(code, message)
+        if after is not None:
+            seconds = after.total_seconds() if isinstance(after, timedelta) else after
+            if (
+                not isinstance(seconds, int | float)
+                or isinstance(seconds, bool)
+                or not 0 <= seconds <= LONGEST_DURATION
+            ):
+                raise InvalidInput("Retryable's after must be seconds or a timedelta, from 0 and up to 900 years")
+            self.after = after
 
 
 class Uncertain(_Verdict):

@@ -51,6 +51,8 @@ def test_enqueueing(open_page, capsys):
     with pytest.raises(surefoot.JobNotFound):
         page["dropped"].info()
 
+    page.run("on_enqueue")
+
     page.run("order-7")
     assert f"this key was used for job {page['first'].id} with other arguments" in capsys.readouterr().out
     with pytest.raises(surefoot.JobNotFound):

@@ -50,6 +50,13 @@ def test_a_file_stays_however_a_job_came_to_name_it(app, site):
     assert not site.sql("select id from surefoot.jobs where sealed and payload::text like '%%secret%%'")
 
 
+def test_a_file_stays_while_a_jobs_meta_names_it(app):
+    plain, sealed, _ = [app.files.put(b"x", expires=0) for _ in range(3)]
+    app.enqueue("work", meta={"file": plain.path})
+    app.enqueue("work", meta={"file": sealed.path}, encrypted=True)
+    assert (app.files.sweep(), stored(app)) == (1, {plain.path, sealed.path})
+
+
 def test_sealed_content_of_the_largest_size_may_be_all_paths(app):
     file = app.files.put(b"x", "a", expires=0)
     paths = [f"stored/00/{number:014x}{0:016x}/a" for number in range(23_000)]

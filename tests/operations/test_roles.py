@@ -17,7 +17,9 @@ from tests.support.waiting import reaches, until
 
 _numbers = itertools.count()
 
-EVERYONE = "access_levels may_read_content schema_version restore_signs enqueue enqueue_many try_enqueue_many"
+EVERYONE = (
+    "access_levels may_read_content schema_version restore_signs enqueue enqueue_v1 enqueue_many try_enqueue_many"
+)
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
     insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value
     routes authenticate needed_files enqueue_together cancel_as search_jobs waits_of list_children"""

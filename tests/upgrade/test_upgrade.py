@@ -57,6 +57,23 @@ async def statuses(requests):
         ]
 
 
+def test_what_users_built_on_enqueue_keeps_working(site):
+    bring_back(site, site.folder / "files", ago=0)
+    role = f"granted_{site.database}"
+    site.sql(
+        f"create role {role}; grant usage on schema surefoot to {role};"
+        f"grant execute on function surefoot.enqueue to {role};"
+        "create function public.order_one() returns uuid return surefoot.enqueue('bound', '{}', priority => 3);"
+        "create view public.orders as select * from surefoot.jobs"
+    )
+    assert site.command("migrate", APP).returncode == 0
+    for caller in role, "upgraded_producer":
+        site.sql(f"set role {caller}")
+        site.sql("""select public.order_one(), surefoot.enqueue('bound', meta => '{"a": 1}')""")
+    site.sql("reset role")
+    assert site.sql("select priority from public.orders where kind = 'bound' order by 1") == [(0,), (0,), (3,), (3,)]
+
+
 def test_everything_reads_the_same(site):
     seen = upgrade(site, ago=0)
     ids = seen["ids"]

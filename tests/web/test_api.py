@@ -36,6 +36,24 @@ def test_submit_and_wait(client, tenant):
     assert (job["state"], job["result"], job["tenant"], job["attempts"]) == ("succeeded", 5, tenant, 1)
 
 
+def test_a_job_has_its_own_meta_and_from_an_admin_its_own_policy(client, admin, deployment):
+    def post(caller, **options):
+        return caller.post("/v1/jobs", json={"kind": "unknown", **options})
+
+    location = post(client, meta={"user": 7}).headers["location"]
+    assert "meta" not in client.get(location).json()
+    assert admin.get(location).json()["meta"] == {"user": 7}
+    for meta in [], {"$sealed": 1}, {"a": "x" * 65536}, {"a": "\0"}:
+        assert fields(post(client, meta=meta)) == ["meta"]
+
+    for policy in {"timeout": 5}, {"retry": {"attempts": 2}}:
+        problem(post(client, **policy), 403, "admin_only")
+    job_id = post(admin, timeout=5, retry={"attempts": 2}).json()["id"]
+    overrides = deployment.site.value("select overrides from surefoot.job where id = %s", job_id)
+    assert overrides == {"timeout": 5, "attempts": 2}
+    assert fields(post(admin, retry={"attempts": 0})) == ["retry.attempts"]
+
+
 def test_a_wait_that_runs_out_gives_the_job_as_it_is(client):
     accepted = client.post("/v1/jobs", json={"kind": "add", "payload": {"a": 1}, "delay": 3600})
     began = time.monotonic()

@@ -9,6 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, cast,
 from uuid import UUID
 
 from surefoot._app.registry import Registry, Schedule
+from surefoot._client import enqueueing
 from surefoot._client.cron import next_tick
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, as_jobs, with_options
@@ -26,6 +27,7 @@ from surefoot.files import Files
 P = ParamSpec("P")
 R = TypeVar("R")
 Hook = TypeVar("Hook", bound=Callable[..., Any])
+EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[enqueueing.NewJob], object])
 Payload = Mapping[str, Any] | None
 _BY_NAME = dict[str, Any]
 
@@ -148,8 +150,20 @@ class App(Registry):
         self.schedules[name] = Schedule(validation.label("expression", expression), validation.name("tz", tz), job)
 
     def middleware(self, hook: Hook) -> Hook:
-        """Wrap every run in a generator function that takes the context and yields once."""
+        """Wrap every run in a generator function that takes the context and yields once.
+
+        The `yield` returns the task's result, or raises its error. `ctx.arguments` has its arguments.
+        """
         self.middlewares.append(_checked_hook(hook, "middleware"))
+        return hook
+
+    def on_enqueue(self, hook: EnqueueHook) -> EnqueueHook:
+        """Call a plain function with each job that this app is about to store or schedule, as a `NewJob`.
+
+        It runs in the producer, with the caller's context variables, and may change `job.meta`. If it raises, so does
+        the enqueue, and nothing is stored.
+        """
+        self.client.on_enqueue.append(enqueueing.checked_hook(hook))
         return hook
 
     def lifespan(self, hook: Hook) -> Hook:
@@ -163,7 +177,9 @@ class App(Registry):
         if not isinstance(payload, Mapping | None):
             raise InvalidInput(f"the payload must be a dict of arguments by name, not {type(payload).__name__}")
         text = untyped("the payload", _BY_NAME).encode(payload or {})
-        return Job(with_options(self.tasks[kind].options if kind in self.tasks else {"kind": kind}, options), text)
+        if task := self.tasks.get(kind):
+            return Job(with_options(task.options, options, task.retry_if_any), text)
+        return Job(with_options({"kind": kind}, options), text)
 
     def enqueue(
         self, kind: str, payload: Payload = None, *, conn: object = None, **options: Unpack[JobOptions]

@@ -49,7 +49,8 @@ def schedule_specs(app: Registry) -> list[ScheduleSpec]:
         ScheduleSpec(
             name=name, expression=expression, tz=tz, kind=job.options["kind"], options=job.options, payload=job.payload
         )
-        for name, (expression, tz, job) in app.schedules.items()
+        for name, (expression, tz, _) in app.schedules.items()
+        for job in [app.cron_job(name)]
     ]
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from psycopg.conninfo import conninfo_to_dict
 
+from surefoot._client import enqueueing
 from surefoot._client.client import Client
 from surefoot._client.options import Job
 from surefoot._client.task import Task
@@ -29,6 +30,7 @@ class Registry:
         self._task_password = task_password
         self.tasks: dict[str, Task[..., Any]] = {}
         self.schedules: dict[str, Schedule] = {}
+        self._cron_jobs: dict[Job[Any], Job[Any]] = {}
         self.middlewares: list[Callable[..., Any]] = []
         self.lifespans: list[Callable[..., Any]] = []
 
@@ -41,3 +43,10 @@ class Registry:
         if self._task_password is None and "password" not in conninfo_to_dict(conninfo):
             return Conninfo(conninfo, credentials_from(self.client.password))
         return Conninfo(conninfo, credentials_from(self._task_password))
+
+    def cron_job(self, name: str) -> Job[Any]:
+        """As the `on_enqueue` hooks leave it. They see it once, at first use, since they may be declared after it."""
+        schedule = self.schedules[name]
+        if schedule.job not in self._cron_jobs:
+            [self._cron_jobs[schedule.job]] = enqueueing.through_hooks(self.client.on_enqueue, [schedule.job])
+        return self._cron_jobs[schedule.job]

@@ -1,4 +1,4 @@
-"""What a job enqueues stays inside its boundaries: its tenant, its transaction and its encryption."""
+"""What a job enqueues stays inside its boundaries: its tenant, its transaction, its encryption and its meta."""
 
 import asyncio
 import contextlib
@@ -6,9 +6,11 @@ import os
 import threading
 from collections.abc import Iterator, MutableMapping, Sequence
 from contextvars import ContextVar
+from functools import cache, partial
 from typing import Any, Protocol
 from weakref import WeakKeyDictionary
 
+from surefoot._client import meta
 from surefoot._client.options import Job
 from surefoot._db import jobs
 from surefoot._db.borrowed import borrow
@@ -22,12 +24,16 @@ from surefoot.sealing import Sealer
 class EnclosingRun(Protocol):
     tenant: str | None
     sealer: Sealer | None
+    meta: str | None
     restored: bool  # then what it enqueues may also have run before the restore
     conn: Any
     conn_pid: int
 
     @property
     def database(self) -> Database: ...
+
+    @property
+    def has_ended(self) -> bool: ...
 
     @property
     def is_superseded(self) -> bool: ...
@@ -74,7 +80,7 @@ def may_serve_others(run: EnclosingRun) -> bool:
 
 
 def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
-    """These jobs, with the run's tenant unless they name one, and encrypted if the run is."""
+    """These jobs, with the run's tenant unless they name one, with its meta under theirs, and encrypted if it is."""
     if run.tenant is not None and may_serve_others(run) and any("tenant" not in job.options for job in new):
         raise InvalidInput(
             "this thread, asyncio task or process has outlived the job that started it, and may be working for another "
@@ -83,6 +89,10 @@ def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
     inherited: jobs.Options = {} if run.tenant is None else {"tenant": run.tenant}
     if run.sealer is not None:
         inherited["encrypted"] = True
+    # A thread that has outlived its job may be working for another user by now.
+    if run.meta and (not run.has_ended or _vouched_for.get(threading.current_thread())):
+        merged = cache(partial(meta.merge, run.meta))
+        return [Job(inherited | job.options | {"meta": merged(job.options.get("meta"))}, job.payload) for job in new]
     return [Job(inherited | job.options, job.payload) for job in new] if inherited else new
 
 

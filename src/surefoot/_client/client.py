@@ -37,6 +37,7 @@ class Client:
         self.password = password
         self.files = Files()
         self.results: dict[str, Callable[[], Codec]] = {}  # by kind
+        self.on_enqueue: list[enqueueing.Hook] = []
         self._database: Database | None = None
         self._inherited: list[Database] = []  # from before a fork: never used, never closed
 
@@ -98,6 +99,8 @@ class Client:
             session = self.database.awaited if awaited else self.database.blocking
         if run := boundaries.enclosing():
             new = boundaries.inherit(run, new)
+        if self.on_enqueue:
+            new = enqueueing.through_hooks(self.on_enqueue, new)
         store = partial(jobs.enqueue, session, borrowed=borrowed)
         ids = await enqueueing.enqueue(store, new, awaited=awaited, restored=run is not None and run.restored)
         if self.eager:

@@ -3,10 +3,11 @@
 import json
 from collections.abc import Callable, Sequence
 from decimal import Decimal
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from surefoot import sealing
+from surefoot._client import meta
 from surefoot._client.options import Job
 from surefoot._common.records import Event, JobInfo
 from surefoot._db import jobs
@@ -19,7 +20,14 @@ async def seal_jobs(new: Sequence[Job[Any]], *, awaited: bool) -> Sequence[Job[A
     if not any(["encrypted" in job.options for job in new]):  # noqa: C419 (a list is twice as fast)
         return new
     seal = (await sealing.sealer(awaited=awaited)).seal
-    return [Job(job.options, seal(job.payload)) if "encrypted" in job.options else job for job in new]
+    seal_meta = cache(seal)  # once for all that share it, which keeps them one batch
+
+    def sealed(job: Job[Any]) -> Job[Any]:
+        has_meta = job.options.get("meta", meta.EMPTY) != meta.EMPTY
+        options = job.options | {"meta": seal_meta(job.options["meta"])} if has_meta else job.options
+        return Job(options, seal(job.payload))
+
+    return [sealed(job) if "encrypted" in job.options else job for job in new]
 
 
 def can_compare(new: Sequence[Job[Any]]) -> bool:

@@ -1,16 +1,21 @@
 """The options of one enqueue."""
 
+import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, Generic, TypedDict, TypeVar
 
+from surefoot._client import meta
+from surefoot._client.policy import Retry, RetryFields
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import Options
 from surefoot.errors import InvalidInput
 
 R_co = TypeVar("R_co", covariant=True)
+
+_ANY_RETRY = Retry()
 
 
 class JobOptions(TypedDict, total=False):
@@ -24,6 +29,9 @@ class JobOptions(TypedDict, total=False):
     lock: str | None
     coalesce: str | None
     encrypted: bool | None
+    timeout: Duration | None
+    retry: Retry | RetryFields | None
+    meta: Mapping[str, Any] | None
 
 
 class Job(Generic[R_co]):
@@ -39,6 +47,12 @@ class Job(Generic[R_co]):
         return f"<Job {self.options['kind']}>"
 
 
+def _retry(option: str, value: object) -> str:
+    if not isinstance(value, Retry | RetryFields):
+        validation.refuse(option, "a Retry, such as surefoot.Retry(attempts=5)", value)
+    return json.dumps(value.describe() if isinstance(value, Retry) else value)
+
+
 _CHECKS: dict[str, Callable[[str, object], object]] = {
     "delay": validation.seconds,
     "run_at": validation.instant,
@@ -50,13 +64,17 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "lock": validation.label,
     "coalesce": validation.label,
     "encrypted": validation.flag,
+    "timeout": partial(validation.seconds, positive=True),
+    "retry": _retry,
+    "meta": lambda _, value: meta.encode(value),
 }
 
 
-def with_options(base: Options, given: Mapping[str, Any]) -> Options:
+def with_options(base: Options, given: Mapping[str, Any], retry: Retry | None = _ANY_RETRY) -> Options:
     """`base` and the given options, checked and named as in SQL.
 
-    None leaves an option as it is, except that `tenant=None` keeps a job from inheriting one.
+    None leaves an option as it is, except that `tenant=None` keeps a job from inheriting one. `retry` is the
+    task's, and None if that runs at most once.
     """
     options = dict(base)
     for option, value in given.items():
@@ -65,6 +83,10 @@ def with_options(base: Options, given: Mapping[str, Any]) -> Options:
             raise InvalidInput(f"there is no option {option!r}{hint}")
         if value is not None:
             options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
+    if "meta" in base and given.get("meta") is not None:
+        options["meta"] = meta.merge(base["meta"], options["meta"])
+    if given.get("retry") is not None:
+        _check_retry(base["kind"], given["retry"], retry)
     if given.get("tenant", ...) is None:
         options.setdefault("tenant", None)
     if options.get("encrypted") is False:
@@ -76,6 +98,14 @@ def with_options(base: Options, given: Mapping[str, Any]) -> Options:
     if "key" in options and "coalesce_on" in options:
         raise InvalidInput("key and coalesce exclude each other: a key keeps the first arguments, coalesce the last")
     return options
+
+
+def _check_retry(kind: str, own: Retry | RetryFields, of_task: Retry | None) -> None:
+    if of_task is None:
+        raise InvalidInput(f"{kind} runs at most once, so its jobs cannot have retry: leave it out")
+    allowed = [(each.on, each.not_on) for each in (_ANY_RETRY, of_task)]
+    if isinstance(own, Retry) and (own.on, own.not_on) not in allowed:
+        raise InvalidInput("a job stores only JSON, so its retry cannot have on or not_on: give them to @app.task")
 
 
 def as_jobs(jobs: Any, caller: str) -> list[Job[Any]]:

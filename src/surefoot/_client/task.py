@@ -34,7 +34,8 @@ class Call(Generic[P, R]):
 
         With `conn=False` it commits at once, even inside a transactional task.
         """
-        return Call(self._task, with_options(self._options, options), self._conn if conn is None else conn)
+        given = with_options(self._options, options, self._task.retry_if_any)
+        return Call(self._task, given, self._conn if conn is None else conn)
 
     def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Handle[R]:
         """Validate the arguments, store a job and return its `Handle`. See docs/enqueueing.md."""
@@ -120,6 +121,10 @@ class Task(Call[P, R]):
     @property
     def options(self) -> Options:
         return self._options
+
+    @property
+    def retry_if_any(self) -> Retry | None:
+        return None if self.guarantee == "at_most_once" else self.retry
 
     # Annotations are read at first use, since they may name what the module defines further down.
     @cached_property

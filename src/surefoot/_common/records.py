@@ -49,6 +49,7 @@ class JobInfo:
     sealed: bool  # its content is encrypted, and None here unless this process has the key
     erased: bool  # its content is gone, since `keep_content` has passed
     waiting_for: WaitingFor | None = None
+    meta: Any = None  # a dict, unless its content is out of reach
 
 
 @dataclass(frozen=True, slots=True)

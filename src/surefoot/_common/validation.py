@@ -7,14 +7,13 @@ from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
-from surefoot.errors import InvalidInput
+from surefoot.errors import LONGEST_DURATION, InvalidInput
 
 Duration = float | timedelta
 
 _NAME = re.compile(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}")
 _UNSTORABLE = re.compile(r"[\x00\ud800-\udfff]")
 _LONGEST_LABEL = 16 * 1024
-_LONGEST_DURATION = 900 * 365 * 86400
 _SIZE = re.compile(r"(\d{1,15}(?:\.\d+)?) ?(?:([kmgt])(ib|i|b|)|b?)", re.ASCII)
 
 
@@ -61,7 +60,7 @@ def seconds(option: str, value: object, *, positive: bool = False) -> float:
     if (
         not isinstance(number, int | float)
         or isinstance(number, bool)
-        or not (1e-6 if positive else 0) <= number <= _LONGEST_DURATION
+        or not (1e-6 if positive else 0) <= number <= LONGEST_DURATION
     ):
         refuse(option, f"seconds or a timedelta, {'above' if positive else 'from'} 0 and up to 900 years", value)
     return float(number)

@@ -18,7 +18,8 @@ from surefoot.errors import Conflict, InvalidInput, WrongState
 Options = dict[str, Any]  # a kind, and whichever other fields of `read_batches` are set
 Opener = Callable[[str], Awaitable[str | None]]  # gives the text in an envelope, and other text as it is
 Differs = Callable[[int, str], Awaitable[bool]]  # whether the new job at this index has other arguments than these
-_JSON_COLUMNS = ("payload", "result", "progress", "waiting_for")
+_JSON_COLUMNS = ("payload", "result", "progress", "waiting_for", "meta")
+_SEALED_COLUMNS = ("payload", "result", "error", "meta")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _ARGUMENTS = {  # of the SQL function `enqueue`, for options that are not text
@@ -26,6 +27,9 @@ _ARGUMENTS = {  # of the SQL function `enqueue`, for options that are not text
     "run_at": "run_at => {}::text::timestamptz",
     "delay": "run_at => statement_timestamp() + make_interval(secs => {}::float8)",
     "expires": "expires => make_interval(secs => {}::float8)",
+    "timeout": "timeout => make_interval(secs => {}::float8)",
+    "retry": "retry => {}::text::jsonb",
+    "meta": "meta => to_jsonb({}::text)",
     "restored": "restored => {}::boolean",
 }
 
@@ -220,14 +224,14 @@ def _call_of_enqueue(*options: str) -> str:
 async def get(
     session: Session, ids: Sequence[str], load: Callable[[str | None], Any] = load_json, opener: Opener | None = None
 ) -> list[JobInfo]:
-    """`load` reads the JSON text of each payload and result. With no `opener`, sealed content comes as it is stored."""
+    """`load` reads the JSON of payloads, results and meta. With no `opener`, sealed content comes as it is stored."""
     infos = []
     for row in await session.fetch(f"select {_COLUMNS} from surefoot.get_jobs($1::uuid[])", array(ids)):
         columns = {f.name: value for f, value in zip(fields(JobInfo), row, strict=True)}
         if opener and columns["sealed"]:
-            columns |= {name: await opener(columns[name]) for name in ("payload", "result", "error") if columns[name]}
+            columns |= {name: await opener(columns[name]) for name in _SEALED_COLUMNS if columns[name]}
             columns |= {name: split(columns[name])[1] for name in ("payload", "result") if columns[name]}
-        columns |= {name: load(columns[name]) for name in ("payload", "result")}
+        columns |= {name: load(columns[name]) for name in ("payload", "result", "meta")}
         columns |= {"state": State(columns["state"]), "progress": await _read_progress(columns["progress"], opener)}
         infos.append(JobInfo(**columns | {"waiting_for": _read_waits(columns["waiting_for"])}))
     return infos

@@ -45,6 +45,10 @@ class Extras(TypedDict, total=False):
     """What only some jobs have."""
 
     trace: str | None
+    meta: str | None  # as stored
+    failures: int  # the attempts that it has spent
+    timeout: float  # this and the next in place of its task's
+    attempts: int
 
 
 class Claimed(NamedTuple):
@@ -83,7 +87,7 @@ class Report(TypedDict, total=False):
     ending: str
     code: str | None
     error: str
-    delay: float  # until the next run
+    delay: float | None  # until the next run
     steps: list[str]  # that it waits for
     origin: str  # where the error was raised, for the log alone
 

@@ -1,13 +1,15 @@
 """What a task gets as its first argument."""
 
 import builtins
-from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable
+from collections.abc import Awaitable, Callable, Coroutine, Generator, Iterable, Mapping
+from functools import cached_property
 from math import isfinite
 from typing import Any, Literal, ParamSpec, TypeVar, overload
 from uuid import UUID, uuid5
 
 import psycopg
 
+from surefoot._client import meta
 from surefoot._client.options import Job
 from surefoot._client.policy import Retry
 from surefoot._common import interruptible, validation
@@ -52,8 +54,9 @@ class _StepCaller:
 
 
 class _BaseContext(_StepCaller):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, arguments: Mapping[str, Any]) -> None:
         self._run = run
+        self._arguments = arguments
 
     @property
     def id(self) -> UUID:
@@ -74,6 +77,27 @@ class _BaseContext(_StepCaller):
     def attempt(self) -> int:
         """Counts this job's runs from 1, and never falls."""
         return self._run.attempt
+
+    @property
+    def failures(self) -> int:
+        """The attempts that this job has spent. Snoozes and waits spend none, and a retry by a person restores all."""
+        return self._run.extras.get("failures", 0)
+
+    @property
+    def is_last_attempt(self) -> bool:
+        """Whether an error now would end the job, even one that its `Retry` covers."""
+        retry = self._run.task.retry_if_any
+        return retry is None or self.failures + 1 >= self._run.extras.get("attempts", retry.attempts)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        """What the task is called with, by name, for a middleware to read."""
+        return dict(self._arguments)
+
+    @cached_property
+    def meta(self) -> dict[str, Any]:
+        """The job's metadata. It is this run's own copy: changes are neither stored nor inherited."""
+        return meta.decode(self._run.meta)
 
     @property
     def restored(self) -> bool:

@@ -71,6 +71,7 @@ class Run(Flow):
     journal: Concluding | None = None
     sealer: Sealer | None = None
     extras = Extras()
+    meta: str | None = None  # opened, by the time that the task runs
     restored = False
     stopped = False
     progress: tuple[float, float | None, str | None] | None = None
@@ -100,6 +101,10 @@ class Run(Flow):
     def pool(self) -> Pool:
         database = self.database
         return database.awaited if self.task.is_async else database.blocking
+
+    @property
+    def has_ended(self) -> bool:
+        return False
 
     @property
     def is_superseded(self) -> bool:

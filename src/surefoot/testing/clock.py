@@ -38,7 +38,8 @@ class Clock:
         await session.fetch(f"with {', '.join(moves)} select $1::float8", seconds)
         before, self._calendar = self._calendar, self._calendar + timedelta(seconds=seconds)
         for app in self.apps:
-            for name, (expression, tz, job) in app.schedules.items():
+            for name, (expression, tz, _) in app.schedules.items():
                 if next_tick(expression, tz, before) <= self._calendar:
                     [(now,)] = await session.fetch("select clock_timestamp()")
+                    job = app.cron_job(name)
                     await runs.fire(session, name, now, Batches.of(await encryption.seal_jobs([job], awaited=False)))

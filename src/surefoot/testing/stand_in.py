@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from surefoot._app.app import App
+from surefoot._client.meta import encode as encode_meta
 from surefoot._client.options import Job
 from surefoot._common import validation
 from surefoot._db.jobs import load_json
@@ -53,6 +54,10 @@ class _Record:
         signals: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
         tenant: str | None = None,
         attempt: int = 1,
+        failures: int = 0,
+        is_last_attempt: bool = False,
+        meta: Mapping[str, Any] | None = None,
+        arguments: Mapping[str, Any] | None = None,
         id: UUID | None = None,
         kind: str = "test",
         conn: Any = None,
@@ -78,6 +83,10 @@ class _Record:
             noting(self.progress_reports),
         )
         run.conn, run.store = conn, files
+        failures = validation.integer("failures", failures, 0)
+        run.extras = {"failures": failures, "attempts": failures + (1 if is_last_attempt else 2)}
+        run.meta = encode_meta(meta) if meta else None
+        self._arguments: Mapping[str, Any] = arguments or {}
         run.journal = Journal(run, _Storage(self))
         run.trunk = None if task.is_async else threading.get_ident()
         run.bystanders = {each for each in _tasks_on_this_loop() if each is not asyncio.current_task()}

@@ -32,7 +32,9 @@ class Submissions:
                 await jobs.enqueue(self._client.database.awaited, new, common, differs)
             return [job_id]
 
-        [job_id] = await enqueueing.enqueue(store, [job], awaited=True)
+        [job_id] = await enqueueing.enqueue(
+            store, enqueueing.through_hooks(self._client.on_enqueue, [job]), awaited=True
+        )
         return job_id, state
 
     async def _enqueue_alone(self, job: Job[Any]) -> tuple[str, str]:

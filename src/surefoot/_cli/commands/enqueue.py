@@ -8,6 +8,7 @@ from surefoot._app.app import App
 from surefoot._cli.inputs import JobId, read_instant, read_json, read_value
 from surefoot._cli.terminal import plain, say
 from surefoot._client import control
+from surefoot._client.policy import RetryFields
 from surefoot._db.session import blocking
 from surefoot.errors import InvalidInput
 
@@ -31,6 +32,12 @@ def enqueue(
     encrypted: Annotated[
         bool, typer.Option("--encrypted", help="Encrypt the payload. An encrypted task requires it.")
     ] = False,
+    timeout: Annotated[float | None, typer.Option(metavar="SECONDS", help="Instead of the task's.")] = None,
+    retry: Annotated[
+        str | None,
+        typer.Option(metavar="JSON", help="""Instead of these fields of the task's, as in '{"attempts": 3}'."""),
+    ] = None,
+    meta: Annotated[str | None, typer.Option(metavar="JSON", help="An object that the task reads as ctx.meta.")] = None,
 ) -> None:
     """Enqueue a job, and print its id.
 
@@ -53,6 +60,9 @@ def enqueue(
         lock=lock,
         coalesce=coalesce,
         encrypted=encrypted,
+        timeout=timeout,
+        retry=None if retry is None else RetryFields(read_json(retry, "--retry").value),
+        meta=None if meta is None else read_json(meta, "--meta").value,
     )
     job.payload = arguments.text  # as typed, so that no number is rounded
     [handle] = app.enqueue_many([job])

@@ -50,7 +50,7 @@ def _section(title: str, lines: list[str]) -> None:
 
 def _value(story: Story, name: str, value: Any, full: bool) -> str:
     if value is None:
-        return f"({hidden})" if name == "payload" and (hidden := story.why_hidden) else "-"
+        return f"({hidden})" if name in ("payload", "meta") and (hidden := story.why_hidden) else "-"
     if isinstance(value, datetime):
         return f"{instant(value)} ({relative(value, story.around.now)})"
     if name == "error":

@@ -167,6 +167,7 @@ class DatabaseStorage:
 
     async def restore_attempts(self, guessed_at: Key | None) -> None:
         await self._ask(steps.restore_attempts, guessed_at)
+        self._run.extras.pop("failures", None)
 
     async def _batches_of(self, children: list[Job[Any]]) -> Batches:
         with tracing.enqueueing([job.options["kind"] for job in children]) if children else nullcontext() as trace:

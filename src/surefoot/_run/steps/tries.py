@@ -9,7 +9,7 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from typing import Any
 
-from surefoot._client.policy import Retry
+from surefoot._client.policy import Retry, wait_asked_by
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._run.run import Run
@@ -43,6 +43,10 @@ class Tries:
         self.spent += 1
         if self._retry is None or self.spent >= self._retry.attempts:
             return None
+        if not (isinstance(error, StepTimeout) or self._retry.covers(error)):
+            return None
+        if (asked := wait_asked_by(error)) is not None:
+            return asked
         policy = self._retry.describe()
         if not (policy["delay"] and policy["max_delay"]):
             return 0.0

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 from uuid import UUID
 
-from surefoot._client import boundaries
+from surefoot._client import boundaries, enqueueing
 from surefoot._client.options import Job, as_jobs
 from surefoot._common import validation
 from surefoot._common.validation import Duration
@@ -100,7 +100,8 @@ class WaitCalls(Calls):
         return await self._unwrap(outcome)
 
     def _adopt(self, jobs: Iterable[Job[Any]]) -> Iterator[Job[Any]]:
-        for job in boundaries.inherit(self._run, as_jobs(jobs, "gather()")):
+        children = boundaries.inherit(self._run, as_jobs(jobs, "gather()"))
+        for job in enqueueing.through_hooks(self._run.task.client.on_enqueue, children):
             if "key" in job.options or "coalesce_on" in job.options:
                 raise InvalidInput("each child is made exactly once for its parent, so it cannot have key or coalesce")
             if job.options.get("tenant") != self._run.tenant:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import repeat
 
-from surefoot._db.runs import Claimed
+from surefoot._db.runs import Claimed, Extras
 from surefoot._worker.claiming.lanes import Lane, Route
 
 _MOST_SORTED = 256  # a larger claim is over so soon that its order matters less than its cost
@@ -20,6 +20,7 @@ class ClaimGroup:
     start_by: float
     frees_others: bool  # their end may let other jobs start
     guarded: bool  # their runs must be over before the lease can be
+    extras: dict[str, Extras] | None
 
 
 class Claim:
@@ -41,13 +42,18 @@ class Claim:
     def token(self) -> int:
         return self.group.token
 
+    @property
+    def timeout(self) -> float | None:
+        of_task, extras = self.group.route.task["timeout"], self.group.extras
+        return extras[self.id].get("timeout", of_task) if extras and self.id in extras else of_task
+
 
 def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
     claims: list[Claim] = []
     for row in claimed:
         route = lanes[row.pick].route
         guarded = row.locked or route.has_concurrency_limit or route.task["guarantee"] == "at_most_once"
-        group = ClaimGroup(route, row.token, row.attempt, start_by, route.limited or not row.plain, guarded)
+        group = ClaimGroup(route, row.token, row.attempt, start_by, route.limited or not row.plain, guarded, row.extras)
         claims += map(Claim, repeat(group), row.ids, row.waits)
     return claims
 

@@ -34,19 +34,24 @@ class Assignment(Run):
     envelope: str | None = None  # the payload as it came, if that was sealed
     asyncio_task: asyncio.Task[None] | None = None
     errors: list[BaseException] | None = None  # what it has failed by, if an error tracker wants to know
+    has_returned = False  # in a transactional task: all that is left is to commit
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     started = 0.0  # as the board has it
     _guards = 0
 
     @property
+    def has_ended(self) -> bool:
+        return self.board is not None and self.board.starts[self.seat] != self.started
+
+    @property
     def is_superseded(self) -> bool:
-        has_ended = self.board is not None and self.board.starts[self.seat] != self.started
-        return has_ended and len(_tenants.get(os.getpid(), ())) != 1
+        return self.has_ended and len(_tenants.get(os.getpid(), ())) != 1
 
     def take_extras(self) -> None:
         self.restored = self.group.restored
         self.extras = (self.group.extras or {}).get(self.id, {})
+        self.meta = self.extras.get("meta")
 
     def as_sent(self) -> tuple[int, Row]:
         """Its worker's id, and a group of this one job, as in a `JOBS` message."""

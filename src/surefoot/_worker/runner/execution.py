@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import contextvars
-import inspect
 import os
 import threading
 import weakref
@@ -13,17 +12,20 @@ from typing import Any
 
 from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
+from surefoot._client.policy import wait_asked_by
 from surefoot._common import interruptible, logs, validation
 from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Concluding, Keyless, Move, Stop, Suspend
 from surefoot._run.steps import OpenMarker, timeouts
+from surefoot._run.steps.tries import StepTimeout
 from surefoot._worker.joblog.stamping import stamp_records
 from surefoot._worker.protocol import COMMITTED, MOVED, SUCCEEDED
 from surefoot._worker.runner.admission import admit, want_of_key
 from surefoot._worker.runner.assignment import Assignment
 from surefoot._worker.runner.exits import contained
 from surefoot._worker.runner.forking import exit_fork
+from surefoot._worker.runner.middleware import as_manager
 from surefoot._worker.runner.threads import follow_runs_into_threads_and_pools
 from surefoot._worker.runner.tracebacks import traceback_of
 from surefoot._worker.runner.transaction import NotBegun, Transactions
@@ -47,19 +49,13 @@ class Executor:
         stamp_records()
         self.is_fork = False
         _executors.add(self)
-        self._middlewares = [
-            contextlib.asynccontextmanager(hook)
-            if inspect.isasyncgenfunction(hook)
-            else contextlib.contextmanager(hook)
-            for hook in app.middlewares
-        ]
+        self._middlewares = [as_manager(hook) for hook in app.middlewares]
 
     async def execute(self, run: Assignment) -> Ending:
         """Never raises."""
         try:
-            if (run.restored or run.task.encrypted or run.payload.startswith(SEALED_PREFIX)) and (
-                refusal := await admit(run)
-            ):
+            is_unusual = run.restored or run.task.encrypted or run.meta or run.payload.startswith(SEALED_PREFIX)
+            if is_unusual and (refusal := await admit(run)):
                 return refusal
             arguments = run.task.arguments.decode(run.payload)
         except BaseException as error:  # a validator of the user's may raise anything
@@ -86,12 +82,17 @@ class Executor:
         return ending if run.journal is None else await _conclude(run, run.journal, ending)
 
     async def _transact(self, run: Assignment, arguments: dict[str, Any]) -> None:
-        await self.transactions.run(run, lambda: self._call(run, arguments))
+        async def body() -> str:
+            result = await self._call(run, arguments)
+            run.has_returned = True
+            return result
+
+        await self.transactions.run(run, body)
 
     async def _call(self, run: Assignment, arguments: dict[str, Any]) -> str:
         """Gives the result as it is to be stored."""
         task = run.task
-        context = AsyncContext(run) if task.is_async else Context(run)
+        context = (AsyncContext if task.is_async else Context)(run, arguments)
         run.trunk = asyncio.current_task(self.loop) if task.is_async else threading.get_ident()
         try:
             if self._middlewares:
@@ -113,10 +114,11 @@ class Executor:
 
     async def _call_wrapped(self, run: Assignment, context: Context | AsyncContext, arguments: dict[str, Any]) -> Any:
         swallowed: BaseException | None = None
+        result: list[Any] = [None]
         try:
             async with contextlib.AsyncExitStack() as stack:
                 for middleware in self._middlewares:
-                    manager: Any = middleware(context)
+                    manager: Any = middleware(context, result)
                     if isinstance(manager, contextlib.AbstractContextManager):
                         stack.enter_context(manager)
                     elif run.task.is_async:
@@ -127,7 +129,8 @@ class Executor:
                 timeouts.forget()
                 try:
                     value = interruptible.call(run.task.fn, (context,), arguments)
-                    return await value if run.task.is_async else value
+                    result[0] = await value if run.task.is_async else value
+                    return result[0]
                 except BaseException as error:
                     swallowed = error
                     raise
@@ -204,8 +207,10 @@ def judge(run: Assignment, error: BaseException) -> Ending:
             return "unstarted", {"origin": str(error)}
         case Fail():
             return "failed", _describe(run, error, error.code)
+        case Retryable() if run.task.guarantee == "at_most_once":
+            return "failed", _describe(run, error, error.code)
         case Retryable():
-            return "failed" if run.task.guarantee == "at_most_once" else "error", _describe(run, error, error.code)
+            return "error", _describe(run, error, error.code) | runs.Report(delay=wait_asked_by(error))
         case Uncertain() if not (run.stopped and isinstance(error, OpenMarker)):
             return "uncertain", _describe(run, error, error.code)
         case Snooze():
@@ -215,7 +220,9 @@ def judge(run: Assignment, error: BaseException) -> Ending:
                 return "error", _describe(run, invalid, "error")
         case _ if run.stopped or isinstance(error, Stop):
             return "interrupted", {"code": "interrupted"}
-    return "error", _describe(run, error, "memory" if isinstance(error, MemoryError) else "error")
+    report = _describe(run, error, "memory" if isinstance(error, MemoryError) else "error")
+    is_retried = run.has_returned or isinstance(error, StepTimeout) or run.task.retry.covers(error)
+    return "error" if is_retried else "failed", report
 
 
 def _recurring(run: Assignment, error: BaseException) -> str | None:
@@ -232,7 +239,9 @@ def _verdict_in(group: BaseExceptionGroup[BaseException]) -> BaseException:
         for leaf in leaves:
             if isinstance(leaf, verdict):
                 return leaf
-    return leaves[0] if all(isinstance(leaf, Retryable | Snooze | Suspend | Interrupted) for leaf in leaves) else group
+    if all(isinstance(leaf, Retryable | Snooze | Suspend | Interrupted) for leaf in leaves):
+        return max(leaves, key=lambda leaf: wait_asked_by(leaf) or 0)
+    return group
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

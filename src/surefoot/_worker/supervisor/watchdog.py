@@ -86,7 +86,7 @@ class Watchdog:
             elif started == FINISHED:
                 others += 1
             else:
-                timeout = claim.route.task["timeout"]
+                timeout = claim.timeout
                 if timeout is not None and now > started + timeout:
                     self._stop(runner, seat, claim, "timeout")
                 if lease_in_doubt and runner.board.guards[seat] and not claim.stop:
@@ -161,4 +161,4 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
 
 
 def _timed_out(claim: Claim) -> Report:
-    return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.route.task['timeout']:g} s"}
+    return {"code": "timeout", "error": f"it ran for longer than its timeout of {claim.timeout:g} s"}

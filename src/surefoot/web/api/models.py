@@ -16,6 +16,15 @@ class _Body(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
+class RetryPolicy(_Body):
+    """The fields that are left out stay the task's."""
+
+    attempts: Annotated[int, Field(strict=True, ge=1, lt=2**31)] | None = None
+    delay: Annotated[_Seconds, Field(ge=0)] | None = None
+    factor: Annotated[float, Field(strict=True, ge=1, le=1000)] | None = None
+    max_delay: Annotated[_Seconds, Field(ge=0)] | None = None
+
+
 class Submission(_Body):
     kind: str = Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
     payload: dict[str, Any] = Field({}, description="The task's arguments by name. At most 1 MiB.")
@@ -26,6 +35,11 @@ class Submission(_Body):
     expires: Annotated[_Seconds, Field(ge=0.001)] | None = Field(
         None, description="Fail as `expired` unless started within so many seconds of being due."
     )
+    timeout: Annotated[_Seconds, Field(ge=0.001)] | None = Field(
+        None, description="Seconds for one run, in place of the task's. For admins only."
+    )
+    retry: RetryPolicy | None = Field(None, description="In place of the task's. For admins only.")
+    meta: dict[str, Any] | None = Field(None, description="What the task reads as `ctx.meta`. At most 64 KiB.")
 
     @field_validator("run_at")
     @classmethod
@@ -93,6 +107,7 @@ class Job(Summary):
     waiting_for: WaitingFor | None
     result: Any = None
     payload: Any = Field(None, description="For admins only.")
+    meta: dict[str, Any] | None = Field(None, description="For admins only.")
     error: str | None = Field(None, description="For admins only.")
 
 

@@ -83,7 +83,7 @@ async def answer_with_job(caller: Caller, reached: Summary) -> Response:
         raise problems.no_job()
     content = {"result": job.result}
     if caller.access.admin and job.payload is not None:  # the server may lack the key, or the role, to read it
-        content |= {"payload": job.payload, "error": job.error}
+        content |= {"payload": job.payload, "meta": job.meta, "error": job.error}
     if job.sealed or job.erased:  # null would say that there was none
         content = {name: value for name, value in content.items() if value is not None}
     return answer({name: getattr(job, name) for name in (*Summary._fields, "progress", "waiting_for")} | content)

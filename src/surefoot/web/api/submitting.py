@@ -6,7 +6,9 @@ from typing import Any
 from starlette.requests import Request
 from starlette.responses import Response
 
+from surefoot._client import meta
 from surefoot._client.options import Job, JobOptions
+from surefoot._client.policy import RetryFields
 from surefoot._common import validation
 from surefoot.errors import InvalidInput
 from surefoot.web import bodies, content, problems
@@ -48,7 +50,15 @@ def _job(caller: Caller, body: str) -> Job[Any]:
         raise problems.invalid("payload", "must be a JSON object")
     options: JobOptions = {"delay": given.delay, "run_at": given.run_at, "expires": given.expires}
     options |= {"tenant": caller.access.tenant, "key": _key(caller.request)}
-    with problems.blaming("payload"):  # all else has been checked
+    if given.timeout or given.retry:
+        caller.check_admin()  # or a tenant could keep a slot for as long as it likes
+        options["timeout"] = given.timeout
+        options["retry"] = given.retry and RetryFields(given.retry.model_dump(exclude_none=True))
+    if given.meta:
+        with problems.blaming("meta"):
+            content.checked(meta.encode(given.meta), caller.access, "meta")
+        options["meta"] = given.meta
+    with problems.blaming("retry" if given.retry else "payload"):  # all else has been checked
         job = app.job(given.kind, **options)
     task = app.tasks.get(given.kind)
     job.payload = content.checked(payload or "{}", caller.access, "payload", task.arguments if task else None)

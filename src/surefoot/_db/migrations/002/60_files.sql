@@ -10,8 +10,8 @@ return array(
   select part[1] || part[2]
   from regexp_matches(content, 'stored(?:\\*/|%2[Ff])([0-9a-f]{2})(?:\\*/|%2[Ff])([0-9a-f]{14})', 'g') part);
 
-create index job_by_file on job using gin (file_keys(payload::text)) with (fastupdate = off)
-  where strpos(payload::text, 'stored') > 0;
+create index job_by_file on job using gin ((file_keys(payload::text) || file_keys(meta::text))) with (fastupdate = off)
+  where strpos(payload::text, 'stored') > 0 or strpos(meta::text, 'stored') > 0;
 create index step_by_file on step using gin (file_keys(value::text)) with (fastupdate = off)
   where strpos(value::text, 'stored') > 0;
 create index signal_by_file on signal using gin (file_keys(value::text)) with (fastupdate = off)

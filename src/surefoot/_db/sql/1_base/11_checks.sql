@@ -48,7 +48,8 @@ return case when octet_length(content) <= 2100000 and is_envelope(content) then 
 -- Whether the content of a job is sealed. Its payload may be plain, if it came before its task was encrypted.
 create or replace function seals(of_job uuid) returns boolean
 language sql stable
-return (select is_sealed(payload::text) is true or exists (select from task t where t.kind = j.kind and encrypted)
+return (select (is_sealed(payload::text) or is_sealed(meta::text)) is true
+               or exists (select from task t where t.kind = j.kind and encrypted)
         from job j where id = of_job);
 
 create or replace function refuse_plaintext(what text) returns void
@@ -124,6 +125,9 @@ begin
       perform refuse('the batches do not match their payloads: call surefoot.enqueue instead');
     elsif b.kind = any(encrypted_kinds) and has_plaintext(b.payloads) then
       perform refuse_plaintext('the payload of ' || b.kind);
+    elsif b.meta is not null and is_sealed(b.payloads) and not is_envelope(b.meta) then
+      perform refuse('the meta of %s must be sealed, since its payload is: enqueue it from Python, or pass its JSON '
+                     'through surefoot.seal()', b.kind);
     elsif session_has_run_jobs() then
       perform check_boundaries(b.kind, b.tenant, b.payloads);
     end if;

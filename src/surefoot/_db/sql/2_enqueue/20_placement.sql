@@ -30,7 +30,7 @@ language plpgsql as $$
 begin
   insert into ready (route, tenant, due, id, expires_at, size)
   select route(kind, queue, priority, crashes), tenant_digest(tenant), epoch(run_at), id, expires_at,
-         octet_length(payload::text)
+         octet_length(payload::text) + coalesce(octet_length(meta::text), 0)
   from job where id = any(ids);
   if found then
     perform wake('ready');

@@ -17,17 +17,18 @@ declare
 begin
   with added as (
     insert into job (id, created_at, run_at, expires_at, parent_id, born_in, restored, priority, kind, queue, tenant,
-                     key, lock, coalesce_on, on_failure, trace, payload)
+                     key, lock, coalesce_on, on_failure, trace, overrides, meta, payload)
     select ids[b.first + p.n - 1], moment, coalesce(b.run_at, moment), coalesce(b.run_at, moment) + b.expires, parent,
            incarnation(), b.restored is true or (select in_restored_run()), b.priority, b.kind, b.queue, b.tenant,
-           b.key, b.lock, b.coalesce_on, b.on_failure, b.trace,
+           b.key, b.lock, b.coalesce_on, b.on_failure, b.trace, b.overrides, b.meta::json,
            case when octet_length(p.payload) > 1000 then checked_json('the payload', p.payload) else p.payload::json end
     from unnest(batches) b, string_to_table(b.payloads, chr(30)) with ordinality p (payload, n)
   )
   insert into ready (route, tenant, due, id, expires_at, size)
-  select route, tenant, due, ids[first + p.n - 1], expires_at, octet_length(p.payload)
+  select route, tenant, due, ids[first + p.n - 1], expires_at, octet_length(p.payload) + meta_size
   from (select route(kind, queue, priority, 0), tenant_digest(tenant) as tenant, epoch(coalesce(run_at, moment)) as due,
-               coalesce(run_at, moment) + expires as expires_at, first, payloads
+               coalesce(run_at, moment) + expires as expires_at, first, payloads,
+               coalesce(octet_length(meta), 0) as meta_size
         from unnest(batches) b where is_claimable(b, moment) offset 0) b,
        string_to_table(b.payloads, chr(30)) with ordinality p (payload, n);
 
@@ -96,9 +97,12 @@ begin
   end loop;
   perform insert_jobs(array(select b from unnest(batches) b where ids[first] = proposed[first]), proposed, null, false);
 
-  for named in select ids[first] as id, key, payloads from unnest(batches) where ids[first] <> proposed[first] loop
+  for named in
+    select ids[first] as id, key, payloads, meta from unnest(batches) where ids[first] <> proposed[first]
+  loop
     if named.key is null then
-      update job set payload = checked_json('the payload', named.payloads) where id = named.id;
+      update job set payload = checked_json('the payload', named.payloads), meta = named.meta::json
+      where id = named.id;
     elsif (select not (is_sealed(named.payloads) or is_sealed(payload::text) or same_json(named.payloads, payload::text))
            from job where id = named.id and payload is not null) then
       raise sqlstate 'SF409' using message = format(
@@ -138,15 +142,18 @@ begin atomic
   select first, count, kind, queue, priority, case when tenantless then null else or_inherited(tenant) end,
          key, lock, coalesce_on, on_failure,
          coalesce(run_at, statement_timestamp() + make_interval(secs => delay)), make_interval(secs => expires),
-         trace, restored, texts
+         trace, restored, texts,
+         case when timeout is not null or retry is not null
+              then overrides_of(kind, make_interval(secs => timeout), retry::jsonb) end,
+         case when meta is not null then checked_meta(meta) end
   from rows from (
     json_to_recordset(options) as (
       first integer, count integer, kind text, queue text, priority integer, tenant text, key text, lock text,
       coalesce_on text, on_failure text, run_at timestamptz, delay float8, expires float8, trace text,
-      restored boolean, tenantless boolean),
+      restored boolean, tenantless boolean, timeout float8, retry text, meta text),
     string_to_table(payloads, chr(29))
   ) b (first, count, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, delay, expires, trace,
-       restored, tenantless, texts);
+       restored, tenantless, timeout, retry, meta, texts);
 end;
 
 -- For surefoot's own library.
@@ -193,7 +200,8 @@ create or replace function enqueue(
   kind text, payload anycompatible default '{}'::text, queue text default null, tenant text default null,
   key text default null, lock text default null, coalesce_on text default null, priority integer default null,
   run_at timestamptz default null, expires interval default null,
-  on_failure text default null, trace text default null, restored boolean default false
+  on_failure text default null, trace text default null, restored boolean default false,
+  timeout interval default null, retry jsonb default null, meta jsonb default null
 ) returns uuid
 language plpgsql as $$
 #variable_conflict use_variable
@@ -202,6 +210,8 @@ declare
   moment timestamptz := clock_timestamp();
   added uuid := id_at(id_clock(moment), substr(uuid_send(gen_random_uuid()), 10));
   plain boolean;
+  overrides jsonb;
+  its_meta text;
 begin
   if octet_length(content) > 200 or not starts_with(content, '{') then
     if json_typeof(checked_json('the payload', content)) <> 'object' then
@@ -213,8 +223,13 @@ begin
     tenant := or_inherited(tenant);
     perform check_boundaries(kind, tenant, content);
   end if;
+  if meta is not null or timeout is not null or retry is not null or session_has_run_jobs() then
+    its_meta := with_inherited_meta(meta);
+    overrides := case when timeout is not null or retry is not null then overrides_of(kind, timeout, retry) end;
+  end if;
   perform from task t where t.kind = kind and t.encrypted and not is_envelope(content);
   plain := not found and coalesce_on is null and expires is null and kind is not null
+    and (its_meta is null or not is_sealed(content) or is_envelope(its_meta))
     and ('' in (kind, queue, on_failure, trace)) is not true
     and is_name(concat(kind, queue, tenant, key, lock, on_failure, trace))
     and (run_at not between '2000-01-01 00:00Z' and '3000-01-01 00:00Z') is not true;
@@ -225,23 +240,36 @@ begin
   if not plain then
     return (add_jobs(checked_batches(array[row(
       1, 1, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, expires, trace, restored,
-      content::json::text)::batch]), null))[1];
+      content::json::text, overrides, its_meta)::batch]), null))[1];
   end if;
 
   insert into job (id, created_at, run_at, born_in, restored, priority, kind, queue, tenant, key, lock, on_failure,
-                   trace, payload)
+                   trace, overrides, meta, payload)
   values (added, moment, coalesce(run_at, moment), incarnation(), restored is true or in_restored_run(), priority, kind,
-          queue, tenant, key, lock, on_failure, trace, content::json);
+          queue, tenant, key, lock, on_failure, trace, overrides, its_meta::json, content::json);
   if lock is not null or run_at is not null then
     perform place(array[added]);
     return added;
   end if;
   insert into ready (route, tenant, due, id, size)
-  values (route(kind, queue, priority, 0), tenant_digest(tenant), epoch(moment), added, octet_length(content));
+  values (route(kind, queue, priority, 0), tenant_digest(tenant), epoch(moment), added,
+          octet_length(content) + coalesce(octet_length(its_meta), 0));
   if someone_listens() then
     perform pg_notify('surefoot', 'ready ' || lane_digest(route(kind, queue, priority, 0), tenant_digest(tenant)));
   end if;
   return added;
 end $$;
 
-select allow('{producer,task}', 'enqueue', 'enqueue_many', 'try_enqueue_many');
+-- Users' views and functions that were bound to `enqueue` in version 1 of the schema call this.
+create or replace function enqueue_v1(
+  kind text, payload anycompatible default '{}'::text, queue text default null, tenant text default null,
+  key text default null, lock text default null, coalesce_on text default null, priority integer default null,
+  run_at timestamptz default null, expires interval default null,
+  on_failure text default null, trace text default null, restored boolean default false
+) returns uuid
+language plpgsql as $$
+begin
+  return enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13);
+end $$;
+
+select allow('{producer,task}', 'enqueue', 'enqueue_v1', 'enqueue_many', 'try_enqueue_many');

@@ -26,7 +26,7 @@ begin
   end if;
   perform add_jobs(array_agg(handler), null) from (
     select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
-               j.restored, format('{"job_id":"%s"}', j.id))::batch as handler
+               j.restored, format('{"job_id":"%s"}', j.id), null, j.meta::text)::batch as handler
     from job j left join task t on t.kind = any(array[j.kind])
     cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
     where j.id = any(handled) and h.kind is not null) handlers

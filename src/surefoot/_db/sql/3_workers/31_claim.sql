@@ -109,7 +109,9 @@ begin
         select attempts + 1, restored or coalesce_on is not null and mark_late(id, born_in),
                lock is null and parent_id is null, lock is not null, array_agg(id), string_agg(payload::text, chr(30)),
                array_agg(date_part('epoch', moment - run_at)), array_agg(tenant),
-               json_object_agg(id, json_build_object('trace', trace)) filter (where trace is not null)
+               json_object_agg(id, jsonb_build_object('trace', trace, 'meta', meta::text, 'failures', spent)
+                                   || coalesce(overrides, '{}'))
+                 filter (where spent > 0 or trace is not null or meta is not null or overrides is not null)
         from job where id = any(some_ids) group by 1, 2, 3, 4
       loop
         token := nextval('token');

@@ -65,12 +65,13 @@ begin
     select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
            case when j.losses is null then '{}' else array(select token from losses_of(j, true)) end as cleared,
            next_state(g.ending, policy, j, f.spends, g.id = any(in_once)) as state,
-           case when f.spends then backoff(policy, j.spent + 1) else g.delay end as pause
+           case when f.spends then coalesce(g.delay, backoff(policy, j.spent + 1)) else g.delay end as pause
     from gone g
     join job j on j.id = any(array[g.id])
-    join worker_task policy on policy.worker_id = any(array[g.worker_id]) and policy.kind = any(array[j.kind])
+    join worker_task t on t.worker_id = any(array[g.worker_id]) and t.kind = any(array[j.kind])
     cross join lateral (
-      select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends offset 0) f
+      select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends,
+             case when j.overrides is null then t else jsonb_populate_record(t, j.overrides) end as policy offset 0) f
   ), explained as (
     select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
            as final_code

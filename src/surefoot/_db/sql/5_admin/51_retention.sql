@@ -36,7 +36,8 @@ begin
   ids := array(select unnest(ids) except select unnest(locked)
                union select root from descendants(locked) where id in (select unnest(below)) is not true);
   locked := locked || below;
-  update job set payload = null, error = null where id = any(locked) and num_nonnulls(payload, error) > 0;
+  update job set payload = null, meta = null, error = null
+  where id = any(locked) and num_nonnulls(payload, error) > 0;
   update outcome set result = null where id = any(locked) and result is not null;
   delete from event where job_id = any(locked);
   delete from step where job_id = any(locked) and not (call = 'once' and state = 'open');

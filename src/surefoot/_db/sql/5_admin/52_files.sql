@@ -9,7 +9,7 @@ begin
                   (select true from job where id = of_job), false);
 end $$;
 
--- Those of these keys that such a job names: in its payload, a step, a signal or a child's result.
+-- Those of these keys that such a job names: in its payload or meta, a step, a signal or a child's result.
 -- Not in PL/pgSQL, whose functions may not use the bitmap scans that these indexes need.
 create or replace function needed_files(keys text[]) returns setof text
 language sql stable security definer
@@ -17,7 +17,8 @@ set search_path = surefoot, pg_temp set jit = off set enable_seqscan = off set e
 as $$
   select k.key from unnest(keys) k (key) where exists (
     select from (
-      select id from job where strpos(payload::text, 'stored') > 0 and file_keys(payload::text) @> array[k.key]
+      select id from job where (strpos(payload::text, 'stored') > 0 or strpos(meta::text, 'stored') > 0)
+        and (file_keys(payload::text) || file_keys(meta::text)) @> array[k.key]
       union all
       select job_id from step where strpos(value::text, 'stored') > 0 and file_keys(value::text) @> array[k.key]
       union all

@@ -59,9 +59,10 @@ select
   j.run_at,
   coalesce(r.started_at, o.started_at, j.started_at) as started_at,
   o.finished_at,
-  is_sealed(j.payload::text) is true or t.encrypted is true as sealed,
+  (is_sealed(j.payload::text) or is_sealed(j.meta::text)) is true or t.encrypted is true as sealed,
   j.payload is null as erased,
-  case when w.id is not null then waits_of(j.id, w.steps) end as waiting_for
+  case when w.id is not null then waits_of(j.id, w.steps) end as waiting_for,
+  case when (select may_read_content()) and j.payload is not null then coalesce(j.meta, '{}') end as meta
 from job j
 left join outcome o on o.id = j.id
 left join lateral (  -- not `run_of`, since a function here would need its caller's rights to the table
@@ -79,9 +80,10 @@ begin
                   new.progress, new.created_at, new.started_at, new.finished_at, new.sealed, new.erased,
                   new.waiting_for) > 0 then
     perform refuse(
-      'an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock and run_at');
+      'an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock, run_at and meta');
   end if;
-  added := enqueue(new.kind, new.payload, new.queue, new.tenant, new.key, new.lock, null, new.priority, new.run_at);
+  added := enqueue(new.kind, new.payload, new.queue, new.tenant, new.key, new.lock, null, new.priority, new.run_at,
+                   meta => new.meta::jsonb);
   select * into new from jobs where id = added;
   return new;
 end $$;
