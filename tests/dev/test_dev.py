@@ -16,13 +16,14 @@ from surefoot.dev.changes import watch_code
 from tests.support.waiting import reaches, until
 
 APP = """
-import os, pathlib, time
+import logging, os, pathlib, time
 import surefoot
 
 app = surefoot.App({url})
 
 @app.task("greet")
 def greet(ctx, name: str) -> str:
+    logging.info("greeting %s", name)
     return "{greeting} " + name
 
 @app.task("store")
@@ -69,6 +70,8 @@ def test_serves_an_app_from_nothing_and_keeps_its_data(project, launch):
     with client(dev) as app:
         job = app.enqueue("greet", {"name": "world"})
         assert job.result(30) == "hello world"
+        with website(dev) as web:
+            assert web.get(f"/v1/jobs/{job.id}").json()["logs"][0]["lines"][0].endswith("root: greeting world")
         assert app.enqueue("store").result(30) == exports(dev)["SUREFOOT_FILES"] == str(project / ".surefoot/files")
     dev.says("hello world")
     assert Path(re.search("its data in (.*)", dev.output)[1], "PG_VERSION").exists()

@@ -35,7 +35,7 @@ def test_tasks(open_page, site):
     assert invoiced == [("500",), ("700",)]
 
     assert worker.stop() == 0
-    lines = re.findall(r"INFO shop: (.*)", worker.log())
+    lines = re.findall(r"INFO shop: (.*?)(?: job_id=.*)?\n", worker.log())
     assert lines[:3] + lines[-1:] == ["opening", "entering invoice", "leaving invoice", "closing"]
     assert lines.count("leaving fetch") == 3
 

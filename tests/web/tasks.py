@@ -1,6 +1,7 @@
 """The app that the web tests serve."""
 
 import asyncio
+import logging
 import os
 from collections import deque
 from dataclasses import dataclass
@@ -27,6 +28,11 @@ async def add(ctx, a: int, b: int = 1) -> int:
 @app.task("echo")
 async def echo(ctx, value: Any = None) -> Any:
     return value
+
+
+@app.task("remark", capture_logs=True)
+async def remark(ctx) -> None:
+    logging.getLogger("shop").info(MARKUP)
 
 
 @dataclass

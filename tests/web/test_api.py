@@ -68,6 +68,15 @@ def test_content_is_stored_and_given_as_it_was_written(client, admin):
     assert payload.replace("é", r"\u00e9") in admin.get(accepted.headers["location"]).text
 
 
+def test_only_admins_see_captured_logs(deployment, admin):
+    job_id = deployment.job("succeeded", "remark", tenant=(tenant := unique()))
+    [run] = admin.get(f"/v1/jobs/{job_id}").json()["logs"]
+    assert (run["attempt"], run["omitted"], run["lines"][0].partition("shop: ")[2]) == (1, 0, MARKUP)
+    assert "shop: &lt;img" in admin.get(f"/jobs/{job_id}").text
+    seen = deployment.client(deployment.token(tenant=tenant)).get(f"/v1/jobs/{job_id}").json()
+    assert (seen["state"], "logs" in seen) == ("succeeded", False)
+
+
 def test_a_signal_and_a_result_are_stored_as_they_were_written(deployment, admin):
     value = "[0.10000000000000000001, 19.90, 1e-400]"
     waiting, by_api, by_form = (

@@ -1,6 +1,7 @@
 """All that the database knows about one job."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from surefoot._admin.verbatim import Verbatim
 from surefoot._client import encryption
 from surefoot._common.records import Event, JobInfo
 from surefoot._db import jobs, search
+from surefoot._db.log_lines import RunLog
 from surefoot._db.pool import Pool
 from surefoot._db.search import Summary
 from surefoot._states import State
@@ -28,6 +30,7 @@ class Story:
     children: list[Summary]  # a few: those that most need a look
     around: jobs.Surroundings
     kinds: list[str]  # all that are published
+    logs: Sequence[RunLog] = ()
 
     @property
     def open_steps(self) -> list[jobs.Step]:
@@ -67,6 +70,7 @@ async def story_of(session: Pool, job: JobInfo) -> Story:
         await _some_children(session, job_id, {state for step in steps for state in step.children or ()}),
         await jobs.surroundings(session, job_id),
         list(await jobs.task_queues(session)),
+        await encryption.read_logs(session, job_id, awaited=session.awaited),
     )
 
 

@@ -105,6 +105,7 @@ class App(Registry):
         keep: Duration | None = KEEP,
         keep_content: Duration | None = None,
         encrypted: bool = False,
+        capture_logs: bool = False,
     ) -> TaskDecorator:
         """Declare a task. Its first parameter is the context; the others make up the payload. See docs/tasks.md."""
         if function_name := getattr(kind, "__name__", None):
@@ -131,6 +132,7 @@ class App(Registry):
                 keep=keep,
                 keep_content=keep_content,
                 encrypted=encrypted,
+                capture_logs=capture_logs,
             )
             self._share_limits(task.limits)
             self.tasks[kind] = task

@@ -10,7 +10,7 @@ from surefoot import sealing
 from surefoot._client import meta
 from surefoot._client.options import Job
 from surefoot._common.records import Event, JobInfo
-from surefoot._db import jobs
+from surefoot._db import jobs, log_lines
 from surefoot._db.session import Session
 from surefoot._serialization.annotated import split
 from surefoot.errors import InvalidInput, Sealed
@@ -65,6 +65,10 @@ async def read_events(session: Session, job_id: str, after: int, *, awaited: boo
 
 async def read_steps(session: Session, job_id: str, *, awaited: bool) -> list[jobs.Step]:
     return await jobs.steps(session, job_id, partial(_open_if_possible, awaited=awaited))
+
+
+async def read_logs(session: Session, job_id: str, *, awaited: bool) -> list[log_lines.RunLog]:
+    return await log_lines.read(session, job_id, partial(_open_if_possible, awaited=awaited))
 
 
 async def _open_if_possible(text: str, *, awaited: bool) -> str | None:

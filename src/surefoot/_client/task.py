@@ -84,6 +84,7 @@ class Task(Call[P, R]):
         keep: Duration | None = KEEP,
         keep_content: Duration | None = None,
         encrypted: bool = False,
+        capture_logs: bool = False,
     ) -> None:
         _check_function(fn, kind)
         _check_policy(kind, guarantee, retry, limits)
@@ -102,6 +103,7 @@ class Task(Call[P, R]):
         self.keep = None if keep is None else validation.seconds("keep", keep)
         self.keep_content = None if keep_content is None else validation.seconds("keep_content", keep_content)
         self.encrypted = validation.flag("encrypted", encrypted)
+        self.capture_logs = validation.flag("capture_logs", capture_logs)
         self.__doc__, self.__module__ = fn.__doc__, fn.__module__
 
         options: Options = {"kind": kind, "queue": self.queue, "priority": self.priority}

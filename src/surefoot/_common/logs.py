@@ -51,9 +51,13 @@ def _job_of(record: logging.LogRecord) -> dict[str, Any]:
 
 
 class TextFormatter(_Formatter):
+    def __init__(self, *, names_job: bool = True) -> None:
+        super().__init__()
+        self._names_job = names_job
+
     def format(self, record: logging.LogRecord) -> str:
         text = f"{self._time(record)} {record.levelname} {record.name}: {record.getMessage()}"
-        if record.name != "surefoot":
+        if record.name != "surefoot" and self._names_job:
             text += "".join(f" {name}={word(str(value))}" for name, value in _job_of(record).items())
         if record.exc_info:
             text += "\n" + self.formatException(record.exc_info)

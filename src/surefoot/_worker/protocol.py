@@ -22,6 +22,7 @@ COMMITTED = "committed"  # a transactional run, which has stored its own result
 MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
 PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
+LOGGED = "logged"  # nor this: a line that the run has logged, for `capture_logs`
 
 Report = tuple[int, str, Any, float]  # a seat, an ending, its detail and seconds: plain, since there is one per job
 

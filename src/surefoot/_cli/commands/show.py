@@ -32,7 +32,7 @@ def show(
     story = read_story(App(), job_id)
     if as_json:
         steps = [columns(step) | {"failures": list(map(columns, step.failures))} for step in story.steps]
-        history = {"history": list(map(columns, story.changes)), "steps": steps}
+        history = {"history": list(map(columns, story.changes)), "steps": steps, "logs": [*map(columns, story.logs)]}
         say(to_json({**columns(story.job), "explanation": explain(story), **history}))
         return
     job = story.job
@@ -41,6 +41,7 @@ def show(
     _section("Timeline", timeline.draw(story, full=full))
     _section("Children", _children(story))
     _section("Errors", list(_errors(story)))
+    _section("Logs", list(_logs(story)))
 
 
 def _section(title: str, lines: list[str]) -> None:
@@ -71,5 +72,16 @@ def _children(story: Story) -> list[str]:
 def _errors(story: Story) -> Iterator[str]:
     for attempts, last in story.failures:
         yield f"{paint(attempts, State.FAILED)}, {instant(last.at)}: {plain(last.error_code or '')}"
-        if last.error:  # the margin keeps an error's lines from passing for ours
-            yield from (f"| {plain(line.expandtabs(4))}" for line in last.error.rstrip().split("\n"))
+        if last.error:
+            yield from _quoted(last.error)
+
+
+def _logs(story: Story) -> Iterator[str]:
+    for attempt, omitted, lines in story.logs:
+        yield f"attempt {attempt}" + (f", without its first {omitted:,} lines" if omitted else "")
+        yield from _quoted("\n".join(lines))
+
+
+def _quoted(text: str) -> Iterator[str]:
+    """The margin keeps these lines from passing for ours."""
+    return (f"| {plain(line.expandtabs(4))}" for line in text.rstrip().split("\n"))

@@ -27,6 +27,7 @@ class Claim:
     returned = False  # handed back already, though its runner has yet to give up the seat
     stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown" or "lost"
     kill_at = 0.0
+    lines_logged = 0  # that were captured
     has_run = False  # in a shared runner, from which it has moved
 
     def __init__(self, group: ClaimGroup, job_id: str, waited: float) -> None:

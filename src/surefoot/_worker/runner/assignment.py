@@ -38,6 +38,8 @@ class Assignment(Run):
     spawned = False  # whether it has started a process
     report: Callable[[Report, bool], None] | None = None  # to the supervisor, if there is one; True sends it at once
     started = 0.0  # as the board has it
+    lines_logged = 0  # that were captured
+    line_sent_at = 0.0
     _guards = 0
 
     @property

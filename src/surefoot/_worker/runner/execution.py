@@ -256,13 +256,13 @@ def _describe(run: Assignment, error: BaseException, code: object, text: str | N
     if run.errors is not None:
         run.errors.append(error)
     return {
-        "code": _storable(str(code), _LONGEST_CODE),
-        "error": run.sealed(_storable(text or traceback_of(error), _LONGEST_ERROR)),
+        "code": storable(str(code), _LONGEST_CODE),
+        "error": run.sealed(storable(text or traceback_of(error), _LONGEST_ERROR)),
         "origin": logs.origin(error.__cause__ or error if error.__traceback__ is None else error),
     }
 
 
-def _storable(text: str, longest: int) -> str:
+def storable(text: str, longest: int) -> str:
     """Short enough, and without what PostgreSQL's text cannot hold. Both ends of a traceback matter."""
     if len(text) > longest:
         text = f"{text[: longest // 2 - 3]} ... {text[-longest // 2 + 2 :]}"

@@ -23,6 +23,7 @@ from surefoot._db.session import Row, blocking
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED, Board
 from surefoot._worker.joblog import sentry
+from surefoot._worker.joblog.capturing import capture_records
 from surefoot._worker.runner import offspring
 from surefoot._worker.runner.assignment import (
     Assignment,
@@ -69,6 +70,8 @@ class Slots:
         has_arithmetic = any(isinstance(value, decimal.Context) for value in self._context.values())
         self._arithmetic = decimal.getcontext().copy() if has_arithmetic else None
         files.set_provider(current_files)
+        if log_content or any(task.capture_logs for task in app.tasks.values()):
+            capture_records(of_every_task=log_content)
         self._seated: dict[int, Assignment] = {}
         self._line: deque[Assignment] = deque()
         self._for_loop: deque[Assignment] = deque()  # these have a slot, and are about to start

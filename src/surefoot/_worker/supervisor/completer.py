@@ -13,6 +13,7 @@ from surefoot._db import runs
 from surefoot._db.session import Session
 from surefoot._worker.claiming.claims import Claim
 from surefoot._worker.joblog import failures
+from surefoot._worker.joblog.tails import Tails
 from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.protocol import COMMITTED, SUCCEEDED
 from surefoot._worker.supervisor.refusals import narrow, refusal_of, substitutes
@@ -65,6 +66,7 @@ class Completer:
         self._details = ("code", "origin", "result", "error") if log_content else ("code", "origin")
         self._bell = Bell()
         self._progress: dict[tuple[str, int], str] = {}
+        self.tails = Tails(session)
         self._successes: list[Success] = []
         self._others: list[End] = []
         self._set_aside: list[End] = []  # refused, and so stored one by one
@@ -90,6 +92,9 @@ class Completer:
             ending = "snoozed"  # which spends nothing either, but counts the run
         if ending not in ("unstarted", "held"):
             self._saw_ends([claim])
+        if claim.lines_logged:
+            self.tails.hurry()
+            self._bell.ring()
         if ending == COMMITTED:
             self._tell(claim, SUCCEEDED, seconds, {})
             self._on_settled(claim.group.frees_others)
@@ -101,6 +106,11 @@ class Completer:
         self._progress[claim.id, claim.token] = progress
         self._bell.ring()
 
+    def add_line(self, claim: Claim, line: str) -> None:
+        if not self.tails:
+            self._bell.ring()
+        self.tails.add(claim, line)
+
     @property
     def is_stuck(self) -> bool:
         """Whether some end has been waiting to be stored for longer than a healthy database takes."""
@@ -108,11 +118,14 @@ class Completer:
 
     async def settle(self) -> None:
         if not (self._progress or self._successes or self._others):
-            await self._bell.wait(_TRY_AGAIN_AFTER if self._set_aside else None)
+            patience = _TRY_AGAIN_AFTER if self._set_aside else None
+            await self._bell.wait(self.tails.due_in() if self.tails else patience)
         while len(self) < _WORTH_A_COMMIT and self._more_soon():
             await self._bell.wait(_LINGER)
         self._trying_since = min(self._trying_since, monotonic())
         successes, others = self._next_successes(), self._others[:_REPORTS_PER_CALL]
+        if self.tails and (successes or others or not self.tails.due_in()):
+            await self.tails.store()  # so that whoever sees a run's end finds its lines
         # Progress goes first, since only a running job takes it.
         await narrow(list(self._progress.items()), self._settle_progress, self._drop_progress)
         await narrow(successes, self._settle_successes, self._on_success_refused)

@@ -13,7 +13,7 @@ from surefoot._worker.loops import Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.pool.spreading import deal, share_slots
-from surefoot._worker.protocol import COMMITTED, MARKER, MOVED, PROGRESS, SUCCEEDED, Report
+from surefoot._worker.protocol import COMMITTED, LOGGED, MARKER, MOVED, PROGRESS, SUCCEEDED, Report
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.completer import Completer, Success
 from surefoot._worker.supervisor.mover import Mover
@@ -107,9 +107,10 @@ class Dispatcher:
         successes: list[Success] = []
         quick = 0
         for seat, ending, detail, seconds in reports:
-            if ending == PROGRESS:
+            if ending in (PROGRESS, LOGGED):
                 if seat in seated and seated[seat].id == detail[0]:  # a stray thread may outlive its run
-                    self._completer.add_progress(seated[seat], detail[1])
+                    add = self._completer.add_progress if ending == PROGRESS else self._completer.add_line
+                    add(seated[seat], detail[1])
                 continue
             if ending == MARKER:
                 self._witness.saw_marker(*detail)

@@ -204,7 +204,7 @@ class Supervisor:
         return self._runner_pool.job_count() + len(self._mover) + len(self.completer) > 0
 
     def _is_empty(self) -> bool:
-        return not self._claimer.claiming and next(self._dispatcher.claims(), None) is None
+        return not (self._claimer.claiming or self.completer.tails) and next(self._dispatcher.claims(), None) is None
 
     async def _stop_when_done(self, stop: asyncio.Event) -> None:
         await asyncio.sleep(0.05)

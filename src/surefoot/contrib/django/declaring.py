@@ -37,6 +37,7 @@ class TaskOptions(TypedDict, total=False):
     keep: Duration | None
     keep_content: Duration | None
     encrypted: bool
+    capture_logs: bool
 
 
 def options(**given: Unpack[TaskOptions]) -> Callable[[F], F]:

@@ -102,6 +102,12 @@ class Summary(BaseModel):
     erased: bool = Field(description="Its content is gone, since its task's `keep_content` has passed.")
 
 
+class RunLog(BaseModel):
+    attempt: int
+    omitted: int = Field(description="How many lines came before these.")
+    lines: list[str]
+
+
 class Job(Summary):
     progress: Progress | None
     waiting_for: WaitingFor | None
@@ -109,6 +115,7 @@ class Job(Summary):
     payload: Any = Field(None, description="For admins only.")
     meta: dict[str, Any] | None = Field(None, description="For admins only.")
     error: str | None = Field(None, description="For admins only.")
+    logs: list[RunLog] = Field([], description="For admins only: what a task with `capture_logs` has logged.")
 
 
 class Page(BaseModel):

@@ -8,6 +8,7 @@ from fastapi import Query
 from starlette.responses import Response
 
 from surefoot._admin.story import read_job
+from surefoot._client import encryption
 from surefoot._common import validation
 from surefoot._db import search
 from surefoot._db.search import Summary
@@ -84,6 +85,8 @@ async def answer_with_job(caller: Caller, reached: Summary) -> Response:
     content = {"result": job.result}
     if caller.access.admin and job.payload is not None:  # the server may lack the key, or the role, to read it
         content |= {"payload": job.payload, "meta": job.meta, "error": job.error}
+        if job.attempts and (logs := await encryption.read_logs(caller.service.pool, str(job.id), awaited=True)):
+            content["logs"] = [run._asdict() for run in logs]
     if job.sealed or job.erased:  # null would say that there was none
         content = {name: value for name, value in content.items() if value is not None}
     return answer({name: getattr(job, name) for name in (*Summary._fields, "progress", "waiting_for")} | content)

@@ -197,6 +197,7 @@ begin
   )
   insert into tally (jobs, state, kind, queue) select -count(*), state, kind, queue from over group by 2, 3, 4;
   delete from event where job_id = any(ids);
+  delete from log_line where job_id = any(ids);
   delete from step where job_id = any(ids);
   delete from signal where job_id = any(ids);
   delete from child where parent_id = any(ids);

@@ -40,6 +40,7 @@ begin
   where id = any(locked) and num_nonnulls(payload, error) > 0;
   update outcome set result = null where id = any(locked) and result is not null;
   delete from event where job_id = any(locked);
+  delete from log_line where job_id = any(locked);
   delete from step where job_id = any(locked) and not (call = 'once' and state = 'open');
   update step set failures = null where job_id = any(locked);
   delete from signal where job_id = any(locked);
