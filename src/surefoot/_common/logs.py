@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import select
+import sys
 import threading
 import time
 import traceback
@@ -115,7 +116,8 @@ class _OwnLog(logging.Handler):
         is_ours = self is _for_ours
         if (record.name == "surefoot") is not is_ours or hasattr(record, "_is_written"):
             return False
-        if _is_replaced(is_ours) or (self.filters and not self.filter(record)):
+        is_alone = len(_ours.handlers) == 1 and _root.handlers == _only_own
+        if (not is_alone and _is_replaced(is_ours)) or (self.filters and not self.filter(record)):
             return False
         self.emit(record)
         return True
@@ -131,15 +133,11 @@ class _OwnLog(logging.Handler):
 
 def _is_replaced(for_ours: bool) -> bool:
     if for_ours:
-        for handler in _ours.handlers:
-            if handler is not _for_ours and (type(handler) is logging.NullHandler or _is_console(handler)):
-                return True
+        if any(type(handler) is logging.NullHandler or _is_console(handler) for handler in _ours.handlers):
+            return True
         if not _ours.propagate:
             return False
-    for handler in _root.handlers:  # noqa: SIM110 (a generator takes twice as long)
-        if handler is not _for_others and _is_console(handler):
-            return True
-    return False
+    return any(map(_is_console, _root.handlers))
 
 
 def _is_console(handler: logging.Handler) -> bool:
@@ -184,6 +182,7 @@ class QuickWriter:
 
 _output = _Output()
 _for_ours, _for_others = _OwnLog(), _OwnLog()
+_only_own = [_for_others]
 
 
 def write_with(write: Callable[[bytes], None]) -> None:
@@ -259,6 +258,13 @@ def adopt(record: logging.LogRecord, *, is_written: bool = False) -> None:
         vars(record).update({name: fields[name] for name in JOB_FIELDS if name in fields})
     if is_written:
         record._is_written = True
+
+
+def log_often(level: int, message: str, fields: dict[str, Any]) -> None:
+    """The record that `Logger.log` would make, without its search for the caller, which is a quarter of its cost."""
+    caller = sys._getframe(1)
+    path, line, function = caller.f_code.co_filename, caller.f_lineno, caller.f_code.co_name
+    _ours.handle(_ours.makeRecord("surefoot", level, path, line, message, (fields,), None, function))
 
 
 def complain(message: str) -> None:

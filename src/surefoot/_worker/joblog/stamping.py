@@ -2,13 +2,13 @@
 
 import logging
 from functools import cache, wraps
-from typing import Any, cast
+from typing import Any
 
 from surefoot._client import boundaries
 from surefoot._common.logs import JOB_FIELDS
 from surefoot._run.run import Run
 
-_outside_jobs: dict[str, None] = {}
+_outside_jobs: set[str] = set()  # the attributes that are None there
 
 
 @cache
@@ -19,11 +19,15 @@ def stamp_records() -> None:
     @wraps(make_record)
     def make_stamped(*args: Any, **kwargs: Any) -> logging.LogRecord:
         record = make_record(*args, **kwargs)
-        run = logging_run()
-        fields = zip(JOB_FIELDS, (run.id, run.task.kind, run.tenant, run.attempt), strict=True) if run else None
-        for name, value in fields or _outside_jobs.items():
-            if not hasattr(record, name):
-                setattr(record, name, value)
+        attributes = record.__dict__
+        if run := logging_run():
+            attributes.setdefault("job_id", run.id)
+            attributes.setdefault("kind", run.task.kind)
+            attributes.setdefault("tenant", run.tenant)
+            attributes.setdefault("attempt", run.attempt)
+        else:
+            for name in _outside_jobs:
+                attributes.setdefault(name, None)
         return record
 
     logging.Logger.makeRecord = make_stamped  # type: ignore[method-assign]
@@ -31,11 +35,11 @@ def stamp_records() -> None:
 
 def stamp_all_records() -> None:
     """In a process of the worker's own, so that a format which names a job's fields suits every record."""
-    _outside_jobs.update(dict.fromkeys(JOB_FIELDS))
+    _outside_jobs.update(JOB_FIELDS)
     stamp_records()
 
 
 def logging_run() -> Run | None:
     """The run that the caller works for. A thread that has outlived its run may be working for another."""
     run = boundaries.enclosing()
-    return None if run is None or boundaries.may_serve_others(run) else cast(Run, run)
+    return None if run is None or boundaries.may_serve_others(run) else run  # type: ignore[return-value]

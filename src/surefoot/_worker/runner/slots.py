@@ -17,7 +17,7 @@ from typing import Any
 from surefoot import files
 from surefoot._app.registry import Registry
 from surefoot._client import tracing
-from surefoot._common import thread_locals
+from surefoot._common import logs, thread_locals
 from surefoot._db.runs import Claimed
 from surefoot._db.session import Row, blocking
 from surefoot._worker import protocol
@@ -286,7 +286,7 @@ class Slots:
         if self._log_content:
             log.info(_STARTED + " payload=%(payload)s", fields | {"payload": run.payload})
         else:
-            log.info(_STARTED, fields)
+            logs.log_often(logging.INFO, _STARTED, fields)
 
 
 def _take(line: deque[Assignment], most: int) -> list[Assignment]:

@@ -262,7 +262,7 @@ class Completer:
             if detail.get(name):
                 message += "\n%(error)s" if name == "error" else f" {name}=%({name})s"
                 fields[name] = logs.word(detail[name]) if name == "code" else detail[name]
-        log.log(level, message, fields)
+        logs.log_often(level, message, fields)
 
 
 def _is_unseen_failure(ending: str, outcome: str, detail: dict[str, Any]) -> bool:
