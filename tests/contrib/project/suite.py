@@ -60,6 +60,21 @@ class Draining:
         assert [(sent.subject, sent.body) for sent in mail.outbox] == [("Hello", "mocked")]
         assert handle.result(0) is None
 
+    def test_a_hook_and_a_middleware_carry_the_user_into_a_django_task(self):
+        seen = []
+
+        def watch(ctx):
+            seen.append((ctx.meta, ctx.failures, ctx.is_last_attempt))
+            yield
+
+        self.enterContext(mock.patch.object(app.client, "on_enqueue", []))
+        self.enterContext(mock.patch.object(app, "middlewares", [*app.middlewares]))
+        app.on_enqueue(lambda job: job.meta.update(user=7))
+        app.middleware(watch)
+        tasks.third_time.enqueue()
+        self.queue.drain()
+        assert seen == [({"user": 7}, n, n == 2) for n in range(3)]
+
     def test_an_async_job_sees_the_tests_rows_and_time(self):
         Entry.objects.create(label="async")
         handle = count.enqueue("async")

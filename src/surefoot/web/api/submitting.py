@@ -53,7 +53,7 @@ def _job(caller: Caller, body: str) -> Job[Any]:
     if given.timeout or given.retry:
         caller.check_admin()  # or a tenant could keep a slot for as long as it likes
         options["timeout"] = given.timeout
-        options["retry"] = given.retry and RetryFields(given.retry.model_dump(exclude_none=True))
+        options["retry"] = RetryFields(given.retry.model_dump(exclude_none=True)) if given.retry else None
     if given.meta:
         with problems.blaming("meta"):
             content.checked(meta.encode(given.meta), caller.access, "meta")
