@@ -5,6 +5,7 @@ from surefoot._client.enqueueing import NewJob
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job
 from surefoot._client.policy import Limit, Retry
+from surefoot._client.schedule_info import ScheduleInfo
 from surefoot._client.task import Call, Task
 from surefoot._common.records import Event, JobInfo
 from surefoot._run.context import AsyncContext, Context
@@ -59,6 +60,7 @@ __all__ = [
     "Retry",
     "Retryable",
     "SandboxError",
+    "ScheduleInfo",
     "SchemaError",
     "Sealed",
     "Snooze",

@@ -49,3 +49,17 @@ def test_schedules_have_their_next_time_and_tell_of_a_missed_one(cli, site):
     assert new_year in cli("schedules")
     site.sql("update surefoot.schedule set declared_at = declared_at - interval '2 years'")
     assert "overdue" in cli("schedules")
+
+
+def test_making_and_steering_a_schedule(cli, site):
+    cli("schedule", "sync", "scripted", '{"n": 1.10}', "--every=90", "--tenant=acme", "--priority=3")
+    cli("schedules", "pause", "sync", "--tenant=acme")
+    assert all(word in cli("schedules") for word in ("acme", "every 90 s", "paused"))
+    cli("schedules", "resume", "sync", "--tenant=acme")
+    assert [(each["name"], each["paused"]) for each in cli.json("schedules", "--tenant=acme")] == [("sync", False)]
+    job_id = cli("schedules", "fire", "sync", "--tenant=acme").strip()
+    stored = site.sql("select payload::text, tenant, priority from surefoot.jobs where id = %s", job_id)
+    assert stored == [('{"n": 1.10}', "acme", 3)]
+    assert "give --tenant" in site.command("unschedule", "sync").stderr
+    cli("unschedule", "sync", "--tenant=acme")
+    assert cli.json("schedules") == []

@@ -13,8 +13,8 @@ EXPORTS = {
     "surefoot": """
         App AsyncContext Call ConfigurationError Conflict ContentExpired Context DatabaseUnavailable Event
         Fail File Files Handle Interrupted InvalidInput Job JobFailed JobInfo JobNotFound KeysUnavailable
-        Limit NewJob Retry Retryable SandboxError SchemaError Sealed Snooze State SurefootError Task Uncertain
-        WaitTimeout WrongState aseal aunseal sandboxed seal unseal
+        Limit NewJob Retry Retryable SandboxError ScheduleInfo SchemaError Sealed Snooze State SurefootError Task
+        Uncertain WaitTimeout WrongState aseal aunseal sandboxed seal unseal
     """,
     "surefoot.contrib.django": "Backend TaskContext app as_job options",
     "surefoot.contrib.sqlalchemy": "job_session",

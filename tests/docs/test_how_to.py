@@ -78,8 +78,9 @@ def test_pause(open_page):
 def test_schedules(open_page, site):
     page = open_page("docs/how-to/schedules.md")
     page.worker()
+    page.run("app.schedule(")
     listed = page.run("surefoot schedules")
-    assert all(word in listed for word in ("nightly", "Europe/Berlin", "02:00", "live"))
+    assert all(word in listed for word in ("nightly", "Europe/Berlin", "02:00", "live", "weekly", "paused"))
     until(lambda: site.sql("select id from surefoot.jobs where lock = 'live' and result::text = '\"now\"'"))
 
 

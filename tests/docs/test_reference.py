@@ -68,6 +68,7 @@ def test_sql(open_page, site):
     [(tea,)] = page.run("surefoot.enqueue")
     assert page.run("surefoot.enqueue") == [(tea,)]
     [(jam,)] = page.run("insert into")
+    assert [page.run("surefoot.schedule(") for _ in range(2)] == [[(True,)], [(False,)]]
     page.worker()
     waiting = reaches(page.tasks.app.get(jam), "waiting")
     assert (waiting.queue, waiting.reason) == ("shop", "signal")

@@ -80,6 +80,28 @@ def test_schedules_fire_by_the_tests_calendar(app, queue):
     assert sorted(run.job.result for run in queue.drain()) == ["nightly", "often"]
 
 
+def test_schedules_made_at_run_time_fire_too(app, queue):
+    work = app.task("work")(lambda ctx: ctx.tenant)
+    app.schedule("sync", work.using(tenant="acme").job(), cron="0 2 * * *", tz="Europe/Berlin")
+    app.schedule("poll", work.job(), every=10 * HOUR)
+    assert [hour for hour in range(1, 27) if runs_after(queue, HOUR)] == [1, 10, 20, 25]
+    assert [job.result for job in queue.jobs()] == ["acme", None, None, "acme"]
+    app.pause_schedule("poll")
+    assert runs_after(queue, 100 * HOUR) == 1
+
+
+def test_a_tick_that_expires_is_cancelled_and_other_jobs_fail(app, queue):
+    work = app.task("work")(lambda ctx: None).using(expires=60)
+    app.cron("in code", "@hourly", work.job())
+    app.schedule("stored", work.job(), every=HOUR)
+    queue.advance(HOUR)
+    work.enqueue()
+    queue.advance(61)
+    assert [(job.state, job.error_code) for job in queue.jobs()] == [
+        (state, "expired") for state in ("cancelled", "cancelled", "failed")
+    ]
+
+
 def test_retention(app, queue):
     handle = app.task("work", keep=2 * HOUR, keep_content=HOUR)(lambda ctx: "private").enqueue()
     queue.drain()

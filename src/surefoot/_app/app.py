@@ -3,14 +3,12 @@
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from datetime import UTC, datetime
 from types import EllipsisType
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
-from surefoot._app.registry import Registry, Schedule
+from surefoot._app.scheduling import Scheduling
 from surefoot._client import enqueueing
-from surefoot._client.cron import next_tick
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, as_jobs, with_options
 from surefoot._client.policy import KEEP, Guarantee, Limit, Retry
@@ -39,7 +37,7 @@ class TaskDecorator(Protocol):
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Task[P, R]: ...
 
 
-class App(Registry):
+class App(Scheduling):
     """A set of tasks, and the database that holds their jobs.
 
     It connects at first use, never at import, to `url` or else to the database that the environment names. It is safe
@@ -140,16 +138,6 @@ class App(Registry):
             return task
 
         return cast(TaskDecorator, declare)
-
-    def cron(self, name: str, expression: str, job: Job[Any], *, tz: str = "UTC") -> None:
-        """Enqueue `job` once at each instant that the expression names, however many workers run."""
-        if (name := validation.name("a schedule's name", name)) in self.schedules:
-            raise InvalidInput(f"this app already has a schedule {name!r}: rename one")
-        next_tick(expression, tz, datetime.now(UTC))
-        [job] = as_jobs([job], "cron()")
-        if job.options.keys() & {"key", "run_at"}:
-            raise InvalidInput(f"schedule {name!r} makes a new job at each tick, so its job cannot have key or run_at")
-        self.schedules[name] = Schedule(validation.label("expression", expression), validation.name("tz", tz), job)
 
     def middleware(self, hook: Hook) -> Hook:
         """Wrap every run in a generator function that takes the context and yields once.

@@ -1,12 +1,20 @@
 """An app as plain data: all that the database and the supervisor need, since neither runs its code."""
 
+import contextlib
 import json
+from collections.abc import Sequence
 from typing import Any, TypedDict
 
 from surefoot import sealing
 from surefoot._app.registry import Registry
+from surefoot._client import encryption
+from surefoot._client.options import Job
 from surefoot._client.task import Task
+from surefoot._db import runs
 from surefoot._db.jobs import Options
+from surefoot._db.schedules import Plan
+from surefoot._db.session import Session
+from surefoot.errors import SurefootError
 
 
 class TaskSpec(TypedDict):
@@ -32,6 +40,7 @@ class TaskSpec(TypedDict):
 
 class ScheduleSpec(TypedDict):
     name: str
+    tenant: str | None
     expression: str
     tz: str
     kind: str
@@ -47,11 +56,36 @@ def task_specs(app: Registry) -> list[TaskSpec]:
 def schedule_specs(app: Registry) -> list[ScheduleSpec]:
     return [
         ScheduleSpec(
-            name=name, expression=expression, tz=tz, kind=job.options["kind"], options=job.options, payload=job.payload
+            name=name,
+            tenant=job.options.get("tenant"),
+            expression=expression,
+            tz=tz,
+            kind=job.options["kind"],
+            options=job.options,
+            payload=job.payload,
         )
         for name, (expression, tz, _) in app.schedules.items()
         for job in [app.cron_job(name)]
     ]
+
+
+async def publish(
+    session: Session, app_path: str, tasks: Sequence[TaskSpec], schedules: Sequence[ScheduleSpec], *, awaited: bool
+) -> None:
+    """A schedule's job is left out if it cannot be sealed here. Only firing it by hand needs the stored one."""
+    declared = []
+    for spec in schedules:
+        job: Plan = {}
+        with contextlib.suppress(SurefootError):
+            job = await sealed_job(spec, awaited=awaited)
+        declared.append({**spec, "options": None, "payload": None, **job})
+    await runs.publish(session, app_path, tasks, declared)
+
+
+async def sealed_job(spec: ScheduleSpec, *, awaited: bool) -> Plan:
+    """As `declare_schedules` and `fire` take it."""
+    [job] = await encryption.seal_jobs([Job[Any](spec["options"], spec["payload"])], awaited=awaited)
+    return {"options": [job.options], "payload": job.payload}
 
 
 def _task_spec(task: Task[..., Any]) -> TaskSpec:

@@ -1,5 +1,6 @@
 """What an app has declared, and where its database is: all that a worker needs of it."""
 
+import threading
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -31,6 +32,8 @@ class Registry:
         self.tasks: dict[str, Task[..., Any]] = {}
         self.schedules: dict[str, Schedule] = {}
         self._cron_jobs: dict[Job[Any], Job[Any]] = {}
+        self._workers = 0  # that have read `schedules` in this process
+        self._declaring_thread = threading.get_ident()
         self.middlewares: list[Callable[..., Any]] = []
         self.lifespans: list[Callable[..., Any]] = []
 
@@ -43,6 +46,10 @@ class Registry:
         if self._task_password is None and "password" not in conninfo_to_dict(conninfo):
             return Conninfo(conninfo, credentials_from(self.client.password))
         return Conninfo(conninfo, credentials_from(self._task_password))
+
+    def count_worker(self, change: int) -> None:
+        """A worker in this process has read the app's schedules, or has ended."""
+        self._workers += change
 
     def cron_job(self, name: str) -> Job[Any]:
         """As the `on_enqueue` hooks leave it. They see it once, at first use, since they may be declared after it."""

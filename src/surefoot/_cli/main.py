@@ -19,6 +19,7 @@ from surefoot._cli.commands import (
     jobs,
     migrate,
     queues,
+    schedules,
     serve,
     show,
     token,
@@ -47,7 +48,8 @@ for command in (
     admin.resolve,
     admin.delete,
     queues.stats,
-    queues.schedules,
+    schedules.schedule,
+    schedules.unschedule,
     queues.pause,
     queues.resume,
     database.grant,
@@ -55,6 +57,7 @@ for command in (
     database.quarantine,
 ):
     cli.command()(command)
+cli.add_typer(schedules.schedules, name="schedules")
 cli.add_typer(token.token, name="token")
 
 

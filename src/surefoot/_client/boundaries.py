@@ -79,14 +79,20 @@ def may_serve_others(run: EnclosingRun) -> bool:
     return run.is_superseded and not _vouched_for.get(threading.current_thread())
 
 
-def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
-    """These jobs, with the run's tenant unless they name one, with its meta under theirs, and encrypted if it is."""
-    if run.tenant is not None and may_serve_others(run) and any("tenant" not in job.options for job in new):
+def tenant_of(run: EnclosingRun) -> str | None:
+    """For a caller that has named none."""
+    if may_serve_others(run):
         raise InvalidInput(
             "this thread, asyncio task or process has outlived the job that started it, and may be working for another "
             "tenant: pass tenant=, or have the job wait for it"
         )
-    inherited: jobs.Options = {} if run.tenant is None else {"tenant": run.tenant}
+    return run.tenant
+
+
+def inherit(run: EnclosingRun, new: Sequence[Job[Any]]) -> Sequence[Job[Any]]:
+    """These jobs, with the run's tenant unless they name one, with its meta under theirs, and encrypted if it is."""
+    needs_tenant = run.tenant is not None and any("tenant" not in job.options for job in new)
+    inherited: jobs.Options = {"tenant": tenant_of(run)} if needs_tenant else {}
     if run.sealer is not None:
         inherited["encrypted"] = True
     # A thread that has outlived its job may be working for another user by now.

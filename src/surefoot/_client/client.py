@@ -93,7 +93,7 @@ class Client:
             return []
         if self.eager:
             await self.eager.prepare(awaited=awaited)
-        session = await self._transaction(conn, awaited=awaited)
+        session = await self.transaction(conn, awaited=awaited)
         borrowed = session is not None
         if session is None:
             session = self.database.awaited if awaited else self.database.blocking
@@ -112,7 +112,7 @@ class Client:
         framework = None if awaited or self.is_apart else frameworks.in_use()
         return framework and framework.connection_to_join(self.database)
 
-    async def _transaction(self, conn: object, *, awaited: bool) -> Session | None:
+    async def transaction(self, conn: object, *, awaited: bool) -> Session | None:
         """The one that an enqueue is part of, unless it commits by itself."""
         if conn is None:
             run = boundaries.enclosing()

@@ -3,10 +3,8 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from datetime import datetime
 from typing import Any, NamedTuple, TypedDict
 
-from surefoot._db.jobs import Batches
 from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
 
 Fields = Mapping[str, Any]
@@ -110,16 +108,6 @@ class Rescued(NamedTuple):
     code: str | None
 
 
-class ScheduleInfo(NamedTuple):
-    name: str
-    expression: str
-    tz: str
-    kind: str
-    fired_at: datetime | None
-    since: datetime  # ticks up to here are dealt with
-    now: datetime
-
-
 def session_name(worker_id: int, job_id: str | None = None) -> str:
     """The `application_name` by which `end_sessions` knows a worker's sessions, and a transactional run's."""
     return f"surefoot {hashlib.sha256(worker_id.to_bytes(8)).hexdigest()[:16]}" + (f" {job_id}" if job_id else "")
@@ -166,10 +154,10 @@ async def runs_of(session: Session, worker_id: int) -> list[tuple[str, int, bool
     return await session.fetch("select * from surefoot.runs_of($1::bigint)", worker_id)
 
 
-async def advance(session: Session) -> tuple[bool, float | None]:
-    """Whether anything was due, and the seconds until the next thing is."""
-    [(acted, next_in)] = await session.fetch("select * from surefoot.advance()")
-    return acted, next_in
+async def advance(session: Session) -> tuple[bool, float | None, float | None]:
+    """Whether anything was due, the seconds until the next thing is, and those until a schedule's next tick."""
+    [(acted, next_in, tick_in)] = await session.fetch("select *, surefoot.next_tick_in() from surefoot.advance()")
+    return acted, next_in, tick_in
 
 
 async def retain(session: Session, most: int = 5000) -> bool:
@@ -233,16 +221,3 @@ async def settle(session: Session, reports: Sequence[Report]) -> dict[str, tuple
     stored = json.dumps([{**report, "origin": None} for report in reports])
     rows = await session.fetch("select * from surefoot.settle($1::jsonb)", stored)
     return {job_id: (state, code) for ids, state, code in rows for job_id in ids.split(",")}
-
-
-async def schedules(session: Session) -> list[ScheduleInfo]:
-    return [ScheduleInfo(*row) for row in await session.fetch("select * from surefoot.list_schedules()")]
-
-
-async def fire(
-    session: Session, name: str, tick: datetime, job: Batches
-) -> tuple[str | None, datetime | None, datetime]:
-    """The job's id if this call fired the tick, the instant up to which ticks are dealt with, and the time."""
-    sql = "select * from surefoot.fire($1::text, $2::timestamptz, $3::json, $4::text)"
-    [(job_id, covered, now)] = await session.fetch(sql, name, tick.isoformat(), job.options, job.payloads)
-    return job_id, covered, now

@@ -2,12 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
+from surefoot._app.manifest import schedule_specs, sealed_job
 from surefoot._app.registry import Registry
-from surefoot._client import encryption
-from surefoot._client.cron import next_tick
-from surefoot._db import runs
-from surefoot._db.jobs import Batches
+from surefoot._client import cron
+from surefoot._db import schedules
+from surefoot._db.schedules import Plan
 from surefoot._db.session import Session
+from surefoot.errors import InvalidInput
 
 # Schedules go by a calendar of their own, so that what fires does not depend on when the test runs.
 _START = datetime(2029, 1, 1, tzinfo=UTC)  # a Monday
@@ -37,9 +38,21 @@ class Clock:
         moves = [f"move_{n} as ({move})" for n, (move,) in enumerate(await session.fetch(_MOVES))]
         await session.fetch(f"with {', '.join(moves)} select $1::float8", seconds)
         before, self._calendar = self._calendar, self._calendar + timedelta(seconds=seconds)
-        for app in self.apps:
-            for name, (expression, tz, _) in app.schedules.items():
-                if next_tick(expression, tz, before) <= self._calendar:
-                    [(now,)] = await session.fetch("select clock_timestamp()")
-                    job = app.cron_job(name)
-                    await runs.fire(session, name, now, Batches.of(await encryption.seal_jobs([job], awaited=False)))
+        stored = await schedules.find(session, {})
+        specs = {(spec["tenant"], spec["name"]): spec for app in self.apps for spec in schedule_specs(app)}
+        plans: list[Plan] = []
+        for schedule in stored:
+            plan = cron.plan(schedule._replace(now=stored[0].now))
+            if schedule.expression is not None and "error" not in plan:
+                if cron.tick_after(schedule, before) > self._calendar:
+                    continue
+                plan["tick"] = stored[0].now
+            if not schedule.in_code:
+                plans.append(plan)
+            elif spec := specs.get((schedule.tenant, schedule.name)):
+                plans.append(plan | await sealed_job(spec, awaited=False))
+        while plans and (firings := await schedules.fire(session, stored[0].now, plans)):
+            if refused := next((firing for firing in firings if firing.error), None):
+                raise InvalidInput(f"schedule {refused.name!r} did not fire: {refused.error}")
+            done = {firing.id for firing in firings}
+            plans = [plan for plan in plans if plan["id"] not in done]

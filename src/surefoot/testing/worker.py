@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from surefoot import files
-from surefoot._app.manifest import ScheduleSpec, TaskSpec, schedule_specs, task_specs
+from surefoot._app.manifest import ScheduleSpec, TaskSpec, publish, schedule_specs, task_specs
 from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
 from surefoot._client.handle import Handle
@@ -90,7 +90,7 @@ class Worker:
         if self._published:
             await runs.deregister(self.pool, self._id)
         self._id = secrets.randbits(63)
-        await runs.publish(self.pool, f"test:{id(self._app)}", tasks, schedules)
+        await publish(self.pool, f"test:{id(self._app)}", tasks, schedules, awaited=False)
         await runs.register(self.pool, self._id, _LEASE, socket.gethostname(), os.getpid(), [], tasks)
         self._lanes = Lanes({task["kind"]: task for task in tasks}, capped=[])
         self._published = tasks, schedules

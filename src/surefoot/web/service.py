@@ -33,6 +33,7 @@ class _Client(Client):
 
     def __init__(self, shared: Client) -> None:
         super().__init__(shared.url)
+        self.on_enqueue = shared.on_enqueue
         self._shared = shared
         self._followed: Database | None = None
 

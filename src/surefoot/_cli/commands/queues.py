@@ -1,19 +1,17 @@
-"""The commands about the whole system: `stats`, `schedules`, `pause` and `resume`."""
+"""The commands about the whole system: `stats`, `pause` and `resume`."""
 
 import shlex
-from typing import Annotated, Any
-from zoneinfo import ZoneInfo
+from typing import Annotated
 
 import typer
 
-from surefoot._admin.schedules import is_overdue, next_at
 from surefoot._admin.verbatim import columns, to_json
 from surefoot._admin.words import duration, instant
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
 from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
 from surefoot._common import validation
-from surefoot._db import jobs, runs
+from surefoot._db import jobs
 from surefoot._db.session import blocking
 from surefoot._states import State
 
@@ -57,36 +55,6 @@ def _worker_row(worker: jobs.WorkerInfo) -> list[str]:
     queues = "(all)" if worker.queues is None else plain(", ".join(worker.queues))
     seen = f"{duration(worker.silent_for)} ago"
     return [worker.id, clipped(worker.host), str(worker.pid), instant(worker.started_at), seen, queues]
-
-
-def schedules(as_json: AsJson = False) -> None:
-    """List the schedules, with their last and next times. One that no worker has fired in time is overdue."""
-    listed = blocking(runs.schedules(App().client.database.blocking))
-    if as_json:
-        say(to_json(list(map(_schedule_fields, listed))))
-    elif listed:
-        say(*Table("name", "kind", "cron", "zone", "last", "next", "in").lines(map(_schedule_row, listed)))
-    else:
-        remark("There are no schedules. `surefoot migrate APP` or a worker publishes those of `app.cron`.")
-
-
-def _schedule_fields(schedule: runs.ScheduleInfo) -> dict[str, Any]:
-    return {
-        **{name: getattr(schedule, name) for name in ("name", "kind", "expression", "tz", "fired_at")},
-        "next_at": next_at(schedule),
-        "overdue": is_overdue(schedule),
-    }
-
-
-def _schedule_row(schedule: runs.ScheduleInfo) -> list[str]:
-    fields, zone = _schedule_fields(schedule), ZoneInfo(schedule.tz)
-    times = schedule.fired_at, fields["next_at"]
-    return [
-        *map(clipped, (schedule.name, schedule.kind, schedule.expression, schedule.tz)),
-        *(time.astimezone(zone).isoformat(timespec="seconds") if time else "never" for time in times),
-        duration((fields["next_at"] - schedule.now).total_seconds()),
-        paint("overdue: no worker fires it", State.FAILED) if fields["overdue"] else "",
-    ]
 
 
 def pause(queue: Queue) -> None:

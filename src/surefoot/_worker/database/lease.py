@@ -9,7 +9,7 @@ import socket
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from surefoot._app.manifest import TaskSpec
+from surefoot._app.manifest import ScheduleSpec, TaskSpec
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker.board import Term, lease_clock
@@ -23,13 +23,19 @@ log = logging.getLogger("surefoot")
 
 class Lease:
     def __init__(
-        self, settings: Settings, tasks: list[TaskSpec], pool: WatchedPool, conninfo: str, bells: Bells
+        self,
+        settings: Settings,
+        tasks: list[TaskSpec],
+        schedules: list[ScheduleSpec],
+        pool: WatchedPool,
+        conninfo: str,
+        bells: Bells,
     ) -> None:
         self._bell = Bell()  # to renew now, which tells of cancellations
         self._settings = settings
         self._tasks = tasks
         self._pool = pool
-        self._team = _team_of(tasks, settings.queues)
+        self._team = _team_of(tasks, schedules, settings.queues)
         self._beat = min(settings.lease / 5, 1)  # `is_steady` in SQL counts on this
         self._margin = min(settings.lease / 8, 1.5)  # for guarded runs to unwind, and again for their kill
         self._next_beat = 0.0
@@ -84,7 +90,8 @@ class Lease:
         await self._bell.wait(max(0, self._next_beat - lease_clock()))
 
 
-def _team_of(tasks: Iterable[TaskSpec], queues: Iterable[str]) -> str:
-    """The same for workers that may run the same jobs."""
+def _team_of(tasks: Iterable[TaskSpec], schedules: Iterable[ScheduleSpec], queues: Iterable[str]) -> str:
+    """The same for workers that may run the same jobs, and have the same schedules in their code."""
     served = sorted((task["kind"], bool(task["keyless"])) for task in tasks), sorted(queues)
-    return hashlib.sha256(json.dumps(served).encode()).hexdigest()[:16]
+    ticks = sorted((schedule["name"], schedule["expression"], schedule["tz"]) for schedule in schedules)
+    return hashlib.sha256(json.dumps([served, ticks]).encode()).hexdigest()[:16]

@@ -50,6 +50,7 @@ async def embedded_worker(
 
     stack = contextlib.AsyncExitStack()
     try:
+        stack.callback(app.count_worker, -1)
         stack.callback(executor.transactions.close)
         await _enter_lifespans(app, stack)
         stack.enter_context(watching(executor.loop))

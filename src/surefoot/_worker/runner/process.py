@@ -66,6 +66,7 @@ def main(channel: socket.socket, board: Board, imported: tuple[Registry, dict[st
 def manifest_of(app: Registry) -> dict[str, Any]:
     """What a runner tells its supervisor when it is ready."""
     refuse_green_threads()
+    app.count_worker(+1)
     address = app.client.database.address
     return {
         "tasks": task_specs(app),

@@ -10,6 +10,7 @@ from surefoot._worker.database.connections import SharedPool
 from surefoot._worker.database.lease import Lease
 from surefoot._worker.joblog import failures
 from surefoot._worker.loops import Bell, Bells
+from surefoot._worker.supervisor.scheduler import Scheduler
 
 log = logging.getLogger("surefoot")
 
@@ -19,13 +20,14 @@ _FORGET_EVERY = 600.0
 
 
 class Maintenance:
-    def __init__(self, pool: SharedPool, lease: Lease, bells: Bells) -> None:
+    def __init__(self, pool: SharedPool, lease: Lease, bells: Bells, scheduler: Scheduler) -> None:
         self._session, self._background = pool, pool.background
         self._on_duty = asyncio.Event()
         self._watches = True
         self._time_to_rescue = Bell()
         self._lease = lease
         self._bells = bells
+        self._scheduler = scheduler
         self._poll = bells.advancing
         self._rung = False  # again, after a round that found nothing
 
@@ -39,7 +41,8 @@ class Maintenance:
         """Move on the jobs whose time, lock or signal has come."""
         self._poll.bell.clear()
         started = monotonic()
-        acted, next_in = await runs.advance(self._session)
+        acted, next_in, tick_in = await runs.advance(self._session)
+        self._scheduler.expect(tick_in)
         if acted:
             self._bells.on_jobs()
             self._poll.reset()

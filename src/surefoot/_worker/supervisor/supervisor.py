@@ -8,6 +8,7 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Any
 
+from surefoot._app.manifest import publish
 from surefoot._db import runs
 from surefoot._worker import protocol
 from surefoot._worker.claiming.lanes import Lanes
@@ -26,7 +27,7 @@ from surefoot._worker.supervisor.scheduler import Scheduler
 from surefoot._worker.supervisor.standby import Standby
 from surefoot._worker.supervisor.watchdog import Watchdog
 from surefoot._worker.supervisor.witness import Witness
-from surefoot.errors import ConfigurationError, DatabaseUnavailable, Sealed, SurefootError
+from surefoot.errors import DatabaseUnavailable, SurefootError
 
 log = logging.getLogger("surefoot")
 
@@ -42,7 +43,6 @@ class Supervisor:
         self._settings = settings
         self._runner_pool = runner_pool
         self._manifest = manifest
-        self._schedulers: list[Scheduler] = []
         self._exit_code = 0
 
         conninfo, session_conninfo = manifest["address"]
@@ -50,7 +50,7 @@ class Supervisor:
         lanes = Lanes(tasks, capped=[queue for queue, cap in settings.queues.items() if cap])
         bells = self._bells = Bells()
         pool = self.pool = SharedPool(conninfo, patience=_PATIENCE, has_jobs=self._has_jobs)
-        lease = self.lease = Lease(settings, manifest["tasks"], pool, session_conninfo, bells)
+        lease = self.lease = Lease(settings, manifest["tasks"], manifest["schedules"], pool, session_conninfo, bells)
         witness = self._witness = Witness(runner_pool)
         completer = self.completer = Completer(
             pool,
@@ -64,7 +64,8 @@ class Supervisor:
         self._watchdog = Watchdog(runner_pool, completer, mover, bells)
         self._dispatcher = Dispatcher(settings, runner_pool, completer, mover, witness, bells)
         self._claimer = Claimer(settings, pool, lease, lanes, self._dispatcher, runner_pool, bells)
-        self._maintenance = Maintenance(pool, lease, bells)
+        self._scheduler = Scheduler(pool, manifest["schedules"], bells.wake_all)
+        self._maintenance = Maintenance(pool, lease, bells, self._scheduler)
         self._standby = Standby(pool, lease, self._claimer, bells)
 
     async def register(self) -> None:
@@ -74,18 +75,11 @@ class Supervisor:
         for task in manifest["tasks"]:
             if task["keyless"]:
                 log.warning("jobs of the encrypted kind %s stay queued: %s", task["kind"], task["keyless"])
-        if manifest["schedules"]:
-            known = {schedule.name: schedule for schedule in await runs.schedules(self.pool)}
-            now = max(schedule.now for schedule in known.values()) if known else None
-            for spec in manifest["schedules"]:
-                since = known[spec["name"]].since if spec["name"] in known else now
-                if since is not None:
-                    self._schedulers.append(Scheduler(self.pool, spec, since, self._bells.wake_all))
-                    with contextlib.suppress(ConfigurationError, Sealed):  # its loop says why it cannot seal
-                        await self._schedulers[-1].fire()
+        await self._scheduler.fire()  # so that a burst runs the ticks that were missed
 
     async def _publish(self, pool: WatchedPool) -> None:
-        await runs.publish(pool, self._settings.app_path, self._manifest["tasks"], self._manifest["schedules"])
+        tasks, schedules = self._manifest["tasks"], self._manifest["schedules"]
+        await publish(pool, self._settings.app_path, tasks, schedules, awaited=True)
 
     async def _register_lease(self, pool: WatchedPool) -> None:
         """A restore may be why the database does not know this worker, and then it may not know its tasks either."""
@@ -117,7 +111,7 @@ class Supervisor:
             ("rescuing jobs", self._maintenance.rescue),
             ("retention", self._maintenance.retain),
             ("forgetting old starts", self._maintenance.forget),
-            *[("firing a schedule", scheduler.tick) for scheduler in self._schedulers],
+            ("firing schedules", self._scheduler.tick),
         ]
         if settings.burst:
             duties.append(("looking for work", lambda: self._stop_when_done(stop)))
@@ -158,6 +152,7 @@ class Supervisor:
         if renewal.cancelled:
             self._watchdog.stop("cancel", set(renewal.cancelled))
         self._maintenance.follow(renewal)
+        self._scheduler.follow(renewal)
         self._bells.on_capacity()
         try:
             # Before PostgreSQL 19 a notification wakes the backend of every session that listens, to any channel.
@@ -208,7 +203,8 @@ class Supervisor:
 
     async def _stop_when_done(self, stop: asyncio.Event) -> None:
         await asyncio.sleep(0.05)
-        if self._is_empty() and self.lease.registered and not await runs.has_work(self.pool, self.lease.worker_id):
+        is_idle = self._is_empty() and not self._scheduler.is_behind
+        if is_idle and self.lease.registered and not await runs.has_work(self.pool, self.lease.worker_id):
             stop.set()
 
     def _quit_for_other_code(self, stop: asyncio.Event) -> None:

@@ -25,13 +25,9 @@ class RetryPolicy(_Body):
     max_delay: Annotated[_Seconds, Field(ge=0)] | None = None
 
 
-class Submission(_Body):
+class NewJob(_Body):
     kind: str = Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
     payload: dict[str, Any] = Field({}, description="The task's arguments by name. At most 1 MiB.")
-    delay: Annotated[_Seconds, Field(ge=0)] | None = Field(
-        None, description="Start no earlier than in so many seconds."
-    )
-    run_at: AwareDatetime | None = Field(None, description="Start no earlier than this.")
     expires: Annotated[_Seconds, Field(ge=0.001)] | None = Field(
         None, description="Fail as `expired` unless started within so many seconds of being due."
     )
@@ -40,6 +36,19 @@ class Submission(_Body):
     )
     retry: RetryPolicy | None = Field(None, description="In place of the task's. For admins only.")
     meta: dict[str, Any] | None = Field(None, description="What the task reads as `ctx.meta`. At most 64 KiB.")
+
+
+class NewSchedule(NewJob):
+    cron: str | None = Field(None, max_length=1000, description="Such as `0 2 * * *`. Give this or `every`.")
+    every: _Seconds | None = Field(None, description="An interval in seconds.")
+    tz: str = Field("UTC", max_length=200, description="The IANA time zone of `cron`.")
+
+
+class Submission(NewJob):
+    delay: Annotated[_Seconds, Field(ge=0)] | None = Field(
+        None, description="Start no earlier than in so many seconds."
+    )
+    run_at: AwareDatetime | None = Field(None, description="Start no earlier than this.")
 
     @field_validator("run_at")
     @classmethod
@@ -121,6 +130,26 @@ class Job(Summary):
 class Page(BaseModel):
     jobs: list[Summary]
     next_cursor: UUID | None = Field(description="Unless this is null there may be more, even after a short page.")
+
+
+class Schedule(BaseModel):
+    name: str
+    tenant: str | None
+    kind: str
+    expression: str | None
+    every: float | None
+    tz: str
+    paused: bool
+    in_code: bool = Field(description="The app's code declares it, so it cannot be replaced or deleted.")
+    fired_at: datetime | None
+    next_at: datetime | None
+    overdue: bool = Field(description="A tick has waited more than five seconds for a worker.")
+    error: str | None = Field(description="Why a worker could not fire it.")
+
+
+class SchedulePage(BaseModel):
+    schedules: list[Schedule]
+    next_cursor: str | None
 
 
 class Queue(BaseModel):

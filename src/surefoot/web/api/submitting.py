@@ -43,13 +43,18 @@ async def submit_job(request: Request) -> Response:
 
 
 def _job(caller: Caller, body: str) -> Job[Any]:
-    app = caller.service.app
     given, payload = bodies.parse_as(models.Submission, body, "payload")
     caller.check_kind(given.kind)
+    options: JobOptions = {"delay": given.delay, "run_at": given.run_at}
+    return checked_job(caller, given, payload, options | {"tenant": caller.access.tenant, "key": _key(caller.request)})
+
+
+def checked_job(caller: Caller, given: models.NewJob, payload: str | None, options: JobOptions) -> Job[Any]:
+    """Of a kind that the caller may submit."""
+    app = caller.service.app
     if payload and not payload.startswith("{"):
         raise problems.invalid("payload", "must be a JSON object")
-    options: JobOptions = {"delay": given.delay, "run_at": given.run_at, "expires": given.expires}
-    options |= {"tenant": caller.access.tenant, "key": _key(caller.request)}
+    options["expires"] = given.expires
     if given.timeout or given.retry:
         caller.check_admin()  # or a tenant could keep a slot for as long as it likes
         options["timeout"] = given.timeout

@@ -11,12 +11,12 @@ from fastapi import APIRouter
 from pydantic import AwareDatetime
 from starlette.responses import Response
 
-from surefoot._admin import schedules
 from surefoot._admin.advice import CAUSES, advise
 from surefoot._admin.story import read_job, story_of
 from surefoot._admin.timeline import bars
+from surefoot._client.schedule_info import describe
 from surefoot._common import validation
-from surefoot._db import actions, jobs, overview, runs, search
+from surefoot._db import actions, jobs, overview, schedules, search
 from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.caller import Caller, Known
@@ -42,6 +42,9 @@ async def page(caller: Caller, template: str, **values: Any) -> Response:
     if "now" not in values:
         values["now"] = await overview.now(caller.service.pool)
     return render(caller.request, template, **values)
+
+
+_SCHEDULES_SHOWN = 25
 
 
 @router.get("/")
@@ -70,11 +73,13 @@ async def show_overview(caller: Known, window: str = "5m") -> Response:
 
 async def _lists(caller: Caller) -> dict[str, Any]:
     pool = caller.service.pool
+    listed = await schedules.find(pool, {}, None, _SCHEDULES_SHOWN + 1)
     return {
         "workers": await jobs.workers(pool),
         "loads": await overview.worker_loads(pool),
         "limits": await overview.limits(pool),
-        "schedules": [(s, schedules.next_at(s), schedules.is_overdue(s)) for s in await runs.schedules(pool)],
+        "schedules": [describe(stored) for stored in listed[:_SCHEDULES_SHOWN]],
+        "has_more_schedules": len(listed) > _SCHEDULES_SHOWN,
     }
 
 

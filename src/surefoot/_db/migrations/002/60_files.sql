@@ -18,3 +18,5 @@ create index signal_by_file on signal using gin (file_keys(value::text)) with (f
   where strpos(value::text, 'stored') > 0;
 create index outcome_by_file on outcome using gin (file_keys(result::text)) with (fastupdate = off)
   where strpos(result::text, 'stored') > 0;
+create index schedule_by_file on schedule using gin (file_keys(payload || options::text)) with (fastupdate = off)
+  where strpos(payload || options::text, 'stored') > 0;

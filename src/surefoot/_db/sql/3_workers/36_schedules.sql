@@ -1,52 +1,165 @@
--- Workers work out the ticks of the schedules in their own code; the database lets each tick fire once.
+-- Workers work out the ticks of schedules; the database lets each tick fire once. Nothing here waits for a user's
+-- transaction.
 
 -- A schedule that is new, changed or back starts from now. One that has left the app is no longer listed.
 create or replace function declare_schedules(app_path text, schedules json) returns void
-language plpgsql as $$
+language plpgsql set lock_timeout = '500ms' as $$
+declare
+  d record;
 begin
-  update schedule set retired = true
-  where app = app_path and name <> all(array(select s ->> 'name' from json_array_elements(schedules) s));
-  insert into schedule as s (name, app, expression, tz, kind, declared_at)
-  select name, app_path, expression, tz, kind, clock_timestamp()
-  from json_to_recordset(schedules) as d (name text, expression text, tz text, kind text)
-  on conflict (name) do update
-  set app = app_path, expression = excluded.expression, tz = excluded.tz, kind = excluded.kind, retired = false,
-      declared_at = case when s.retired or (s.expression, s.tz) <> (excluded.expression, excluded.tz)
-                         then excluded.declared_at else s.declared_at end;
-end $$;
-
-create or replace function list_schedules()
-returns table (name text, expression text, tz text, kind text, fired_at timestamptz, since timestamptz, now timestamptz)
-language plpgsql as $$
-begin
-  return query
-  select s.name, s.expression, s.tz, s.kind, s.fired_at, greatest(s.declared_at, s.fired_at), clock_timestamp()
-  from schedule s where not s.retired order by s.name;
-end $$;
-
--- Firing covers every tick up to now, so ticks that were missed collapse into one job. While an open transaction
--- holds the job's coalesce name, the tick stays due.
-create or replace function fire(
-  schedule_name text, tick timestamptz, options json, payloads text,
-  out job_id text, out covered timestamptz, out now timestamptz)
-language plpgsql as $$
-begin
-  now := clock_timestamp();
-  if tick <= now and may_act() then
+  for d in
+    with declared as (
+      select schedule_id(tenant, name) as id, * from json_to_recordset(schedules)
+        as d (name text, tenant text, expression text, tz text, kind text, options json, payload text)
+    )
+    select * from declared
+    union all
+    select id, name, null, null, null, null, null, null from schedule
+    where app = app_path and not retired and name not in (select name from declared)
+  loop
     begin
-      if options -> 0 ->> 'coalesce_on' is not null then
-        set local lock_timeout = '2ms';
+      if d.expression is null then
+        update schedule set retired = true, options = null, payload = null where id = d.id;
+        continue;
       end if;
-      update schedule set fired_at = now where name = schedule_name and (fired_at < tick) is not false;
-      if found then
-        job_id := enqueue_many(options, payloads);
-        update job set restored = true where id = job_id::uuid and tick <= (select restored_at from database_identity);
+      -- It is the same schedule if only its job's tenant has changed.
+      if exists (select from schedule where id = d.id) then
+        delete from schedule where app = app_path and name = d.name and id <> d.id;
+      else
+        update schedule set id = d.id, tenant = d.tenant where app = app_path and name = d.name;
       end if;
+      insert into schedule as s (id, name, tenant, app, expression, tz, kind, options, payload, declared_at)
+      values (d.id, d.name, d.tenant, app_path, d.expression, d.tz, d.kind, kept_options(d.options), d.payload,
+              clock_timestamp())
+      on conflict (id) do update
+      set (app, expression, every, tz, kind, retired, due_at) = (app_path, d.expression, null, d.tz, d.kind, false, null),
+          -- A publisher that has no key leaves the sealed job of one that had.
+          options = case when d.payload is null and is_sealed(s.payload) then s.options else excluded.options end,
+          payload = coalesce(d.payload, case when is_sealed(s.payload) then s.payload end),
+          declared_at = case when s.retired or (s.expression, s.tz) is distinct from (d.expression, d.tz)
+                             then excluded.declared_at else s.declared_at end;
     exception when lock_not_available then
-      job_id := null;
+      raise warning 'an open transaction holds the schedule %, so it stays listed as it was', d.name;
     end;
-  end if;
-  covered := (select fired_at from schedule where name = schedule_name);
+  end loop;
 end $$;
 
-select allow('{worker}', 'fire'), allow('{worker,admin}', 'list_schedules');
+-- The seconds until a worker must look at a schedule that is not in code.
+create or replace function next_tick_in() returns float8
+language plpgsql as $$
+begin
+  return epoch((select due_at from schedule where due_at is not null order by due_at limit 1)) - epoch(clock_timestamp());
+end $$;
+
+-- These schedules of the caller's own code, and a batch of the others that are due. Some are from the newest end, so
+-- that a flood does not hold up all that follows it.
+create or replace function due_schedules(own json, most integer)
+returns table (id text, name text, tenant text, kind text, expression text, every float8, tz text, paused boolean,
+               in_code boolean, error text, declared_at timestamptz, fired_at timestamptz, now timestamptz)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  moment timestamptz := clock_timestamp();
+  due text[];
+begin
+  if next_tick_in() <= 0 and may_act() then
+    due := array(select id from schedule where due_at <= moment order by due_at desc limit most / 5
+                 for no key update skip locked)
+        || array(select id from schedule where due_at <= moment order by due_at limit most - most / 5
+                 for no key update skip locked);
+  end if;
+  return query
+  select id collate "default", name, tenant, kind, expression, every, tz, paused, app is not null, error, declared_at,
+         fired_at, moment
+  from schedule
+  where id = any(due) and app is null
+  union all
+  select s.id collate "default", s.name, s.tenant, kind, expression, every, tz, paused, true, error, declared_at,
+         fired_at, moment
+  from json_to_recordset(own) as o (name text, tenant text)
+  join schedule s on s.id = any(array[schedule_id(o.tenant, o.name)]) and s.app is not null;
+end $$;
+
+-- Enqueue the jobs of locked schedules in one go. If that is refused, halve them until the cause is alone. Its tick
+-- stays due: for a moment if an open transaction holds its coalesce name, and otherwise for a minute.
+create or replace function enqueue_ticks(ticks tick[], moment timestamptz)
+returns table (schedule_id text, name text, kind text, job_id text, error text)
+language plpgsql set lock_timeout = 0 as $$
+#variable_conflict use_column
+declare
+  half integer := cardinality(ticks) / 2;
+  batches batch[];
+  ids uuid[];
+  refusal text;
+begin
+  if exists (select from unnest(ticks) where options ? 'coalesce_on') then
+    set local lock_timeout = '2ms';
+  end if;
+  update schedule s set fired_at = moment, due_at = t.due_at, error = null
+  from unnest(ticks) t where s.id = any(array[t.schedule_id]);
+  batches := array(
+    select b from (
+      select json_agg(options || jsonb_build_object('first', ordinality) order by ordinality) as options,
+             string_agg(payload, chr(29) order by ordinality) as payloads
+      from unnest(ticks) with ordinality) all_ticks, read_batches(options, payloads) b);
+  if exists (select from unnest(ticks) where not checked) then
+    perform checked_batches(array(select b from unnest(batches) b where not (ticks[b.first]).checked));
+  end if;
+  ids := add_jobs(batches, null);
+  update job set restored = true where id = any(array(
+    select ids[ordinality] from unnest(ticks) with ordinality where at <= (select restored_at from database_identity)));
+  update job set is_tick = true where created_at >= moment and id = any(array(
+    select ids[first] from unnest(batches) where expires is not null));
+  return query select t.schedule_id, t.name, t.kind, ids[ordinality]::text, null from unnest(ticks) with ordinality t;
+exception
+  when transaction_rollback or insufficient_resources or system_error then
+    raise;
+  when others then
+    if half > 0 then
+      return query select * from enqueue_ticks(ticks[:half], moment);
+      return query select * from enqueue_ticks(ticks[half + 1:], moment);
+      return;
+    end if;
+    refusal := case sqlstate when '55P03' then null when '22023' then sqlerrm
+                             else 'the database refused its job with SQLSTATE ' || sqlstate end;
+    update schedule
+    set error = refusal, due_at = case when app is null then
+      clock_timestamp() + case when refusal is null then interval '500 ms' else interval '1 minute' end end
+    where id = (ticks[1]).schedule_id;
+    return query select t.schedule_id, t.name, t.kind, null, refusal from unnest(ticks) t;
+end $$;
+
+-- Carry out what a worker has planned at `moment`, for the schedules that nobody has fired or changed since. Firing
+-- covers every tick up to that moment, so ticks that were missed collapse into one job. A schedule in code comes with
+-- the job of that worker's code.
+create or replace function fire(moment timestamptz, plans json)
+returns table (schedule_id text, name text, kind text, job_id text, error text)
+language plpgsql as $$
+#variable_conflict use_column
+declare
+  ticks tick[];
+begin
+  if not may_act() then
+    return;
+  end if;
+  with locked as (
+    select p.id, s.name, s.kind, s.tenant, p.tick, case when s.app is null then p.due_at end as due_at, p.error,
+           coalesce(kept_options(p.options), s.options) as options, coalesce(p.payload, s.payload) as payload,
+           s.app is null as checked
+    from json_to_recordset(plans)
+           as p (id text, since timestamptz, tick timestamptz, due_at timestamptz, error text, options json, payload text)
+    join schedule s on s.id = any(array[p.id])
+    where since(s) = p.since and not s.paused
+    for no key update of s skip locked
+  ), not_yet as (
+    update schedule s set due_at = l.due_at, error = l.error from locked l where s.id = any(array[l.id]) and l.tick is null
+  )
+  select array_agg(row(id, name, kind, tick, due_at, as_batch(options, tenant), payload, checked)::tick) into ticks
+  from (select *, sum(octet_length(payload)) over (order by tick, id) as bytes from locked where tick is not null) l
+  where bytes <= 16 * 1024 * 1024;  -- the rest stay due
+  if ticks is not null then
+    return query select * from enqueue_ticks(ticks, moment);
+  end if;
+end $$;
+
+select allow('{worker}', 'next_tick_in', 'due_schedules', 'fire');

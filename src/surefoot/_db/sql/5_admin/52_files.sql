@@ -10,6 +10,7 @@ begin
 end $$;
 
 -- Those of these keys that such a job names: in its payload or meta, a step, a signal or a child's result.
+-- A schedule's job counts too.
 -- Not in PL/pgSQL, whose functions may not use the bitmap scans that these indexes need.
 create or replace function needed_files(keys text[]) returns setof text
 language sql stable security definer
@@ -27,7 +28,10 @@ as $$
       select (select parent_id from job where id = o.id) from outcome o
       where strpos(result::text, 'stored') > 0 and file_keys(result::text) @> array[k.key]
       offset 0) naming  -- or `may_run_again` might be asked of every job first
-    where may_run_again(naming.id));
+    where may_run_again(naming.id))
+  or exists (
+    select from schedule
+    where strpos(payload || options::text, 'stored') > 0 and file_keys(payload || options::text) @> array[k.key]);
 $$;
 
 select allow('{producer}', 'needed_files');

@@ -1,0 +1,98 @@
+"""Storing, listing and firing schedules."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, Literal, NamedTuple, TypedDict
+
+from surefoot._db.jobs import Batches, NewJob
+from surefoot._db.session import Session
+
+Verb = Literal["unschedule", "pause_schedule", "resume_schedule", "fire_schedule"]
+
+
+class Rule(NamedTuple):
+    """When a schedule fires: by a cron expression in a time zone, or every so many seconds."""
+
+    expression: str | None
+    every: float | None
+    tz: str
+
+
+class StoredSchedule(NamedTuple):
+    id: str
+    name: str
+    tenant: str | None
+    kind: str
+    expression: str | None
+    every: float | None
+    tz: str
+    paused: bool
+    in_code: bool
+    error: str | None
+    declared_at: datetime
+    fired_at: datetime | None
+    now: datetime
+
+    @property
+    def since(self) -> datetime:
+        """Its ticks up to this instant are dealt with."""
+        return max(self.declared_at, self.fired_at or self.declared_at)
+
+
+class Plan(TypedDict, total=False):
+    id: str
+    since: datetime  # as it was read: if that has changed, nothing is done
+    tick: datetime  # the first that is due, if any is
+    due_at: datetime  # when to look again
+    error: str
+    options: Any
+    payload: str
+
+
+class Firing(NamedTuple):
+    id: str
+    name: str
+    kind: str
+    job_id: str | None  # None if the tick is still due
+    error: str | None
+
+
+async def store(session: Session, name: str, rule: Rule, job: NewJob) -> bool:
+    """Returns whether it is new."""
+    sql = "select surefoot.store_schedule($1::text, $2::text, $3::float8, $4::text, $5::text::json, $6::text)"
+    [(is_new,)] = await session.fetch(sql, name, *rule, Batches.of([job]).options, job.payload)
+    return bool(is_new)
+
+
+async def steer(session: Session, verb: Verb, name: str, tenant: str | None) -> str | None:
+    """Returns None if there is no such schedule. Otherwise `fire_schedule` returns the job's id."""
+    sql = f"select nullif(surefoot.{verb}($1::text, $2::text, $3::boolean)::text, 'false')"
+    [(answer,)] = await session.fetch(sql, name, tenant, tenant is None)
+    return answer  # type: ignore[no-any-return]
+
+
+async def find(
+    session: Session, where: Mapping[str, Any], after: str | None = None, most: int | None = None
+) -> list[StoredSchedule]:
+    """By tenant and name, after an id. `where` may have `tenant`, with it `name`, and `kinds`."""
+    sql = "select * from surefoot.list_schedules($1::text::jsonb, $2::text, $3::integer)"
+    return [StoredSchedule(*row) for row in await session.fetch(sql, json.dumps(where), after, most)]
+
+
+async def next_tick_in(session: Session) -> float | None:
+    [(seconds,)] = await session.fetch("select surefoot.next_tick_in()")
+    return seconds  # type: ignore[no-any-return]
+
+
+async def due(session: Session, own: Mapping[str, str | None], most: int) -> list[StoredSchedule]:
+    """`own` has the name and tenant of each schedule in code to return too."""
+    named = json.dumps([{"name": name, "tenant": tenant} for name, tenant in own.items()])
+    rows = await session.fetch("select * from surefoot.due_schedules($1::json, $2::integer)", named, most)
+    return [StoredSchedule(*row) for row in rows]
+
+
+async def fire(session: Session, moment: datetime, plans: Sequence[Plan]) -> list[Firing]:
+    sql = "select * from surefoot.fire($1::timestamptz, $2::json)"
+    rows = await session.fetch(sql, moment.isoformat(), json.dumps(plans, default=datetime.isoformat))
+    return [Firing(*row) for row in rows]
