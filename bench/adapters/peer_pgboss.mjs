@@ -4,12 +4,13 @@ import { SHAPE, record, requirePeer, settings } from "./protocol.mjs";
 
 const { PgBoss } = requirePeer("pg-boss");
 
-const transactional = SHAPE.task === "transactional";
+const inBulk = SHAPE.task === "batch";
+const transactional = inBulk || SHAPE.task === "transactional";
 export const SETTINGS = settings({ processes: 2, batchSize: 1000, localConcurrency: 2, groupConcurrency: 16 });
 export const META = {
   package: "pg-boss",
   n: 100_000,
-  features: ["locks", "tenants", "transactional"],
+  features: ["locks", "tenants", "transactional", "batch"],
   history: "job row kept, with output",
   guarantee: "at least once; a dead worker's jobs wait until they expire (15 minutes), unless heartbeats are on",
   stored: "select count(*) from pgboss.job where name = 'noop'",
@@ -44,7 +45,7 @@ export async function work(url) {
   const { batchSize, localConcurrency, groupConcurrency } = SETTINGS;
   const boss = await start(url, { useListenNotify: true });
   const options = {
-    batchSize,
+    batchSize: inBulk ? 100 : batchSize,
     localConcurrency,
     transactional,
     burstWhenBatchFull: true,
@@ -53,8 +54,9 @@ export async function work(url) {
     ...(SHAPE.tenants && { groupConcurrency }),
   };
   await boss.work("noop", options, async (jobs, transaction) => {
+    if (inBulk) await transaction.executeSql("insert into effect select unnest($1::integer[])", [jobs.map((job) => job.data.i)]);
     for (const { data } of jobs) {
-      if (transactional) await transaction.executeSql("insert into effect values ($1)", [data.i]);
+      if (transactional && !inBulk) await transaction.executeSql("insert into effect values ($1)", [data.i]);
       record(data);
     }
   });

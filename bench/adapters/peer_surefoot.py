@@ -41,6 +41,7 @@ META = {
     "n": 200_000,
     "features": [
         "transactional",
+        "batch",
         "at_most_once",
         "sleep",
         "locks",
@@ -135,7 +136,10 @@ async def producer(url):
             await task_for(payload).aenqueue(**payload)
 
     async def many(payloads):
-        jobs = [task_for(payload).job(**payload) for payload in payloads]
+        if SHAPE.task == "batch":
+            jobs = [tasks.batch.job(payload) for payload in payloads]
+        else:
+            jobs = [task_for(payload).job(**payload) for payload in payloads]
         if SETTINGS["sync_producer"]:
             app.enqueue_many(jobs)
         else:

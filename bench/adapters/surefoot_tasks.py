@@ -63,6 +63,13 @@ async def transactional(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) ->
     record(i, t)
 
 
+@app.batch("batch", size=100, guarantee="transactional")
+async def batch(ctx: surefoot.AsyncBatchContext, items: list[dict[str, int | str]]) -> None:
+    await ctx.conn.execute("insert into effect select unnest(%s::integer[])", [[item["i"] for item in items]])
+    for item in items:
+        record(item["i"], item["t"])
+
+
 @app.task("at_most_once", guarantee="at_most_once")
 async def at_most_once(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
     record(i, t)

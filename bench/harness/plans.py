@@ -26,6 +26,7 @@ PLANS = {
         "single_16": "surefoot,pgqueuer",
         "latency": "surefoot,graphile:processes=1,oban:processes=1",
         "transactional": "surefoot,dbos:processes=2",
+        "batches": "surefoot,pgboss",
         "at_most_once": "surefoot,graphile:processes=1",
         "locks": "surefoot,graphile:processes=1",
         "tenants": "surefoot,graphile:processes=1:localQueue=500,pgboss:processes=1",

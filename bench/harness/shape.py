@@ -7,7 +7,7 @@ FEATURES = ("locks", "tenants", "crowd", "kinds", "drawn_tenants", "raises", "fl
 
 @dataclass(frozen=True)
 class Shape:
-    task: str = "noop"  # or transactional, at_most_once, isolated, limited, compute, sleep, steps, children, progress
+    task: str = "noop"  # or the name of another task in adapters/surefoot_tasks.py
     size: int = 0  # the seconds, rounds, steps, children or progress calls of one job
     quick: int = 0  # this many `sleep` jobs come first and return at once
     locks: int = 0  # job i takes lock i % locks

@@ -121,6 +121,8 @@ SPEED = [
     versus_peers("Enqueue to start, p50", "latency", "p50_ms", at_most=0.7),
     versus_peers("Enqueue to start, p99", "latency", "p99_ms", at_most=1),
     versus_peers("Transactional jobs, against DBOS", "transactional", among=("dbos",), at_least=3),
+    Target("Transactional batches of 100", Figure("batches"), Figure("transactional"), at_least=10),
+    versus_peers("Transactional batches of 100", "batches", among=("pgboss",), at_least=2),
     # Isolated runners start on demand, so only the second half is free of imports.
     versus_peers("At-most-once jobs, second half", "at_most_once", "second_half_jobs_s", at_least=1),
     Target("Drain on Python 3.11", Figure("drain", spec="surefoot:python=3.11"), DRAIN, at_least=0.75),

@@ -8,6 +8,7 @@ from surefoot._client.policy import Limit, Retry
 from surefoot._client.schedule_info import ScheduleInfo
 from surefoot._client.task import Call, Task
 from surefoot._common.records import Event, JobInfo
+from surefoot._run.batch_context import AsyncBatchContext, BatchContext, BatchJob
 from surefoot._run.context import AsyncContext, Context
 from surefoot._states import State
 from surefoot.errors import (
@@ -36,7 +37,10 @@ from surefoot.sealing import aseal, aunseal, seal, unseal
 
 __all__ = [
     "App",
+    "AsyncBatchContext",
     "AsyncContext",
+    "BatchContext",
+    "BatchJob",
     "Call",
     "ConfigurationError",
     "Conflict",

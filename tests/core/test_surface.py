@@ -11,7 +11,8 @@ from tests.support import snapshot
 
 EXPORTS = {
     "surefoot": """
-        App AsyncContext Call ConfigurationError Conflict ContentExpired Context DatabaseUnavailable Event
+        App AsyncBatchContext AsyncContext BatchContext BatchJob
+        Call ConfigurationError Conflict ContentExpired Context DatabaseUnavailable Event
         Fail File Files Handle Interrupted InvalidInput Job JobFailed JobInfo JobNotFound KeysUnavailable
         Limit NewJob Retry Retryable SandboxError ScheduleInfo SchemaError Sealed Snooze State SurefootError Task
         Uncertain WaitTimeout WrongState aseal aunseal sandboxed seal unseal

@@ -112,3 +112,14 @@ def test_steps(open_page):
 
     assert page.tasks.define.enqueue("tea").result(30) == "no definition"
     page.run("handle.events()")
+
+
+def test_batches(open_page, site):
+    page = open_page("docs/how-to/batches.md")
+    site.sql("create table visit (page integer)")
+    page.worker()
+    page.run("handle.result")
+    assert page["vector"] == [6.0, 1.0]
+    assert reaches(page.tasks.embed.enqueue(""), "failed").error_code == "empty"
+    succeeded([page.tasks.record.enqueue(number) for number in (1, 2)])
+    assert site.sql("select page from visit order by 1") == [(1,), (2,)]

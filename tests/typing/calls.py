@@ -61,3 +61,26 @@ async def wrong_calls(ctx: surefoot.Context, actx: surefoot.AsyncContext) -> Non
     sync.enqueue(7).resolve("done")  # type: ignore[arg-type]
     ctx.step("count", count, 7)  # type: ignore[arg-type]
     await actx.step("fetch", fetch, 7)  # type: ignore[call-overload]
+
+
+@app.batch("embed", size=100, wait=0.5)
+def embed(ctx: surefoot.BatchContext, items: list[str]) -> list[list[float] | Exception]:
+    assert_type(ctx.conn, psycopg.Connection[Any])
+    return [[1.0] for _ in items]
+
+
+@app.batch("measure", queue="bulk")
+async def measure(ctx: surefoot.AsyncBatchContext, items: list[bytes]) -> list[int]:
+    return [len(item) for item in items]
+
+
+@app.batch("store", guarantee="transactional")
+def store(ctx: surefoot.BatchContext, items: list[int]) -> None: ...
+
+
+def batches() -> None:
+    assert_type(embed.enqueue("page"), surefoot.Handle[list[float]])
+    assert_type(measure.using(tenant="acme").enqueue(b"page"), surefoot.Handle[int])
+    assert_type(store.job(1), surefoot.Job[None])
+    embed.enqueue(["page"])  # type: ignore[arg-type]
+    app.batch("typo", sise=5)  # type: ignore[call-arg]

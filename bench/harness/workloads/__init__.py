@@ -36,6 +36,7 @@ WORKLOADS = {
     "single_16": partial(enqueues.enqueue, mode="single", producers=16),
     "steady": steady.flow,
     "transactional": drains.transactional,
+    "batches": drains.batches,
     "at_most_once": drains.at_most_once,
     "drain_2m": drains.two_million,
     "large_payloads": drains.large_payloads,

@@ -42,9 +42,22 @@ def transactional(peer, options):
         figures = empty_backlog(trial, n, options)
         with options.quiet_machine():
             figures["pgbench_jobs_s"] = pgbench.transactions_per_second(trial.store, options.scaled(2))
-        once_each = trial.store.ask(f"select count(*) = {n} and count(distinct i) = {n} from effect")
-    require(once_each or figures["capped"], "the jobs did not write exactly one row each")
+        require_one_row_each(trial, n, figures)
     return figures
+
+
+def batches(peer, options):
+    n = max(options.jobs(100_000) // 100, 1) * 100  # so that no batch has to wait
+    with fresh_trial(peer, Shape("batch")) as trial:
+        trial.add_backlog(n)
+        figures = empty_backlog(trial, n, options)
+        require_one_row_each(trial, n, figures)
+    return figures
+
+
+def require_one_row_each(trial, n, figures):
+    once_each = trial.store.ask(f"select count(*) = {n} and count(distinct i) = {n} from effect")
+    require(once_each or figures["capped"], "the jobs did not write exactly one row each")
 
 
 def at_most_once(peer, options):

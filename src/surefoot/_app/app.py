@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from types import EllipsisType
-from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
 from surefoot._app.scheduling import Scheduling
 from surefoot._client import enqueueing
+from surefoot._client.batch import BatchTask
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, as_jobs, with_options
 from surefoot._client.policy import KEEP, Guarantee, Limit, Retry
@@ -17,6 +19,7 @@ from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._db.conninfo import Password
 from surefoot._db.session import blocking
+from surefoot._run.batch_context import AsyncBatchContext, BatchContext
 from surefoot._run.context import AsyncContext, Context
 from surefoot._serialization.codec import untyped
 from surefoot.errors import InvalidInput
@@ -24,6 +27,7 @@ from surefoot.files import Files
 
 P = ParamSpec("P")
 R = TypeVar("R")
+T = TypeVar("T")
 Hook = TypeVar("Hook", bound=Callable[..., Any])
 EnqueueHook = TypeVar("EnqueueHook", bound=Callable[[enqueueing.NewJob], object])
 Payload = Mapping[str, Any] | None
@@ -35,6 +39,34 @@ class TaskDecorator(Protocol):
     def __call__(self, fn: Callable[Concatenate[AsyncContext, P], Coroutine[Any, Any, R]], /) -> Task[P, R]: ...
     @overload
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Task[P, R]: ...
+
+
+class TaskOptions(TypedDict, total=False):
+    queue: str
+    priority: int
+    guarantee: Guarantee
+    retry: Retry | None
+    timeout: Duration | None
+    isolated: bool | None
+    on_failure: Task[..., Any] | None
+    limits: Sequence[Limit]
+    keep: Duration | None
+    keep_content: Duration | None
+    encrypted: bool
+    capture_logs: bool
+
+
+class BatchDecorator(Protocol):
+    @overload
+    def __call__(self, fn: Callable[[AsyncBatchContext, list[T]], Coroutine[Any, Any, None]], /) -> Task[[T], None]: ...
+    @overload
+    def __call__(
+        self, fn: Callable[[AsyncBatchContext, list[T]], Coroutine[Any, Any, Sequence[R | BaseException]]], /
+    ) -> Task[[T], R]: ...
+    @overload
+    def __call__(self, fn: Callable[[BatchContext, list[T]], None], /) -> Task[[T], None]: ...
+    @overload
+    def __call__(self, fn: Callable[[BatchContext, list[T]], Sequence[R | BaseException]], /) -> Task[[T], R]: ...
 
 
 class App(Scheduling):
@@ -106,38 +138,39 @@ class App(Scheduling):
         capture_logs: bool = False,
     ) -> TaskDecorator:
         """Declare a task. Its first parameter is the context; the others make up the payload. See docs/tasks.md."""
-        if function_name := getattr(kind, "__name__", None):
-            raise InvalidInput(f'a task needs a name that outlives its code: write @app.task("{function_name}")')
-        kind = validation.name("a task's kind", kind)
+        make = partial(
+            Task[..., Any],
+            queue=queue,
+            priority=priority,
+            guarantee=guarantee,
+            retry=retry,
+            timeout=timeout,
+            isolated=isolated,
+            on_failure=on_failure,
+            limits=limits,
+            keep=keep,
+            keep_content=keep_content,
+            encrypted=encrypted,
+            capture_logs=capture_logs,
+        )
+        return cast(TaskDecorator, self._declaring("task", kind, make))
 
-        def declare(fn: Callable[..., Any]) -> Task[..., Any]:
-            if kind in self.tasks:
-                raise InvalidInput(
-                    f"this app already has a task {kind!r}, in {self.tasks[kind].__module__}: rename one"
-                )
-            task: Task[..., Any] = Task(
-                self.client,
-                fn,
-                kind,
-                queue=queue,
-                priority=priority,
-                guarantee=guarantee,
-                retry=retry,
-                timeout=timeout,
-                isolated=isolated,
-                on_failure=on_failure,
-                limits=limits,
-                keep=keep,
-                keep_content=keep_content,
-                encrypted=encrypted,
-                capture_logs=capture_logs,
-            )
-            self._share_limits(task.limits)
-            self.tasks[kind] = task
-            self.client.results[kind] = lambda: task.result
-            return task
+    def batch(
+        self, kind: str, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[TaskOptions]
+    ) -> BatchDecorator:
+        """Declare a task whose function takes a list of items, each of which is enqueued as a job of its own.
 
-        return cast(TaskDecorator, declare)
+        It gets up to `size` jobs of one tenant, as soon as that many are ready or the oldest has waited `wait` seconds.
+        It returns a list with each one's result or exception, or None. The other options are those of `task`. See
+        docs/how-to/batches.md.
+        """
+        defaults: dict[str, Any] = App.task.__kwdefaults__ or {}
+        for unknown in options.keys() - defaults.keys():
+            hint = validation.suggestion(unknown, [*defaults, "size", "wait"])
+            raise InvalidInput(f"a batch has no option {unknown!r}{hint}")
+        given: dict[str, Any] = {**defaults, **options}
+        make = partial(BatchTask, size=size, wait=wait, **given)
+        return cast(BatchDecorator, self._declaring("batch", kind, make))
 
     def middleware(self, hook: Hook) -> Hook:
         """Wrap every run in a generator function that takes the context and yields once.
@@ -222,6 +255,20 @@ class App(Scheduling):
         client = self.client
         ids = await client.enqueue(as_jobs(jobs, "enqueue_many()"), conn, awaited=awaited)
         return [Handle(client, job_id) for job_id in ids]
+
+    def _declaring(self, decorator: str, kind: str, make: Callable[..., Task[..., Any]]) -> Callable[..., Any]:
+        if function_name := getattr(kind, "__name__", None):
+            raise InvalidInput(f'a task needs a name that outlives its code: write @app.{decorator}("{function_name}")')
+        kind = validation.name("a task's kind", kind)
+        return lambda fn: self._add(make(self.client, fn, kind))
+
+    def _add(self, task: Task[..., Any]) -> Task[..., Any]:
+        if known := self.tasks.get(task.kind):
+            raise InvalidInput(f"this app already has a task {task.kind!r}, in {known.__module__}: rename one")
+        self._share_limits(task.limits)
+        self.tasks[task.kind] = task
+        self.client.results[task.kind] = lambda: task.result
+        return task
 
     def _share_limits(self, limits: Sequence[Limit]) -> None:
         known = dict(self._limits)

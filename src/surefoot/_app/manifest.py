@@ -35,6 +35,8 @@ class TaskSpec(TypedDict):
     factor: float
     max_delay: float
     limits: list[dict[str, Any]]
+    batch_size: int | None
+    batch_wait: float
     arguments: str  # a JSON Schema
 
 
@@ -51,6 +53,11 @@ class ScheduleSpec(TypedDict):
 def task_specs(app: Registry) -> list[TaskSpec]:
     """Raises `InvalidInput` if a task's annotations cannot be stored as JSON."""
     return [_task_spec(task) for task in app.tasks.values()]
+
+
+def without_waits(tasks: list[TaskSpec]) -> list[TaskSpec]:
+    """For a worker that runs what there is and stops, and so would wait in vain for a batch to fill."""
+    return [task | {"batch_wait": 0.0} for task in tasks]
 
 
 def schedule_specs(app: Registry) -> list[ScheduleSpec]:
@@ -109,5 +116,7 @@ def _task_spec(task: Task[..., Any]) -> TaskSpec:
         factor=retry["factor"],
         max_delay=retry["max_delay"],
         limits=[limit.describe() for limit in task.limits],
+        batch_size=task.batch_size,
+        batch_wait=task.batch_wait,
         arguments=json.dumps(task.arguments.schema()),
     )

@@ -67,6 +67,9 @@ class Task(Call[P, R]):
     Calling it, as in `task(ctx, ...)`, just calls the function.
     """
 
+    batch_size: int | None = None
+    batch_wait = 0.0
+
     def __init__(
         self,
         client: Client,

@@ -5,10 +5,11 @@ import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, TypedDict
 
-from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
+from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Row, Session, array
 
 Fields = Mapping[str, Any]
 Turns = dict[str, dict[int, str]]  # by queue and priority: where in the ring of tenants the turn is
+Results = Sequence[tuple[int, Sequence[str], Sequence[str]]]  # each token, its jobs' ids and their results
 RunValue = tuple[str, int, str]  # a job's id, its run's token, and JSON text
 
 
@@ -28,6 +29,8 @@ class Scanned(NamedTuple):
     jobs: list[int | None] | None
     horizon: str | None
     opens_in: float | None
+    batch_size: int | None
+    batch_wait: float | None
 
 
 class Yield(NamedTuple):
@@ -43,6 +46,7 @@ class Extras(TypedDict, total=False):
     """What only some jobs have."""
 
     trace: str | None
+    members: list[Row]  # of a batch that it is the head of: each a `Claimed`
     meta: str | None  # as stored
     failures: int  # the attempts that it has spent
     timeout: float  # this and the next in place of its task's
@@ -193,16 +197,19 @@ async def claim(
     return [Claimed._make((r[0] - 1, *r[5:11], r[11].split(","), *r[12:])) for r in rows[len(yields) :]], yields
 
 
-async def succeed(session: Session, results: Sequence[tuple[int, Sequence[str], Sequence[str]]]) -> list[str]:
+async def succeed(session: Session, results: Results) -> list[str]:
     """Takes each token with its jobs' ids, best in order, and their results. Gives the ids of the stale runs."""
     sql = (
         "select surefoot.succeed($1::bigint[], string_to_array($2::text, chr(29)), string_to_array($3::text, chr(29)))"
     )
+    [(stale,)] = await session.fetch(sql, *as_parameters(results))
+    return stale  # type: ignore[no-any-return]
+
+
+def as_parameters(results: Results) -> tuple[str, str, str]:
     tokens = array([str(token) for token, _, _ in results])
     ids = GROUP_SEPARATOR.join([array(ids) for _, ids, _ in results])
-    values = GROUP_SEPARATOR.join([RECORD_SEPARATOR.join(values) for _, _, values in results])
-    [(stale,)] = await session.fetch(sql, tokens, ids, values)
-    return stale  # type: ignore[no-any-return]
+    return tokens, ids, GROUP_SEPARATOR.join([RECORD_SEPARATOR.join(values) for _, _, values in results])
 
 
 async def save_progress(session: Session, progress: Sequence[RunValue]) -> None:
@@ -214,6 +221,12 @@ async def save_progress(session: Session, progress: Sequence[RunValue]) -> None:
 async def abort_runs(session: Session, runs: Sequence[tuple[str, int]]) -> None:
     ids, tokens = array(job_id for job_id, _ in runs), array(str(token) for _, token in runs)
     await session.fetch("select 1 from surefoot.abort_runs($1::uuid[], $2::bigint[])", ids, tokens)
+
+
+async def limit_batches(session: Session, limits: Sequence[tuple[str, int, int]]) -> None:
+    """Takes each job's id, its run's token, and the size of the largest batch that it may be in from now on."""
+    columns = (array(map(str, column)) for column in zip(*limits, strict=True))
+    await session.fetch("select 1 from surefoot.limit_batches($1::uuid[], $2::bigint[], $3::integer[])", *columns)
 
 
 async def settle(session: Session, reports: Sequence[Report]) -> dict[str, tuple[str, str | None]]:

@@ -20,6 +20,7 @@ SETUP, JOBS, STOP, RECALL, LIMIT, RECORDS, EXIT, READY, BROKEN, REPORTS = range(
 SUCCEEDED = "succeeded"
 COMMITTED = "committed"  # a transactional run, which has stored its own result
 MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
+BATCH = "batch"  # the detail has the endings of single members by id, and then the ending that the others share
 PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 LOGGED = "logged"  # nor this: a line that the run has logged, for `capture_logs`

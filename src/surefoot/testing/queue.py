@@ -61,7 +61,7 @@ class Queue:
         return sorted(blocking(encryption.read_jobs(self._worker.pool, ids, awaited=False)), key=lambda job: job.id)
 
     def drain(self, *, limit: int | None = None, raise_errors: bool = False) -> list[JobRun]:
-        """Run jobs one at a time, until none is due, one crashes, or `limit` have run.
+        """Run jobs one at a time, until none is due, one crashes, or `limit` have run. A batch counts as one.
 
         A task's exception has its usual effect on the job. With `raise_errors`, it is then raised here too.
         """
@@ -112,20 +112,22 @@ class Queue:
             raise WrongState("this queue is being drained already: that drain() also runs the jobs that come meanwhile")
         done: list[JobRun] = []
         error: BaseException | None = None
+        turns = 0
         self._draining = True
         try:
             with self._worker.working(portal) as due:
-                for run in itertools.islice(due, limit or _MOST_RUNS):
-                    done.append(run)
-                    if raise_errors and not isinstance(run.exception, Snooze):
-                        error = run.exception
-                    if run.crashed or error is not None:
+                for runs in itertools.islice(due, limit or _MOST_RUNS):
+                    done += runs
+                    turns += 1
+                    if raise_errors:
+                        error = next((e for run in runs if not isinstance(e := run.exception, Snooze | None)), None)
+                    if runs[0].crashed or error is not None:
                         break
         finally:
             self._draining = False
         if error is not None:
             raise error
-        if limit is None and len(done) == _MOST_RUNS:
+        if limit is None and turns == _MOST_RUNS:
             raise WrongState(
                 f"drain() stopped after {_MOST_RUNS} runs, the last of {done[-1].job.kind}: "
                 "if jobs are meant to go on for so long, pass it a limit"

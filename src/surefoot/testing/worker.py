@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import cast
 
 from surefoot import files
-from surefoot._app.manifest import ScheduleSpec, TaskSpec, publish, schedule_specs, task_specs
+from surefoot._app.manifest import ScheduleSpec, TaskSpec, publish, schedule_specs, task_specs, without_waits
 from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
 from surefoot._client.handle import Handle
@@ -24,6 +24,7 @@ from surefoot._db.pool import Pool
 from surefoot._db.runs import Claimed
 from surefoot._db.session import blocking
 from surefoot._run.run import Stop, Suspend
+from surefoot._worker.claiming import batches
 from surefoot._worker.claiming.claims import Claim, claims_of
 from surefoot._worker.claiming.lanes import Lane, Lanes
 from surefoot._worker.claiming.planner import Capacity, plan_claim
@@ -32,6 +33,7 @@ from surefoot._worker.embedded.watching import watching
 from surefoot._worker.loops import Bells
 from surefoot._worker.protocol import SUCCEEDED
 from surefoot._worker.runner.assignment import Assignment, current_run
+from surefoot._worker.runner.batches import executor_for
 from surefoot._worker.runner.execution import Ending, Executor
 from surefoot._worker.runner.exits import BranchExited
 from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
@@ -84,7 +86,7 @@ class Worker:
 
     async def publish(self) -> None:
         """Start, or start again if the test has declared or changed a task."""
-        tasks, schedules = task_specs(self._app), schedule_specs(self._app) if self._has_clock else []
+        tasks, schedules = without_waits(task_specs(self._app)), schedule_specs(self._app) if self._has_clock else []
         if self._published == (tasks, schedules) and not self._transaction:  # which may have rolled that back
             return
         if self._published:
@@ -109,13 +111,13 @@ class Worker:
             pass
 
     @contextlib.contextmanager
-    def working(self, portal: Portal) -> Iterator[Iterator[JobRun]]:
-        """Inside the app's lifespans: an iterator that runs a job at each turn, for as long as any is due."""
+    def working(self, portal: Portal) -> Iterator[Iterator[list[JobRun]]]:
+        """Inside the app's lifespans: an iterator that runs a job or a batch at each turn, while any is due."""
         blocking(self.publish())
         files.set_provider(current_files)
         watched = copy.copy(self._app)
         watched.middlewares = [self._watch, *watched.middlewares]
-        executor = Executor(watched)
+        executor = executor_for(watched)
         executor.loop = portal.loop
         framework = frameworks.in_use()
         with (
@@ -136,16 +138,18 @@ class Worker:
             rows, yields = await runs.claim(self.pool, self._id, plan.picks, BYTES_AHEAD)
             self._lanes.advance(plan.lanes, yields)
             if rows:
-                return plan.lanes[rows[0].pick], rows[0]._replace(pick=0)
+                lane = plan.lanes[rows[0].pick]
+                return lane, batches.fold([lane], [row._replace(pick=0) for row in rows])[0]
         return await self._claim() if self._lanes.needs_next_page or self._lanes.opens_in == 0 else None
 
-    def _run(self, executor: Executor, portal: Portal, lane: Lane, row: Claimed) -> JobRun:
+    def _run(self, executor: Executor, portal: Portal, lane: Lane, row: Claimed) -> list[JobRun]:
         [claim] = claims_of([lane], [row], math.inf)
         progress: list[Report] = []
         task = self._app.tasks[row.kind]
         run = _Assignment(task, claim.id, row.token, row.attempt, row.tenants[0], noting(progress))
         run.group, run.payload, run.worker_id = row, row.payloads, self._id
         run.take_extras()
+        run.errors = [] if run.members else None
         executor.traced = tracing.is_on()
         fuse = Fuse(run, self.crashes)
         current_run.set(run)
@@ -163,7 +167,11 @@ class Worker:
         raised = None if fuse.blown or is_unwinding else self._raised
         if raised is not None and _ends_the_test(raised):
             raise raised
-        return JobRun(Handle(self._app.client, claim.id).info(), raised, fuse.blown, progress)
+        errors = {job.id: job.errors[-1] for job in run.members if job.errors and not fuse.blown}
+        return [
+            JobRun(Handle(self._app.client, job.id).info(), errors.get(job.id, raised), fuse.blown, progress)
+            for job in run.members or (run,)
+        ]
 
     def _watch(self, context: object) -> Iterator[None]:
         """The outermost middleware."""
@@ -188,6 +196,8 @@ class Worker:
         else:
             completer.add(claim, *ending, seconds)
         if progress or completer:
+            await completer.settle()
+        while claim.members and completer:  # more than one call stores
             await completer.settle()
 
 

@@ -1,7 +1,9 @@
 """Jobs that this worker has claimed, until their ends are stored."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 
 from surefoot._db.runs import Claimed, Extras
@@ -29,6 +31,8 @@ class Claim:
     kill_at = 0.0
     lines_logged = 0  # that were captured
     has_run = False  # in a shared runner, from which it has moved
+    members: Sequence["Claim"] = ()  # if it is the head of a batch
+    batch_limit: int | None = None  # if it was in a batch that broke: the size of the next
 
     def __init__(self, group: ClaimGroup, job_id: str, waited: float) -> None:
         self.group = group
@@ -45,8 +49,19 @@ class Claim:
 
     @property
     def timeout(self) -> float | None:
+        if self.members:
+            return self.shortest_timeout
         of_task, extras = self.group.route.task["timeout"], self.group.extras
         return extras[self.id].get("timeout", of_task) if extras and self.id in extras else of_task
+
+    @cached_property
+    def shortest_timeout(self) -> float | None:
+        return min(filter(None, (member.timeout for member in self.members)), default=None)
+
+    @property
+    def jobs(self) -> Sequence["Claim"]:
+        """Those that the database knows it as."""
+        return self.members or (self,)
 
 
 def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> list[Claim]:
@@ -56,6 +71,8 @@ def claims_of(lanes: list[Lane], claimed: list[Claimed], start_by: float) -> lis
         guarded = row.locked or route.has_concurrency_limit or route.task["guarantee"] == "at_most_once"
         group = ClaimGroup(route, row.token, row.attempt, start_by, route.limited or not row.plain, guarded, row.extras)
         claims += map(Claim, repeat(group), row.ids, row.waits)
+        if route.batch_size and (members := (row.extras or {}).get(row.ids[0], {}).get("members")):
+            claims[-1].members = claims_of(lanes, [*map(Claimed._make, members)], start_by)
     return claims
 
 

@@ -32,6 +32,8 @@ class Route:
     isolated: bool
     needs_slot: bool  # its jobs may not be claimed ahead
     suspicion: int  # 1 for suspects, and 2 for prime suspects
+    batch_size: int | None  # with one, its lanes and picks count batches in place of jobs
+    batch_wait: float | None
 
     @property
     def is_bounded(self) -> bool:
@@ -149,6 +151,7 @@ class Lanes:
         task = self._tasks[row.kind]
         isolated = self._is_isolated(row)
         needs_slot = isolated or row.has_rate or row.queue in self._capped or task["guarantee"] == "at_most_once"
+        needs_slot = needs_slot or row.batch_size is not None  # the longer it is left, the fuller it gets
         limited = row.has_concurrency_limit or row.has_rate
         route = Route(
             row.route,
@@ -160,6 +163,8 @@ class Lanes:
             isolated,
             needs_slot,
             row.suspicion,
+            row.batch_size,
+            row.batch_wait,
         )
         heads = zip(row.tenants or (), row.dues or (), row.ids or (), row.jobs or (), strict=True)
         return [Lane(route, tenant, due, first, jobs or math.inf) for tenant, due, first, jobs in heads]

@@ -133,8 +133,8 @@ class _Planner:
         if not depth:
             return
         route, position = lane.route, len(self._plan.picks) + 1
-        # Each tenant may count against limits of its own.
-        leader = position if route.limited else self._leaders.setdefault(route, position)
+        # Each tenant may count against limits of its own, and has batches of its own.
+        leader = position if route.limited or route.batch_size else self._leaders.setdefault(route, position)
         pick = {
             "route": route.name,
             "tenant": lane.tenant,
@@ -147,7 +147,9 @@ class _Planner:
             "queue": route.queue,
             "limited": route.limited,
         }
-        if leader == position:
+        if route.batch_size:
+            pick |= {"batch_size": route.batch_size, "batch_wait": route.batch_wait, "per_row": _JOBS_PER_ROW}
+        elif leader == position:
             # A transactional run ends its row in its own transaction, which must hold up no other run.
             pick["per_row"] = 1 if route.task["guarantee"] == "transactional" else _JOBS_PER_ROW
         self._plan.lanes.append(lane)

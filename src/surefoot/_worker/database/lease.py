@@ -9,7 +9,7 @@ import socket
 from collections.abc import Callable, Iterable
 from time import monotonic
 
-from surefoot._app.manifest import ScheduleSpec, TaskSpec
+from surefoot._app.manifest import ScheduleSpec, TaskSpec, without_waits
 from surefoot._db import runs
 from surefoot._db.runs import Renewal
 from surefoot._worker.board import Term, lease_clock
@@ -33,7 +33,7 @@ class Lease:
     ) -> None:
         self._bell = Bell()  # to renew now, which tells of cancellations
         self._settings = settings
-        self._tasks = tasks
+        self._tasks = without_waits(tasks) if settings.burst else tasks
         self._pool = pool
         self._team = _team_of(tasks, schedules, settings.queues)
         self._beat = min(settings.lease / 5, 1)  # `is_steady` in SQL counts on this

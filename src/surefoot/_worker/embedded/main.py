@@ -14,6 +14,7 @@ from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._worker.embedded.thread import SupervisorThread
 from surefoot._worker.embedded.watching import watching
+from surefoot._worker.runner.batches import executor_for
 from surefoot._worker.runner.execution import Executor
 from surefoot._worker.runner.housekeeping import sweep_files, trim_connections
 from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
@@ -45,7 +46,7 @@ async def embedded_worker(
     )
     address = app.client.database.address
     manifest = manifest_of(app) | {"address": (address.conninfo, address.session_conninfo)}  # with their credentials
-    executor = Executor(app)
+    executor = executor_for(app)
     executor.loop = asyncio.get_running_loop()
 
     stack = contextlib.AsyncExitStack()

@@ -10,6 +10,7 @@ from typing import Any
 
 from surefoot._common import logs
 from surefoot._worker.joblog import failures
+from surefoot._worker.protocol import BATCH
 from surefoot._worker.runner.assignment import Assignment
 
 log = logging.getLogger("surefoot")
@@ -33,11 +34,23 @@ async def watch(execute: Callable[[Assignment], Awaitable[tuple[str, Any]]], run
             scope.add_event_processor(partial(_as_the_runs, run))
         run.errors = []
         ending, detail = await execute(run)
-        if run.errors and ending in ("error", "failed", "uncertain"):
-            with _harmless():
-                sdk.capture_exception(run.errors[-1], tags={"code": detail["code"]})
+        for job, errors, (how, report) in _endings(run, ending, detail):
+            if errors and how in ("error", "failed", "uncertain"):
+                with _harmless():
+                    tags = {"job_id": job.id, "attempt": job.attempt, "code": report["code"]}
+                    sdk.capture_exception(errors[-1], tags=tags)
         run.errors = None
     return ending, detail
+
+
+def _endings(run: Assignment, ending: str, detail: Any) -> list[tuple[Assignment, Any, tuple[str, Any]]]:
+    """Jobs with their errors and endings. A batch that is about to be split has not failed any job yet."""
+    if ending != BATCH:
+        return [(run, run.errors, (ending, detail))]
+    sharing, shared = run.remaining_members(), detail[1]
+    is_final = len(sharing) == 1 or run.task.guarantee == "at_most_once" or shared[0] == "uncertain"
+    own = [(member, member.errors, member.ending) for member in run.members if member.ending]
+    return own + [(member, run.errors, shared) for member in sharing[:1] if is_final]
 
 
 def handle(record: logging.LogRecord) -> None:
@@ -78,7 +91,7 @@ def _ignore_supervisors_lines() -> None:
 def _as_the_runs(run: Assignment, event: Any, _: object) -> Any:
     """Messages, variables and breadcrumbs may hold what an encrypted job keeps even from its database."""
     event.setdefault("transaction", run.task.kind)
-    if run.sealer and "exception" in event:
+    if any(job.sealer for job in (run, *run.members)) and "exception" in event:
         event.pop("breadcrumbs", None)
         for exception in event["exception"].get("values", ()):
             exception["value"] = "(encrypted)"

@@ -3,10 +3,11 @@
 import asyncio
 import os
 import threading
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
-from typing import cast
+from operator import attrgetter
+from typing import Any, cast
 
 from surefoot._client.boundaries import enclosing_run
 from surefoot._db.runs import Claimed
@@ -42,6 +43,10 @@ class Assignment(Run):
     line_sent_at = 0.0
     _guards = 0
 
+    members: Sequence["Assignment"] = ()  # if it is the head of a batch
+    ending: tuple[str, Any] | None = None  # of a member that has left its batch
+    result = ""  # of one that has not, as it is to be stored
+
     @property
     def has_ended(self) -> bool:
         return self.board is not None and self.board.starts[self.seat] != self.started
@@ -54,6 +59,19 @@ class Assignment(Run):
         self.restored = self.group.restored
         self.extras = (self.group.extras or {}).get(self.id, {})
         self.meta = self.extras.get("meta")
+        if "members" in self.extras:
+            self.members = sorted(self._members_in(self.extras["members"]), key=attrgetter("id"))
+
+    def _members_in(self, groups: list[Row]) -> Iterator["Assignment"]:
+        for group in map(Claimed._make, groups):
+            for job_id, payload, waited, tenant in group.jobs():
+                member = Assignment(self.task, job_id, group.token, group.attempt, tenant, self.on_progress)
+                member.group, member.payload, member.waited = group, payload, waited
+                member.take_extras()
+                yield member
+
+    def remaining_members(self) -> list["Assignment"]:
+        return [member for member in self.members if member.ending is None]
 
     def as_sent(self) -> tuple[int, Row]:
         """Its worker's id, and a group of this one job, as in a `JOBS` message."""

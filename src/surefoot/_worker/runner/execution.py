@@ -51,18 +51,16 @@ class Executor:
         _executors.add(self)
         self._middlewares = [as_manager(hook) for hook in app.middlewares]
 
-    async def execute(self, run: Assignment) -> Ending:
-        """Never raises."""
-        try:
-            is_unusual = run.restored or run.task.encrypted or run.meta or run.payload.startswith(SEALED_PREFIX)
-            if is_unusual and (refusal := await admit(run)):
-                return refusal
-            arguments = run.task.arguments.decode(run.payload)
-        except BaseException as error:  # a validator of the user's may raise anything
-            if run.stopped:
-                return "unstarted", {}
-            text = str(error) if isinstance(error, InvalidInput) else None
-            return "failed", _describe(run, error, "bad_payload", text)
+    async def execute(self, run: Assignment, arguments: dict[str, Any] | None = None) -> Ending:
+        """Never raises. Without `arguments`, it reads them from the payload."""
+        if arguments is None:
+            try:
+                is_unusual = run.restored or run.task.encrypted or run.meta or run.payload.startswith(SEALED_PREFIX)
+                if is_unusual and (refusal := await admit(run)):
+                    return refusal
+                arguments = run.task.arguments.decode(run.payload)
+            except BaseException as error:  # a validator of the user's may raise anything
+                return bad_payload(run, error)
         commits = run.task.guarantee == "transactional"
         perform: Callable[[Assignment, dict[str, Any]], Awaitable[Any]]
         success, perform = (COMMITTED, self._transact) if commits else (SUCCEEDED, self._call)
@@ -107,12 +105,10 @@ class Executor:
         try:
             result = task.result.encode(value)
         except Exception as error:
-            # An at-most-once effect has happened by now, and `failed` would invite a plain retry.
-            verdict = Uncertain if task.guarantee == "at_most_once" else Fail
-            raise verdict("bad_result", str(error)) from None
+            raise bad_result(run, str(error)) from None
         return result if run.sealer is None else run.sealed(result)
 
-    async def _call_wrapped(self, run: Assignment, context: Context | AsyncContext, arguments: dict[str, Any]) -> Any:
+    async def _call_wrapped(self, run: Assignment, context: object, arguments: dict[str, Any]) -> Any:
         swallowed: BaseException | None = None
         result: list[Any] = [None]
         try:
@@ -189,6 +185,17 @@ async def _conclude(run: Assignment, journal: Concluding, ending: Ending) -> End
     with contextlib.suppress(asyncio.CancelledError):
         await journal.conclude(ending[0])
     return ending
+
+
+def bad_payload(run: Assignment, error: BaseException) -> Ending:
+    if run.stopped:
+        return "unstarted", {}
+    return "failed", _describe(run, error, "bad_payload", str(error) if isinstance(error, InvalidInput) else None)
+
+
+def bad_result(run: Assignment, message: str) -> Exception:
+    # An at-most-once effect has happened by now, and `failed` would invite a plain retry.
+    return (Uncertain if run.task.guarantee == "at_most_once" else Fail)("bad_result", message)
 
 
 def judge(run: Assignment, error: BaseException) -> Ending:

@@ -25,7 +25,7 @@ from surefoot._worker.board import Board
 from surefoot._worker.joblog.receiving import Receiver
 from surefoot._worker.joblog.stamping import stamp_all_records
 from surefoot._worker.runner import offspring
-from surefoot._worker.runner.execution import Executor
+from surefoot._worker.runner.batches import executor_for
 from surefoot._worker.runner.forking import let_signals_end_forks
 from surefoot._worker.runner.housekeeping import sweep_files, trim_connections
 from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
@@ -97,7 +97,7 @@ class Process:
         self._concurrency: int = setup["concurrency"]
         self._isolated: bool = setup["isolated"]
         self._slots = slots_within(setup["max_memory"]) if setup["max_memory"] else Slots
-        self._executor = Executor(app)
+        self._executor = executor_for(app)
         self._receiver = Receiver(board)
         self._leave = asyncio.Event()
 

@@ -251,7 +251,8 @@ class Slots:
             decimal.setcontext(self._arithmetic.copy())
         outer = current_run.set(run)
         if log.isEnabledFor(logging.INFO):
-            self._log_start(run)
+            for job in run.members or (run,):
+                self._log_start(job)
         ending, detail = await self._execute(run)
         if run.journal:
             run.journal.dispose()

@@ -13,7 +13,7 @@ from surefoot._db import steps
 from surefoot._db.borrowed import borrow
 from surefoot._db.guarded import Committing, GuardedAsyncLink, GuardedBlockingLink, GuardedLink
 from surefoot._db.pool import AsyncPool, BlockingPool, Pool
-from surefoot._db.runs import session_name
+from surefoot._db.runs import Results, session_name
 from surefoot._db.session import Session
 from surefoot._run.run import Stop
 from surefoot._worker.runner.assignment import Assignment
@@ -129,7 +129,18 @@ def _marking(run: Assignment) -> str:
 
 
 async def _complete(session: Session, run: Assignment, result: str) -> None:
-    if run.stopped or not await steps.complete(
-        session, run.id, run.token, run.worker_id, result, run.latest_progress()
-    ):
+    if run.stopped:
         raise Stop
+    if run.members:
+        completing = steps.complete_batch(session, run.id, run.worker_id, _results_of(run), run.latest_progress())
+    else:
+        completing = steps.complete(session, run.id, run.token, run.worker_id, result, run.latest_progress())
+    if not await completing:
+        raise Stop
+
+
+def _results_of(head: Assignment) -> Results:
+    groups: dict[int, list[Assignment]] = {}
+    for member in head.remaining_members():
+        groups.setdefault(member.token, []).append(member)
+    return [(token, [m.id for m in group], [m.result for m in group]) for token, group in sorted(groups.items())]

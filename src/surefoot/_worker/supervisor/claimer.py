@@ -5,6 +5,7 @@ from time import monotonic
 
 from surefoot._db import runs
 from surefoot._db.session import Session
+from surefoot._worker.claiming import batches
 from surefoot._worker.claiming.lanes import Lanes
 from surefoot._worker.claiming.planner import Capacity, Plan, plan_claim
 from surefoot._worker.claiming.prefetch import BYTES_AHEAD
@@ -94,6 +95,7 @@ class Claimer:
         if not rows:
             return self._lanes.needs_next_page
         self._scanner.saw(rows)
+        rows = batches.fold(plan.lanes, rows)
         if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
             self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
         else:
@@ -105,7 +107,8 @@ class Claimer:
 
     async def _release_strays(self) -> None:
         """Only between claims: the jobs of one in flight would look like strays."""
-        known = {(claim.id, claim.token) for claim in self._dispatcher.claims()}  # first, since runs end meanwhile
+        claims = self._dispatcher.claims()  # first, since runs end meanwhile
+        known = {(job.id, job.token) for claim in claims for job in claim.jobs}
         in_doubt = monotonic() < self._doubt_until
         strays = [
             runs.Report(id=job_id, token=token) | (_UNSTARTED if in_doubt and not old else _FORGOTTEN)

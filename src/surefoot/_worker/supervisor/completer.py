@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from surefoot._common import logs
 from surefoot._db import runs
 from surefoot._db.session import Session
+from surefoot._worker.claiming import batches
 from surefoot._worker.claiming.claims import Claim
 from surefoot._worker.joblog import failures
 from surefoot._worker.joblog.tails import Tails
@@ -88,6 +89,9 @@ class Completer:
         return _size(successes)
 
     def add(self, claim: Claim, ending: str, detail: Any, seconds: float = 0.0) -> None:
+        if claim.members:
+            self._add_batch(claim, ending, detail, seconds)
+            return
         if ending == "unstarted" and claim.has_run:
             ending = "snoozed"  # which spends nothing either, but counts the run
         if ending not in ("unstarted", "held"):
@@ -102,8 +106,19 @@ class Completer:
             self._others.append(End(claim, ending, detail, seconds))
             self._bell.ring()
 
+    def _add_batch(self, head: Claim, ending: str, detail: Any, seconds: float) -> None:
+        successes: list[Success] = []
+        with logs.together():
+            for member, its_ending, its_detail in batches.unfold(head, ending, detail):
+                if its_ending == SUCCEEDED:
+                    successes.append((member.token, member.id, its_detail, seconds, member))
+                else:
+                    self.add(member, its_ending, its_detail, seconds)
+        self.add_successes(successes)
+
     def add_progress(self, claim: Claim, progress: str) -> None:
-        self._progress[claim.id, claim.token] = progress
+        for job in claim.jobs:
+            self._progress[job.id, job.token] = progress
         self._bell.ring()
 
     def add_line(self, claim: Claim, line: str) -> None:
@@ -229,6 +244,8 @@ class Completer:
         ]
         if in_transaction:
             await runs.abort_runs(self._session, in_transaction)
+        if limits := [(claim.id, claim.token, claim.batch_limit) for claim, *_ in ends if claim.batch_limit]:
+            await runs.limit_batches(self._session, limits)
         reports = [runs.Report(id=end.claim.id, token=end.claim.token, ending=end.ending) | end.detail for end in ends]
         states = await runs.settle(self._session, reports)
         with logs.together():

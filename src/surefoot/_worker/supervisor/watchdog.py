@@ -9,11 +9,12 @@ from typing import Any
 from surefoot._db.runs import Report
 from surefoot._worker import protocol
 from surefoot._worker.board import FINISHED
+from surefoot._worker.claiming import batches
 from surefoot._worker.claiming.claims import Claim
 from surefoot._worker.loops import Bell, Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
-from surefoot._worker.protocol import SUCCEEDED
+from surefoot._worker.protocol import BATCH, SUCCEEDED
 from surefoot._worker.supervisor.completer import Completer
 from surefoot._worker.supervisor.mover import Mover
 
@@ -39,7 +40,7 @@ class Watchdog:
         self._mover.give_back(ids)
         for runner in self._runner_pool.runners:
             for seat, claim in runner.seated.items():
-                if ids is None or claim.id in ids:
+                if ids is None or (batches.note_cancels(claim, ids) if claim.members else claim.id in ids):
                     self._stop(runner, seat, claim, why)
 
     def abandon_runs(self) -> None:
@@ -135,6 +136,9 @@ def _put_up_with(claim: Claim) -> None:
 
 def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]:
     """What a report means, given that its run was told to stop."""
+    if ending == BATCH:
+        own, shared = detail
+        return BATCH, (own, ending_after_stop(claim, *shared))
     too_late = ending == SUCCEEDED and claim.route.task["guarantee"] != "at_most_once"
     if claim.stop == "timeout" and (too_late or ending == "interrupted"):
         return "error", _timed_out(claim)

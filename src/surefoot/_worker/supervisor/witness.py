@@ -56,10 +56,11 @@ class Witness:
 
     def _memory(self, unstored: Iterable[Claim]) -> dict[str, Any]:
         started = [
-            claim
+            job
             for runner in self._runner_pool.runners
             for seat, claim in runner.seated.items()
             if runner.starts[seat] and not claim.returned
+            for job in claim.jobs
         ]
         pending = {*started, *unstored}
         return {

@@ -1,8 +1,8 @@
 """The surefoot app on one of Django's databases."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from typing import Any, cast
+from typing import Any
 
 from django.apps import apps
 from django.conf import settings
@@ -12,9 +12,10 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.dispatch import receiver
 from psycopg.conninfo import conninfo_to_dict
 
-from surefoot._app.app import App, TaskDecorator
+from surefoot._app.app import App
 from surefoot._client.client import Client
 from surefoot._client.options import Job
+from surefoot._client.task import Task
 from surefoot._common import validation
 from surefoot._db.conninfo import Credentials
 from surefoot.contrib.django.connections import conninfo_of, credentials_of, makes_credentials
@@ -80,17 +81,10 @@ class DjangoApp(App):
         self.client = DjangoClient(alias)
         self.eager = _is_eager()
 
-    def task(self, kind: str, **options: Any) -> TaskDecorator:
-        declare_plain: Any = super().task(kind, **options)
-
-        def declare(fn: Callable[..., Any]) -> Any:
-            task = declare_plain(fn)
-            if task.is_async and task.guarantee == "transactional":
-                del self.tasks[task.kind]
-                raise InvalidInput(f"task {kind} is transactional, and Django's transactions are sync: use `def`")
-            return task
-
-        return cast(TaskDecorator, declare)
+    def _add(self, task: Task[..., Any]) -> Task[..., Any]:
+        if task.is_async and task.guarantee == "transactional":
+            raise InvalidInput(f"task {task.kind} is transactional, and Django's transactions are sync: use `def`")
+        return super()._add(task)
 
     def transaction(self, first_statement: str) -> AbstractContextManager[object]:
         """For the worker, which runs transactional tasks in this."""

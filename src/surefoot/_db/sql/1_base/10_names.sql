@@ -14,10 +14,12 @@ language sql stable
 return case when key is not null or coalesce_on is not null then digest(kind, tenant, key, coalesce_on) end;
 
 -- A route is all that decides which workers may run a job, and how soon. A lane is one tenant's ready jobs on one route.
-create or replace function route(kind text, queue text, priority integer, crashes integer) returns text
+create or replace function route(kind text, queue text, priority integer, crashes integer, batch_limit integer = null)
+returns text
 language sql stable
 return kind || chr(31) || coalesce(queue, '') || chr(31) || coalesce(priority::text, '') || chr(31)
-  || case when crashes >= 3 then 'prime' when crashes = 2 then 'alone' else '' end;
+  || case when crashes >= 3 then 'prime' when crashes = 2 then 'alone' else '' end
+  || coalesce(chr(31) || batch_limit::text, '');
 
 create or replace function kind_of(route text) returns text
 language sql immutable

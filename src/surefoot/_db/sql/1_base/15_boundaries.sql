@@ -40,9 +40,12 @@ begin
 end $$;
 
 -- Before a run commits. Its statements can change `surefoot.job` and change it back, but cannot reach `acted_for`.
-create or replace function check_acted_for(of_job uuid) returns void
+create or replace function check_transaction_of(of_job uuid) returns void
 language plpgsql as $$
 begin
+  if enclosing_job() is distinct from of_job then
+    perform refuse('the task ended the transaction of ctx.conn itself: use ctx.conn.transaction() for a savepoint');
+  end if;
   perform from acted_for a join job j on j.id = of_job
   where a.transaction = pg_current_xact_id() and j.tenant is not null and a.tenant is distinct from j.tenant;
   if found then

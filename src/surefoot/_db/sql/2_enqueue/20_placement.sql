@@ -29,7 +29,7 @@ create or replace function make_ready(ids uuid[]) returns void
 language plpgsql as $$
 begin
   insert into ready (route, tenant, due, id, expires_at, size)
-  select route(kind, queue, priority, crashes), tenant_digest(tenant), epoch(run_at), id, expires_at,
+  select route(kind, queue, priority, crashes, batch_limit), tenant_digest(tenant), epoch(run_at), id, expires_at,
          octet_length(payload::text) + coalesce(octet_length(meta::text), 0)
   from job where id = any(ids);
   if found then
@@ -90,8 +90,8 @@ begin
   with gone as (delete from waiting where id = any(ids) returning id)
   select taken || array(select id from gone) into taken;
   with places as materialized (
-    select route(kind, queue, priority, crashes) collate "C" as route, tenant_digest(tenant) collate "C" as tenant,
-           epoch(run_at) as due, id
+    select route(kind, queue, priority, crashes, batch_limit) collate "C" as route,
+           tenant_digest(tenant) collate "C" as tenant, epoch(run_at) as due, id
     from job where id = any(ids)
   ), gone as (
     delete from ready r using places p

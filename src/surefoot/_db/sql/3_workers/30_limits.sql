@@ -25,7 +25,8 @@ begin
     opens_in := null;
     if rule.concurrency is not null then
       jobs := rule.concurrency - (
-        select coalesce(sum((select cardinality(ids) from running r where r.token = p.token)), 0)
+        select coalesce(sum((
+          select case when p.is_batch then 1 else cardinality(ids) end from running r where r.token = p.token)), 0)
         from permit p where p.bucket = capacity.bucket);
     end if;
     if rule.rate is not null then
@@ -101,18 +102,24 @@ create or replace function is_worth_parking(opens_in float8) returns boolean
 language sql immutable
 return opens_in > 2;
 
-create or replace function park(of_route text, of_tenant text) returns void
+-- So are those that wait for a batch to fill. A job that comes later is not parked, so the scan sees when it has.
+create or replace function park(of_route text, of_tenant text, batch_size integer = null, batch_wait float8 = null)
+returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
   pause float8 := (select max(opens_in) from capacity(kind_of(of_route), of_tenant, moment) where per_tenant);
+  filling float8 := (
+    select opens_in from batches_in(of_route, of_tenant, batch_size, batch_wait, moment) where batch_size is not null);
 begin
-  if is_worth_parking(pause) and pg_try_advisory_xact_lock(hashtextextended(of_route || of_tenant, 0)) then
+  if is_worth_parking(greatest(pause, filling)) and pg_try_advisory_xact_lock(hashtextextended(of_route || of_tenant, 0)) then
     update ready set parked = true where ctid = any(array(
       select ctid from ready where route = of_route collate "C" and not parked and tenant = of_tenant collate "C"
       order by due, id limit 1000 for update skip locked));
     insert into throttled (route, tenant, until)
-    select of_route, of_tenant, moment + make_interval(secs => pause) where found
+    select of_route, of_tenant, moment + make_interval(secs => greatest(pause, 0, (  -- it may have filled meanwhile
+      select opens_in from batches_in(of_route, of_tenant, batch_size, batch_wait, moment) where filling > 0)))
+    where found
     on conflict (route, tenant) do update set until = excluded.until;
   end if;
 end $$;

@@ -36,8 +36,10 @@ language plpgsql as $$
 declare
   picks pick[];
   limited boolean;
+  batched boolean;
   o offer;
   offers offer[] := '{}';
+  batches offer[] := '{}';  -- the offers of picks with a `batch_size`
   bytes bigint;
   all_bytes bigint := 0;
   merged integer[];  -- jobs on offer, by merge
@@ -47,6 +49,7 @@ declare
   joint uuid[];
   some_ids uuid[];
   alike uuid[];
+  needs_permit boolean;
 begin
   if not may_act() then
     return;
@@ -56,7 +59,8 @@ begin
   if not found then
     return;
   end if;
-  select array_agg(w), bool_or(w.limited) into picks, limited from json_populate_recordset(null::pick, wanted) w;
+  select array_agg(w), bool_or(w.limited), count(w.batch_size) > 0 into picks, limited, batched
+  from json_populate_recordset(null::pick, wanted) w;
   if limited then
     picks := within_limits(picks);
   end if;
@@ -69,7 +73,7 @@ begin
           and (expires_at is null or expires_at > statement_timestamp())
         order by due, id limit w.depth for update skip locked) locked
       having count(*) > 0) head
-    where w.queue <> all(array(select queue from pause))
+    where w.batch_size is null and w.queue <> all(array(select queue from pause))
       and (w.limited or kind_of(w.route) <> all(array(select kind from task_limit)))
   loop
     offers := offers || o;
@@ -78,21 +82,29 @@ begin
     merged[p.merge] := coalesce(merged[p.merge], 0) + o.found;
     too_many := too_many or merged[p.merge] > p.share or all_bytes > budget;
   end loop;
-  if not found then
-    return;
-  elsif too_many then
+  if too_many then
     offers := within_shares(offers, picks, budget);
   end if;
+  if batched then
+    batches := array(
+      select b from generate_subscripts(picks, 1) n, offer_batches(picks[n], n, budget) b
+      where picks[n].batch_size is not null and b.ids <> '{}' and picks[n].queue <> all(array(select queue from pause))
+        and (picks[n].limited or kind_of(picks[n].route) <> all(array(select kind from task_limit))));
+  end if;
+  if offers = '{}' and batches = '{}' then
+    return;
+  end if;
 
-  delete from ready where ctid = any(array(select unnest(places) from unnest(offers)));
+  delete from ready where ctid = any(array(select unnest(places) from unnest(offers || batches)));
   moment := clock_timestamp();  -- as the tokens, after the rows were found, so that both only rise for a job
-  foreach o in array offers loop
+  foreach o in array offers || batches loop
     pick := o.pick;
     p := picks[pick];
     taken := cardinality(o.ids);
     last_due := o.dues[taken];
     last_id := o.ids[taken];
-    has_more := o.found > taken or o.found = p.depth;
+    has_more := o.found > taken or o.found = p.depth::bigint * coalesce(p.batch_size, 1);
+    taken := coalesce((taken + p.batch_size - 1) / p.batch_size, taken);  -- limits and turns count batches
     if taken > 0 and p.limited then
       perform count_starts(p.route, p.tenant, taken);
     end if;
@@ -100,8 +112,14 @@ begin
   end loop;
 
   taken := null;
-  for pick, joint in select leader, array_agg(id order by id) from unnest(offers), unnest(ids) id group by leader loop
+  for pick, joint in
+    select leader, array_agg(id order by id) from unnest(offers), unnest(ids) id group by leader
+    union all
+    select leader, array(select unnest(ids[first:first + picks[leader].batch_size - 1]) order by 1)
+    from unnest(batches), generate_series(1, cardinality(ids), picks[leader].batch_size) first
+  loop
     p := picks[pick];
+    needs_permit := p.limited;
     kind := kind_of(p.route);
     for start in 1..cardinality(joint) by p.per_row loop
       some_ids := joint[start:start + p.per_row - 1];
@@ -118,8 +136,9 @@ begin
         insert into running (token, worker_id, started_at, attempt, plain, limited, kind, queue, own_queue, span, ids)
         values (token, claimer, moment, attempt, plain, p.limited, kind, p.queue, own_queue_of(p.route),
                 int8range(id_rank(some_ids[1]), id_rank(some_ids[cardinality(some_ids)]), '[]'), alike);
-        if p.limited then
-          insert into permit (bucket, token) select unnest(p.buckets), token;
+        if needs_permit then
+          insert into permit (bucket, token, is_batch) select unnest(p.buckets), token, p.batch_size is not null;
+          needs_permit := p.batch_size is null;  -- the rows of a batch end together, so one stands for all
         end if;
         ids := array_to_string(alike, ',');
         return next;

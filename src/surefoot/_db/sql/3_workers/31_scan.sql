@@ -32,12 +32,14 @@ end;
 
 -- The routes that a worker may serve, each with a page of its lanes. Tenants form a ring in the order of their digests,
 -- and the page starts where `turns` says for that queue and priority. `jobs` is how many a lane can yield, and null if
--- many. `horizon` is the last tenant of a page that is full. Later routes of that queue and priority stop there too, unless
+-- many: for a task that takes batches, how many of those.
+-- `horizon` is the last tenant of a page that is full. Later routes of that queue and priority stop there too, unless
 -- the full one's jobs need a process of their own, for which they may have to wait.
 create or replace function lanes_for(claimer bigint, turns jsonb, page integer, isolated_kinds jsonb)
 returns table (route text, kind text, queue text, priority integer, suspicion integer,
                has_concurrency_limit boolean, has_rate boolean,
-               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8, to_park text[])
+               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8,
+               batch_size integer, batch_wait float8, to_park text[])
 language plpgsql stable as $$
 #variable_conflict use_variable
 declare
@@ -48,14 +50,15 @@ declare
   per_tenant boolean;
   shared_capacity bigint;
 begin
-  for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate, per_tenant in
+  for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate, per_tenant, batch_size, batch_wait in
     select r.route, t.kind, q.name, coalesce(nullif(parts[3], '')::integer, t.priority),
-           case parts[4] when 'prime' then 2 when 'alone' then 1 else 0 end, l.*
+           case parts[4] when 'prime' then 2 when 'alone' then 1 else 0 end, l.*, b.*
     from ready_routes() r, string_to_array(r.route collate "default", chr(31)) parts
     join task t on t.kind = any(array[parts[1]]),
     lateral (select coalesce(nullif(parts[2], ''), t.queue) as name) q,
     lateral (select count(x.concurrency) > 0, count(x.rate) > 0, bool_or(x.per_tenant)
              from task_limit x where x.kind = t.kind) l
+    left join lateral batching(claimer, r.route) b on true
     where (select w.keyless_until < moment from worker_task w where w.worker_id = claimer and w.kind = t.kind)
       and (select coalesce(q.name = any(w.queues), true) from worker w where w.id = claimer)
       and (select true from pause p where p.queue = q.name) is null
@@ -68,14 +71,18 @@ begin
       select min(r.jobs), max(r.opens_in) into shared_capacity, opens_in from capacity(kind, '', moment) r where not r.per_tenant;
     end if;
     with lanes as (
-      select h.*, own.opens_in as pause, least(shared_capacity, own.jobs, nullif(
+      select h.*, greatest(own.opens_in, filling.opens_in) as pause, least(
+        shared_capacity, own.jobs, case when batch_size is not null then filling.batches else nullif(
         (select count(*) from (select from ready r where r.route = route collate "C" and not r.parked
-           and r.tenant = h.tenant and (r.due, r.id) >= (h.due, h.id) order by r.due, r.id limit 8) first), 8)) as free
+           and r.tenant = h.tenant and (r.due, r.id) >= (h.due, h.id) order by r.due, r.id limit 8) first), 8) end) as free
       from (select * from lane_heads(route, turn, case when stop > turn collate "C" then stop else '~' end)
             union all select * from lane_heads(route, '', stop) where stop <= turn collate "C") h
       left join lateral (
         select min(r.jobs) as jobs, max(r.opens_in) as opens_in from capacity(kind, h.tenant, moment) r
         where per_tenant and r.per_tenant) own on true
+      left join lateral (
+        select * from batches_in(route, h.tenant, batch_size, batch_wait, moment)
+        where batch_size is not null offset 0) filling on true
       where shared_capacity is distinct from 0
     ), counted as (
       -- Lanes that stay throttled where they are take no place on the page.
@@ -85,7 +92,8 @@ begin
            array_agg(c.id::text) filter (where is_open), array_agg(free) filter (where is_open),
            case when count(*) = page and bool_or(is_open) then (array_agg(c.tenant))[page] end,
            array_agg(c.tenant) filter (where not is_open),
-           case when count(*) < page and per_tenant then coalesce(opens_in, (select min(pause) from lanes)) else opens_in end
+           case when count(*) < page and (per_tenant or batch_size is not null)
+                then coalesce(opens_in, (select min(pause) from lanes)) else opens_in end
     into tenants, dues, ids, jobs, horizon, to_park, opens_in
     from counted c, lateral (select free is distinct from 0 as is_open) o;
     if horizon is not null and suspicion = 0 and not isolated_kinds ? kind then
@@ -99,18 +107,19 @@ end $$;
 create or replace function scan(claimer bigint, turns jsonb, page integer, isolated_kinds jsonb, idle_for float8)
 returns table (route text, kind text, queue text, priority integer, suspicion integer,
                has_concurrency_limit boolean, has_rate boolean,
-               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8)
+               tenants text[], dues float8[], ids text[], jobs bigint[], horizon text, opens_in float8,
+               batch_size integer, batch_wait float8)
 language plpgsql as $$
 declare
   idle boolean := true;
   to_park text[];
 begin
   for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate,
-      tenants, dues, ids, jobs, horizon, opens_in, to_park in
+      tenants, dues, ids, jobs, horizon, opens_in, batch_size, batch_wait, to_park in
     select * from lanes_for(claimer, turns, page, isolated_kinds)
   loop
     if to_park is not null and may_act() then
-      perform park(route, tenant) from unnest(to_park[:32]) tenant;
+      perform park(route, tenant, batch_size, batch_wait) from unnest(to_park[:32]) tenant;
       opens_in := 0;  -- there may be others behind them
     end if;
     idle := idle and tenants is null;

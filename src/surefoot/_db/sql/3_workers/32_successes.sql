@@ -60,10 +60,7 @@ language plpgsql as $$
 declare
   stored record;
 begin
-  if enclosing_job() is distinct from of_job then
-    perform refuse('the task ended the transaction of ctx.conn itself: use ctx.conn.transaction() for a savepoint');
-  end if;
-  perform check_acted_for(of_job);
+  perform check_transaction_of(of_job);
   if exists (select from running where token = run_token and worker_id = claimer)
      and not exists (select from cancellation where id = of_job) then
     if progress is not null then
@@ -80,6 +77,36 @@ begin
   raise sqlstate 'SF412' using message = format('this run of job %s was cancelled, or has lost the job', of_job);
 end $$;
 
+-- `complete` for a batch, whose transaction is marked with the id `of_job`. The others are as for `succeed`.
+create or replace function complete_batch(
+  of_job uuid, claimer bigint, tokens bigint[], ids text[], results text[], progress text)
+returns void
+language plpgsql as $$
+declare
+  members uuid[];
+  stored record;
+  awaited uuid[];
+begin
+  perform check_transaction_of(of_job);
+  for n in 1..cardinality(tokens) loop
+    members := ids[n];
+    if progress is not null then
+      perform save_progress(members, array_fill(tokens[n], array[cardinality(members)]),
+                            array_fill(progress, array[cardinality(members)]));
+    end if;
+    if exists (select from running where token = tokens[n] and worker_id = claimer)
+       and not exists (select from cancellation where id = any(members)) then
+      stored := store_results(tokens[n], members, results[n]);
+      awaited := awaited || stored.awaited;
+      continue when stored.missed = '{}';
+    end if;
+    raise sqlstate 'SF412' using message = 'a job of this batch was cancelled, or the run has lost it';
+  end loop;
+  if awaited is not null then
+    perform release_locks(awaited, current_setting('transaction_isolation') = 'read committed');
+  end if;
+end $$;
+
 create or replace function save_progress(ids uuid[], tokens bigint[], progress text[]) returns void
 language plpgsql as $$
 begin
@@ -89,4 +116,4 @@ begin
   join running r on r.token = any(array[u.token]) and u.id = any(r.ids);
 end $$;
 
-select allow('{worker}', 'succeed', 'save_progress'), allow('{worker,task}', 'complete');
+select allow('{worker}', 'succeed', 'save_progress'), allow('{worker,task}', 'complete', 'complete_batch');

@@ -50,12 +50,13 @@ begin
   insert into worker (id, renewed_at, steady_since, started_at, lease, pid, host, queues)
   values (new_id, moment, moment, moment, make_interval(secs => seconds), process, on_host, served)
   on conflict do nothing;
-  insert into worker_task (worker_id, kind, guarantee, attempts, delay, factor, max_delay, timeout, keyless_until)
-  select new_id, kind, guarantee, attempts, delay, factor, max_delay, timeout,
+  insert into worker_task (worker_id, kind, guarantee, attempts, delay, factor, max_delay, timeout, batch_size,
+                           batch_wait, keyless_until)
+  select new_id, kind, guarantee, attempts, delay, factor, max_delay, timeout, batch_size, batch_wait,
          case when keyless is null then '-infinity' else 'infinity' end::timestamptz
   from json_to_recordset(tasks)
     as t (kind text, guarantee guarantee, attempts integer, delay float8, factor float8, max_delay float8,
-          timeout float8, keyless text)
+          timeout float8, batch_size integer, batch_wait float8, keyless text)
   on conflict do nothing;
 end $$;
 
