@@ -15,8 +15,10 @@ REPEATABLE = [key for key in BATCHES if key[0] != "at_most_once"]
 
 
 @pytest.fixture(autouse=True)
-def _table(site):
+def _table_and_healthy_workers(site):
     site.sql("create table written (item text)")
+    yield
+    assert not any("will be tried again" in log.read_text() for log in site.folder.glob("worker-*.log"))
 
 
 def enqueue(task, *items):

@@ -95,12 +95,13 @@ class Claimer:
         if not rows:
             return self._lanes.needs_next_page
         self._scanner.saw(rows)
+        size = sum([len(row.payloads) for row in rows])
         rows = batches.fold(plan.lanes, rows)
         if self._stopped or worker_id != self._lease.worker_id or monotonic() - started > self._stale_after:
             self._dispatcher.hand_back(plan.lanes, rows)  # they may be another worker's by now
         else:
             count = sum([len(row.ids) for row in rows])
-            self._dispatcher.prefetch.saw_payloads(count, sum([len(row.payloads) for row in rows]))
+            self._dispatcher.prefetch.saw_payloads(count, size)
             self._dispatcher.dispatch(worker_id, plan.lanes, rows, ahead=count > capacity.slots)
             self._bells.dispatched.ring()
         return True

@@ -95,7 +95,7 @@ begin
                             array_fill(progress, array[cardinality(members)]));
     end if;
     if exists (select from running where token = tokens[n] and worker_id = claimer)
-       and not exists (select from cancellation where id = any(members)) then
+       and not members && array(select id from cancellation) then
       stored := store_results(tokens[n], members, results[n]);
       awaited := awaited || stored.awaited;
       continue when stored.missed = '{}';
