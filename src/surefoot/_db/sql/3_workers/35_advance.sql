@@ -19,7 +19,7 @@ end $$;
 
 -- Take due timers, and give their subjects. Some are from the newest end, so that a flood does not hold up all that
 -- follows it.
-create or replace function ring(why timer_purpose, moment timestamptz) returns uuid[]
+create or replace function take_timers(why timer_purpose, moment timestamptz) returns uuid[]
 language plpgsql as $$
 declare
   due uuid[];
@@ -30,14 +30,14 @@ begin
   ), newest as (
     select ctid, sum(cardinality(subjects)) over (order by at desc rows unbounded preceding) as so_far
     from timer where purpose = why and at <= moment order by at desc limit 200
-  ), rung as (
+  ), taken as (
     delete from timer where ctid = any(array(
       select ctid from oldest where so_far <= 1500
       union all
       select ctid from newest where so_far <= 500 and (select max(so_far) from oldest) >= 1000))
     returning subjects
   )
-  select array_agg(distinct subject) into due from rung, unnest(subjects) subject;
+  select array_agg(distinct subject) into due from taken, unnest(subjects) subject;
   return due;
 end $$;
 
@@ -87,9 +87,9 @@ begin
     returning id
   )
   select array_agg(id) into due from gone;
-  locks := ring('admit', moment);
-  expired := ring('expire', moment);
-  woken := ring('resume', moment);
+  locks := take_timers('admit', moment);
+  expired := take_timers('expire', moment);
+  woken := take_timers('resume', moment);
 
   if due is not null then
     perform make_ready(due);
