@@ -146,9 +146,10 @@ async def enqueue(
     *,
     borrowed: bool = False,
 ) -> list[str]:
-    """On a `borrowed` session, a conflict must leave the transaction usable, which only a batch's call sees to.
+    """Store jobs, and return their ids. One job goes to the SQL function `enqueue`, and several go as batches.
 
-    Nor can the call for one job say that it must not inherit the tenant of a run whose transaction that is.
+    One job is a batch too if sealed arguments must be compared, and in two cases on a `borrowed` session, which is the
+    caller's own: a key's conflict must leave that transaction usable, and `enqueue` has no way to say `tenant=None`.
     """
     common = common or {}
     first = new[0].options

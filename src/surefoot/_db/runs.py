@@ -56,7 +56,7 @@ class Extras(TypedDict, total=False):
 class Claimed(NamedTuple):
     """Jobs of one route that share a token. This record goes from `claim` in SQL all the way to a runner."""
 
-    pick: int  # one of that route, counted from 0
+    pick: int  # the index, among the claim's picks, of a lane on their route
     kind: str
     token: int
     attempt: int

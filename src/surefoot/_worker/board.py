@@ -4,8 +4,8 @@ Each job that a runner is given has a *seat* until it is reported. The seat's *s
 started. Its *guard* is set while the run must not outlive the worker's lease: it holds a lock or a concurrency limit,
 is at-most-once, or is inside `once`.
 
-A run sets its guard first and reads the term second, and the forkserver does the reverse. So either the run sees that
-the term is over, or the forkserver sees the guard.
+The *term* is how long the worker can count on that lease. A run sets its guard first and reads the term second, and
+the forkserver does the reverse. So either the run sees that the term is over, or the forkserver sees the guard.
 """
 
 import mmap

@@ -16,8 +16,8 @@ from surefoot._common.channel import HEADER, frame
 
 SETUP, JOBS, STOP, RECALL, LIMIT, RECORDS, EXIT, READY, BROKEN, REPORTS = range(10)
 
-# Endings beside those of the SQL type `ending`. The detail is JSON text for these, and a `runs.Report` for the others.
-SUCCEEDED = "succeeded"
+# A report's ending is one of these, or a value of the SQL type `ending` with a `runs.Report` as its detail.
+SUCCEEDED = "succeeded"  # the detail is the result, as JSON text
 COMMITTED = "committed"  # a transactional run, which has stored its own result
 MOVED = "moved"  # the run goes on in an isolated runner, and the detail is a worker_id and a group for that
 BATCH = "batch"  # the detail has the endings of single members by id, and then the ending that the others share

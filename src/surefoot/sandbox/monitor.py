@@ -35,7 +35,7 @@ def main() -> NoReturn:
     caller, fields = control.receive()
     plan = Plan(*fields)
     tempfile.tempdir = os.path.realpath(plan.temporary)
-    scratch.sweep_temporary(100)  # what keepers that were killed have left
+    scratch.sweep_temporary(100)  # what monitors that were killed have left
     with scratch.temporary_folder() as root:
         monitor = Monitor(control, caller, plan, root)
         try:

@@ -47,7 +47,8 @@ class Maintenance:
             self._bells.on_jobs()
             self._poll.reset()
         elif self._rung and (next_in is None or next_in > _LONGEST_REST):
-            # A line rings at each job's end with nothing to do, and dead timers make that dear.
+            # Jobs that share a lock ring the bell each time one ends, though it has passed the lock on itself.
+            # Deleted rows in `timer` make each needless round costly, so rest between them.
             rest = min((monotonic() - started) / _SHARE_IN_VAIN, _LONGEST_REST)
             await asyncio.sleep(rest)
             next_in = next_in and next_in - rest

@@ -1,4 +1,4 @@
--- The options of a job that need more than a look: what it overrides of its task's policy, and its meta.
+-- Checking a job's meta, and what it overrides of its task's policy. `fault_in` checks the simpler options.
 
 create or replace function overrides_of(kind text, timeout interval, retry jsonb) returns jsonb
 language plpgsql stable as $$

@@ -1,4 +1,5 @@
--- Every way to enqueue ends in `add_jobs`, except that `enqueue` itself inserts a job that is plainly new and in order.
+-- Every way to enqueue ends in `add_jobs`, except that `enqueue` itself inserts a job that is plainly new and valid.
+-- A `batch` is new jobs that share their options.
 
 -- Whether this is the transaction of a run that may have happened before a restore.
 create or replace function in_restored_run() returns boolean
@@ -195,7 +196,8 @@ begin
 end $$;
 
 -- Most jobs are enqueued one at a time, and setting up the checks and statements for a batch would cost them more
--- than their rows. So a job whose options are plainly in order, and whose key is new, is inserted here.
+-- than their rows. So a job whose options are plainly valid, and whose key is new, is inserted here. It skips
+-- `fault_in`, so `plain` must be false for whatever that would refuse.
 create or replace function enqueue(
   kind text, payload anycompatible default '{}'::text, queue text default null, tenant text default null,
   key text default null, lock text default null, coalesce_on text default null, priority integer default null,

@@ -1,4 +1,5 @@
--- Leasing jobs to a worker, from a cursor in each lane that it has picked.
+-- Claiming jobs for a worker, from a cursor in each lane that it has picked. A `pick` is what it asks of one lane, and
+-- an `offer` is the rows found for that. The migration 002/80_claims.sql describes both types, and their `merge`.
 
 -- Whatever the database's default: a forgotten claim or marker would let code run twice.
 create or replace function commit_durably() returns text
@@ -22,7 +23,7 @@ begin
       lateral (select (offers[n]).*) o);
 end $$;
 
--- Lease jobs to a worker, up to `budget` bytes. A lane that has been paused or limited since the scan yields nothing.
+-- Claim jobs for a worker, up to `budget` bytes. A lane that has been paused or limited since the scan yields nothing.
 --
 -- Gives first a row for each pick that has yielded jobs or has some left: how many it yielded, the last of them, and
 -- whether there may be more. Then come the new rows of `running`, with what their jobs hold. What only some jobs

@@ -1,6 +1,7 @@
 -- Runs that succeed. Each function acts only on the `running` row that has the run's token.
 
--- Store the results of runs with one token, joined by chr(30). Gives the ids of those that had lost their job.
+-- Store the results of runs with one token, joined by chr(30). Gives the ids of those that had lost their job
+-- as `missed`, and of those whose end a lock or a parent may be waiting for as `awaited`.
 create or replace function store_results(run_token bigint, ids uuid[], results text, out missed uuid[], out awaited uuid[])
 language plpgsql as $$
 declare
