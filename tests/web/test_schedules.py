@@ -1,6 +1,6 @@
 """Schedules over HTTP."""
 
-from tests.web.deployment import problem, unique
+from tests.web.deployment import problem, sign_in, unique
 
 YEARLY = {"kind": "add", "payload": {"a": 1}, "cron": "@yearly"}
 
@@ -50,3 +50,12 @@ def test_a_fault_is_named(client):
         [fault] = problem(client.put("/v1/schedules/s", json=YEARLY | change), 422, "invalid")["errors"]
         assert fault["field"] == field
     problem(client.get("/v1/schedules", params={"cursor": "AA=="}), 422, "invalid")
+
+
+def test_the_dashboard_lists_them(deployment):
+    deployment.app.schedule("<i>poll</i>", deployment.app.job("add"), every=5400)
+    deployment.app.pause_schedule("<i>poll</i>")
+    visitor = deployment.client()
+    sign_in(visitor, deployment.token(admin=True))
+    card = visitor.get("/").text.partition("<h2>Schedules</h2>")[2]
+    assert all(text in card for text in ("&lt;i&gt;poll", "every 5400 s", ">paused<", "0 0 1 1 *"))
