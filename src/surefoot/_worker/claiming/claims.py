@@ -9,7 +9,8 @@ from itertools import repeat
 from surefoot._db.runs import Claimed, Extras
 from surefoot._worker.claiming.lanes import Lane, Route
 
-_MOST_SORTED = 256  # a larger claim is over so soon that its order matters less than its cost
+# A larger claim is over so soon that its order matters less than its cost.
+_MOST_SORTED, _MOST_SORTED_IF_RACING = 256, 32
 
 
 @dataclass(slots=True, eq=False)
@@ -80,12 +81,12 @@ def one_by_one(rows: list[Claimed]) -> list[Claimed]:
     return [row.only(*job) for row in rows for job in row.jobs()]
 
 
-def in_turn(lanes: list[Lane], rows: list[Claimed]) -> list[Claimed]:
-    """The jobs of a claim, in the order in which they should start."""
+def in_turn(lanes: list[Lane], rows: list[Claimed], *, racing: bool = False) -> list[Claimed]:
+    """The jobs of a claim, in the order in which they should start. Quick jobs in several slots are `racing`."""
     count = sum([len(row.ids) for row in rows])
     if count == 1:
         return rows
-    if count > _MOST_SORTED:
+    if count > (_MOST_SORTED_IF_RACING if racing else _MOST_SORTED):
         # Sync and async jobs stay apart, since a slot that passes from one sort to the other changes threads.
         route = {row.pick: lanes[row.pick].route for row in rows}
         return sorted(rows, key=lambda row: (-route[row.pick].priority, route[row.pick].task["is_async"], row.pick))

@@ -76,7 +76,7 @@ class Dispatcher:
     def dispatch(self, worker_id: int, lanes: list[Lane], rows: list[Claimed], *, ahead: bool) -> None:
         start_by = monotonic() + (_START_WITHIN_IF_AHEAD if ahead else _START_WITHIN)
         self._runner_pool.reports_due_by = 0 if ahead else monotonic() + _TOGETHER
-        rows = in_turn(lanes, rows)
+        rows = in_turn(lanes, rows, racing=ahead and self._concurrency > 1)
         if any(lanes[row.pick].route.isolated for row in rows):
             alone = one_by_one([row for row in rows if lanes[row.pick].route.isolated])
             rows = [row for row in rows if not lanes[row.pick].route.isolated]
