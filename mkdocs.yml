@@ -19,6 +19,7 @@ nav:
   - Start: [docs/quickstart.md, docs/guarantees.md, docs/development.md, docs/coming-from.md]
   - How to:
       - docs/how-to/steps.md
+      - docs/how-to/streams.md
       - docs/how-to/batches.md
       - docs/how-to/locks.md
       - docs/how-to/limits.md

@@ -7,7 +7,7 @@ from surefoot._client.options import Job
 from surefoot._client.policy import Limit, Retry
 from surefoot._client.schedule_info import ScheduleInfo
 from surefoot._client.task import Call, Task
-from surefoot._common.records import Event, JobInfo
+from surefoot._common.records import Chunk, Event, JobInfo
 from surefoot._run.batch_context import AsyncBatchContext, BatchContext, BatchJob
 from surefoot._run.context import AsyncContext, Context
 from surefoot._states import State
@@ -42,6 +42,7 @@ __all__ = [
     "BatchContext",
     "BatchJob",
     "Call",
+    "Chunk",
     "ConfigurationError",
     "Conflict",
     "ContentExpired",

@@ -12,7 +12,7 @@ from tests.support import snapshot
 EXPORTS = {
     "surefoot": """
         App AsyncBatchContext AsyncContext BatchContext BatchJob
-        Call ConfigurationError Conflict ContentExpired Context DatabaseUnavailable Event
+        Call Chunk ConfigurationError Conflict ContentExpired Context DatabaseUnavailable Event
         Fail File Files Handle Interrupted InvalidInput Job JobFailed JobInfo JobNotFound KeysUnavailable
         Limit NewJob Retry Retryable SandboxError ScheduleInfo SchemaError Sealed Snooze State SurefootError Task
         Uncertain WaitTimeout WrongState aseal aunseal sandboxed seal unseal

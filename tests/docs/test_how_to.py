@@ -123,3 +123,10 @@ def test_batches(open_page, site):
     assert reaches(page.tasks.embed.enqueue(""), "failed").error_code == "empty"
     succeeded([page.tasks.record.enqueue(number) for number in (1, 2)])
     assert site.sql("select page from visit order by 1") == [(1,), (2,)]
+
+
+def test_streams(open_page):
+    page = open_page("docs/how-to/streams.md")
+    page.worker()
+    page.run("handle.stream")
+    assert page["handle"].result(30) == "".join(page["shown"].values())

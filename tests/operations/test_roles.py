@@ -21,6 +21,7 @@ EVERYONE = """access_levels may_read_content schema_version restore_signs enqueu
     try_enqueue_many schedule store_schedule unschedule pause_schedule resume_schedule fire_schedule"""
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
     insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value list_schedules
+    read_chunks
     log_lines routes authenticate needed_files enqueue_together cancel_as search_jobs waits_of list_children"""
 MAY_CALL = {
     "task": f"{EVERYONE} complete complete_batch",
@@ -28,7 +29,7 @@ MAY_CALL = {
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs scan claim has_work advance
         succeed save_progress complete settle fire due_schedules next_tick_in holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits mark_passed note_running limit_wait
-        complete_batch limit_batches
+        complete_batch limit_batches store_chunks load_chunks
         save_log_lines gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         retry_from obstacle_to_retry quarantine lift_quarantine raise_barrier count_running

@@ -111,3 +111,16 @@ app.cron("yearly", "0 0 1 1 *", add.job(a=0))
 def draft(ctx: surefoot.Context) -> None:
     ctx.once("pay", str)
     ctx.wait_for("approve")
+
+
+@app.task("whisper", encrypted=True)
+async def whisper(ctx) -> None:
+    ctx.emit("out", "a secret")
+
+
+@app.task("talk")
+async def talk(ctx, flag: str) -> None:
+    ctx.emit("a/b", "one\n\ndata: line")
+    while not is_set(flag):
+        await asyncio.sleep(0.02)
+    ctx.emit("a/b", {"n": 2})

@@ -4,15 +4,16 @@ from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
-from surefoot._client import control, encryption
+from surefoot._client import control, encryption, streams
 from surefoot._client.client import Client
 from surefoot._client.control import Command
 from surefoot._common import validation
-from surefoot._common.records import Event, JobInfo
+from surefoot._common.records import Chunk, Event, JobInfo
 from surefoot._common.validation import Duration
 from surefoot._db import jobs
 from surefoot._db.pool import Pool
 from surefoot._db.session import blocking
+from surefoot._db.streams import Reader
 from surefoot._serialization.codec import untyped
 from surefoot._states import State
 from surefoot.errors import JobFailed, WrongState
@@ -127,6 +128,21 @@ class Handle(Generic[R_co]):
             for event in events:
                 yield event
 
+    def stream(self, name: str, after: int | None = None) -> Iterator[Chunk]:
+        """What the job emits under this name, in order, until it ends. `after` is an earlier chunk's `position`."""
+        reader = streams.reader_of(self._id, name, after)
+        while chunks := blocking(self._next_chunks(self._client.database.blocking, reader)):
+            yield from chunks
+            reader = reader._replace(after=chunks[-1].position)
+
+    async def astream(self, name: str, after: int | None = None) -> AsyncIterator[Chunk]:
+        """The async version of `stream`."""
+        reader = streams.reader_of(self._id, name, after)
+        while chunks := await self._next_chunks(self._client.database.awaited, reader):
+            for chunk in chunks:
+                yield chunk
+            reader = reader._replace(after=chunks[-1].position)
+
     async def _reach(self, pool: Pool) -> str:
         """This job's id, if the job is within the handle's scope."""
         if self._scope is not None:
@@ -198,6 +214,11 @@ class Handle(Generic[R_co]):
 
     async def _delete(self, pool: Pool) -> None:
         await Command("delete").apply_to(pool, await self._reach(pool))
+
+    async def _next_chunks(self, pool: Pool, reader: Reader) -> list[Chunk]:
+        await self._reach(pool)
+        page = await self._client.database.chunks.wait(pool, reader, None)
+        return await streams.chunks_in(page, reader, streams.codec().decode, awaited=pool.awaited)
 
     async def _read_on(self, pool: Pool, position: int) -> tuple[list[Event], int, bool]:
         if not isinstance(position, int) or not 0 <= position < 2**58:

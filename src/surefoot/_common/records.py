@@ -64,3 +64,13 @@ class Event:
     error: str | None
     progress: Progress | None
     waiting_for: WaitingFor | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    """A value that a job has emitted. See docs/how-to/streams.md."""
+
+    value: Any
+    position: int  # pass it as `after` to read on from here
+    restart: bool  # it is the first after a try that was cut short
+    discards: tuple[int, ...]  # the positions of that try's chunks

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import psycopg
 
-from surefoot._db import jobs, schema
+from surefoot._db import jobs, schema, streams
 from surefoot._db.address import Address
 from surefoot._db.link import BlockingLink
 from surefoot._db.pool import AsyncPool, BlockingPool, unavailable
@@ -21,6 +21,7 @@ class Database:
         self.blocking, self.awaited = pools or (BlockingPool(address.conninfo), AsyncPool(address.conninfo))
         self.outcomes = Watcher(self.blocking, jobs.outcomes)
         self.news = Watcher(self.blocking, jobs.with_news)
+        self.chunks = Watcher(self.blocking, streams.read, longest_gap=0.03, rest=1)
 
     def migrate(self) -> tuple[int, int]:
         """Give the schema's versions before and after."""

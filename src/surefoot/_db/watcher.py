@@ -20,11 +20,22 @@ _FIRST_LOOK = 2.0  # however short a timeout is, the database gets this long to 
 
 
 class Watcher(Generic[K, V]):
-    """Polls from a thread that lives only while somebody waits: often at first, then four times a second."""
+    """Polls from a thread that lives only while somebody waits: often at first, then every `longest_gap` seconds.
 
-    def __init__(self, pool: BlockingPool, probe: Callable[[Session, list[K]], Awaitable[dict[K, V]]]) -> None:
+    Many waiters make the query slow, so after each it pauses for `rest` times as long as that took.
+    """
+
+    def __init__(
+        self,
+        pool: BlockingPool,
+        probe: Callable[[Session, list[K]], Awaitable[dict[K, V]]],
+        longest_gap: float = _LONGEST_GAP,
+        rest: float = 4,
+    ) -> None:
         self._pool = pool
         self._probe = probe
+        self._longest_gap = longest_gap
+        self._rest = rest
         self._waiters: dict[Future[V], tuple[K, float]] = {}
         self._lock = threading.Lock()
         self._joined = threading.Event()
@@ -50,13 +61,13 @@ class Watcher(Generic[K, V]):
                     self._polling = False
                     return
                 waiters = dict(waiters)
-                gap = _SHORTEST_GAP if self._joined.is_set() else min(gap * 1.5, _LONGEST_GAP)
+                gap = _SHORTEST_GAP if self._joined.is_set() else min(gap * 1.5, self._longest_gap)
                 self._joined.clear()
             started = time.monotonic()
             blocking(self._answer(waiters))
             if all(future.done() for future in waiters):
                 continue  # a caller who reads one result after another need not sit out a pause for each
-            rest = max(_SHORTEST_GAP, 4 * (time.monotonic() - started))  # many waiters make the query slow
+            rest = max(_SHORTEST_GAP, self._rest * (time.monotonic() - started))
             time.sleep(min(rest, 1))
             self._joined.wait(gap - rest)
 

@@ -17,6 +17,7 @@ from surefoot._common.validation import Duration
 from surefoot._db.session import blocking
 from surefoot._run.run import Run
 from surefoot._run.steps import Journal
+from surefoot._run.streams import Emitter
 from surefoot.errors import Fail, JobFailed
 from surefoot.files import AsyncFiles, Files
 
@@ -114,6 +115,13 @@ class _BaseContext(_StepCaller):
             raise Fail("error", f"only a transactional task has ctx.conn: give {self.kind} guarantee='transactional'")
         return self._run.conn
 
+    def _emit(self, name: str, value: object) -> Emitter | None:
+        """Returns the emitter if the task should wait for it."""
+        run = self._run
+        emitter: Any = run.emitter or vars(run).setdefault("emitter", Emitter(run))  # atomic, for threads
+        emitter.emit(name, value)
+        return emitter if emitter.is_behind else None
+
     def _progress(self, done: float, total: float | None, message: str | None) -> None:
         if not (isfinite(done) and (total is None or isfinite(total))):
             validation.refuse("progress", "in finite numbers", (done, total))
@@ -183,6 +191,12 @@ class Context(_BaseContext, Steps):
         """
         self._progress(done, total, message)
 
+    def emit(self, name: str, value: object) -> None:
+        """Append a JSON value to the job's stream of this name, for `Handle.stream`. See docs/how-to/streams.md."""
+        interruptible.entering(1)
+        if emitter := self._emit(name, value):
+            blocking(emitter.flush())
+
     def using(self, *, retry: Retry | None = None, timeout: Duration | None = None) -> Steps:
         """For one `step`: tries of its own, and the seconds that each may take. A `once` takes only the timeout."""
         return Steps(self._run, retry, timeout)
@@ -228,6 +242,10 @@ class AsyncContext(_BaseContext, AsyncSteps):
         """Takes effect whether or not it is awaited, so callbacks can use it too."""
         self._progress(done, total, message)
         return _DONE
+
+    def emit(self, name: str, value: object) -> Awaitable[None]:
+        """Takes effect whether or not it is awaited. Awaiting it slows a task that is far ahead of the database."""
+        return self._emit(name, value) or _DONE
 
     def using(self, *, retry: Retry | None = None, timeout: Duration | None = None) -> AsyncSteps:
         """`Context.using`, for an async task."""

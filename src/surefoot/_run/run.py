@@ -35,13 +35,14 @@ class Keyless(BaseException):
 
 
 class Concluding(Protocol):
-    """What the end of a run needs from its `Journal`."""
+    """What a run's end and its streams need from its `Journal`."""
 
     verdict: BaseException | None
     waits: list[str]
 
     def note_failure(self, error: BaseException) -> None: ...
     def code_if_recorded(self, error: BaseException) -> str | None: ...
+    def step_under_way(self) -> str | None: ...
     async def close(self) -> None: ...
     async def conclude(self, ending: str) -> None: ...
     def dispose(self) -> None: ...
@@ -60,6 +61,14 @@ class Flow:
         task.add_done_callback(self.branches.discard)
 
 
+class Emitting(Protocol):
+    """What steps and the end of a run need from its `Emitter`."""
+
+    def cut_short(self, source: Flow) -> None: ...
+    async def flush(self, *, block: bool = False) -> None: ...
+    async def close(self) -> None: ...
+
+
 class Run(Flow):
     is_shared = False  # whether its process may be killed because of another job
     is_isolated = False  # whether it has that to itself, and so may have begun in a shared one
@@ -69,6 +78,7 @@ class Run(Flow):
     conn_pid = 0  # the process that may use it
     offspring: set[Any] | None = None  # its unfinished asyncio tasks and `to_thread` calls
     journal: Concluding | None = None
+    emitter: Emitting | None = None
     sealer: Sealer | None = None
     extras = Extras()
     meta: str | None = None  # opened, by the time that the task runs

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from surefoot._client.options import Job
+from surefoot._db.session import blocking
 from surefoot._db.steps import Failure, Key, Place, Step
 from surefoot._run.run import Run
 from surefoot._run.steps import DatabaseStorage, Journal
@@ -45,6 +46,8 @@ class Fuse:
             self.blow()
 
     def blow(self) -> NoReturn:
+        if self._run.emitter:  # so that every such test sees the same chunks
+            blocking(self._run.emitter.flush(block=True))
         self.blown = self._run.stopped = True
         self._run.token = -1  # so whatever the task's handlers go on to do, the database takes none of it
         if self._run.task.is_async:  # its other branches die with it

@@ -12,6 +12,7 @@ from typing import Any
 from uuid import UUID, uuid4
 
 from surefoot._app.app import App
+from surefoot._client import streams
 from surefoot._client.meta import encode as encode_meta
 from surefoot._client.options import Job
 from surefoot._common import validation
@@ -71,6 +72,7 @@ class _Record:
         self.signals = list(signals.items() if isinstance(signals, Mapping) else signals)  # those not taken yet
         self.sleeps: dict[str, float] = {}
         self.children: dict[str, list[Job[Any]]] = {}
+        self.streams: dict[str, list[Any]] = {}  # the values emitted under each name
         self.progress_reports: list[Report] = []
 
         task = App().task(kind)(_async_task if isinstance(self, AsyncContext) else _sync_task)
@@ -90,6 +92,10 @@ class _Record:
         run.journal = Journal(run, _Storage(self))
         run.trunk = None if task.is_async else threading.get_ident()
         run.bystanders = {each for each in _tasks_on_this_loop() if each is not asyncio.current_task()}
+
+    def _emit(self, name: str, value: object) -> None:
+        codec = streams.codec()
+        self.streams.setdefault(streams.checked_name(name), []).append(codec.decode(codec.encode(value)))
 
     @property
     def _conn(self) -> Any:

@@ -106,7 +106,7 @@ def problem_for(error: Exception) -> Problem:
             return Problem(503, "store_unavailable", "the file store is not available: try again", headers=later)
         case errors.SchemaError():
             return Problem(503, "not_migrated", "the server's database needs `surefoot migrate`")
-        case errors.ConfigurationError():
+        case errors.ConfigurationError() | errors.Sealed():
             detail = "the server lacks a setting or a grant for this: its operator can run `surefoot doctor`"
             return Problem(503, "not_configured", detail)
     return Problem(500, "internal", "the server failed: give its operator this request's id")

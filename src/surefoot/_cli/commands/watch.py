@@ -1,6 +1,7 @@
 """The command `watch`."""
 
 from collections.abc import Iterable
+from typing import Annotated
 
 import typer
 
@@ -10,13 +11,16 @@ from surefoot._app.app import App
 from surefoot._cli.describing import explain, read_story
 from surefoot._cli.inputs import AsJson, JobId
 from surefoot._cli.terminal import clipped, is_terminal, paint, paragraph, remark, say
-from surefoot._common.records import Event
+from surefoot._common.records import Chunk, Event
 from surefoot._states import State
 
 _EXIT_CODES = {State.SUCCEEDED: 0, State.FAILED: 3, State.CANCELLED: 4, State.UNCERTAIN: 5}  # 1 and 2 are errors
 
 
-def watch(job_id: JobId, as_json: AsJson = False) -> None:
+Stream = Annotated[str | None, typer.Option(metavar="NAME", help="Print this stream's chunks instead, one to a line.")]
+
+
+def watch(job_id: JobId, stream: Stream = None, as_json: AsJson = False) -> None:
     """Follow a job to its end. Exits with 0 if it succeeded, 3 if failed, 4 if cancelled, 5 if uncertain.
 
     It prints the job's changes of state from the start, and its progress. It keeps going through a restart of the
@@ -28,7 +32,11 @@ def watch(job_id: JobId, as_json: AsJson = False) -> None:
         remark(paragraph(explain(story)))
 
     events = app.get(job_id).events()
-    if is_terminal() and not as_json:
+    if stream is not None:
+        for chunk in app.get(job_id).stream(stream):
+            _show(chunk, as_json)
+        state = app.get(job_id).info().state
+    elif is_terminal() and not as_json:
         state = _draw(events)
     else:
         state = story.job.state
@@ -38,6 +46,12 @@ def watch(job_id: JobId, as_json: AsJson = False) -> None:
     if state != State.SUCCEEDED:
         remark(paragraph(explain(read_story(app, job_id))))
     raise typer.Exit(_EXIT_CODES.get(state, 1))
+
+
+def _show(chunk: Chunk, as_json: bool) -> None:
+    if chunk.restart and not as_json:
+        remark(f"A try was cut short: discard its {len(chunk.discards)} chunk(s).")
+    say(to_json(columns(chunk) | {"discards": list(chunk.discards)} if as_json else chunk.value))
 
 
 def _line(event: Event) -> str:

@@ -24,6 +24,9 @@ class Journal(StepCalls, WaitCalls):
         self._recurring.clear()
         self._orders.clear()
 
+    def step_under_way(self) -> str | None:
+        return self._departure.latest_step()
+
     def code_if_recorded(self, error: BaseException) -> str | None:
         """The error code for an error of a wait, which every replay raises again."""
         return self._recurring[id(error)][1] if id(error) in self._recurring else None

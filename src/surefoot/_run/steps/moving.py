@@ -20,6 +20,9 @@ class Departure:
         self._run = run
         self._steps: dict[str, tuple[str | None, Any]] = {}  # under way: the step that each is inside, and its branch
 
+    def latest_step(self) -> str | None:
+        return next(reversed(list(self._steps)), None)
+
     @contextmanager
     def performing(self, name: str, inside: str | None, branch: Any) -> Iterator[None]:
         self._steps[name] = inside, branch

@@ -7,7 +7,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Coroutine
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from surefoot._common import interruptible
 from surefoot._common.validation import Duration
 from surefoot._db.session import blocking
 from surefoot._db.steps import NOWHERE, Failure, Place, Step
-from surefoot._run.run import Move, Stop
+from surefoot._run.run import Emitting, Move, Stop
 from surefoot._run.steps import raised, timeouts
 from surefoot._run.steps.calls import Call, Calls, StepFlow, enclosing_step, places_by_flow
 from surefoot._run.steps.tries import StepTimeout, Tries, await_within, call_within, code_of
@@ -119,6 +119,8 @@ class StepCalls(Calls):
                 value = work.codec.decode(text)  # as every run will see it
         except BaseException as error:
             flow.is_over = isinstance(error, StepTimeout) or work.tries.covers(error)
+            if self._run.emitter:
+                self._run.emitter.cut_short(flow)
             if backoff := await self._end_in_error(call, work.tries, error, started, raised_at):
                 return backoff
             raise
@@ -159,11 +161,17 @@ class StepCalls(Calls):
 
     async def _record(self, call: Call, end: str | Failure, started: float, place: Place) -> None:
         try:
+            if self._run.emitter:
+                await self._store(self._store_chunks(self._run.emitter, call))
             await self._store(self._storage.close(call.name, end, time.monotonic() - started, place))
         except BaseException:
             if call.kind == "once":
                 self._decide(OpenMarker("interrupted", f"once({call.name!r}) ran, but its end was not recorded"))
             raise
+
+    async def _store_chunks(self, emitter: Emitting, call: Call) -> None:
+        with suppress(Stop) if call.kind == "once" else nullcontext():  # its end settles a job that was lost meanwhile
+            await emitter.flush()
 
     async def _end_in_error(
         self, call: Call, tries: Tries, error: BaseException, started: float, raised_at: Place

@@ -16,7 +16,7 @@ from surefoot._client.policy import wait_asked_by
 from surefoot._common import interruptible, logs, validation
 from surefoot._db import runs
 from surefoot._run.context import AsyncContext, Context
-from surefoot._run.run import Concluding, Keyless, Move, Stop, Suspend
+from surefoot._run.run import Concluding, Emitting, Keyless, Move, Stop, Suspend
 from surefoot._run.steps import OpenMarker, timeouts
 from surefoot._run.steps.tries import StepTimeout
 from surefoot._worker.joblog.stamping import stamp_records
@@ -77,12 +77,16 @@ class Executor:
             ending = judge(run, error)
             if run.journal:
                 run.journal.note_failure(error)
-        return ending if run.journal is None else await _conclude(run, run.journal, ending)
+        if run.journal is not None:
+            ending = await _conclude(run, run.journal, ending)
+        return ending if run.emitter is None else await _store_chunks(run, run.emitter, ending)
 
     async def _transact(self, run: Assignment, arguments: dict[str, Any]) -> None:
         async def body() -> str:
             result = await self._call(run, arguments)
             run.has_returned = True
+            if run.emitter:
+                await run.emitter.flush()
             return result
 
         await self.transactions.run(run, body)
@@ -196,6 +200,16 @@ def bad_payload(run: Assignment, error: BaseException) -> Ending:
 def bad_result(run: Assignment, message: str) -> Exception:
     # An at-most-once effect has happened by now, and `failed` would invite a plain retry.
     return (Uncertain if run.task.guarantee == "at_most_once" else Fail)("bad_result", message)
+
+
+async def _store_chunks(run: Assignment, emitter: Emitting, ending: Ending) -> Ending:
+    """A job does not go on without its chunks."""
+    try:
+        await emitter.close()
+    except BaseException as error:
+        if ending[0] in (SUCCEEDED, MOVED, "suspended"):
+            return judge(run, error)
+    return ending
 
 
 def judge(run: Assignment, error: BaseException) -> Ending:

@@ -141,6 +141,7 @@ begin
     forgotten := array(select s from steps_from(one, step_name) s);
     continue when retry(array[one], force) = '{}';
     delete from step s using unnest(forgotten) f where s.job_id = one and s.name = any(array[f.name]) and s.turn = f.turn;
+    perform forget_chunks(one, forgotten);
     with moved as (
       update child set step = E'\n' || gen_random_uuid()::text
       where parent_id = one and step = any(array(select name from unnest(forgotten) where call = 'gather')) returning id
@@ -200,6 +201,7 @@ begin
   delete from log_line where job_id = any(ids);
   delete from step where job_id = any(ids);
   delete from signal where job_id = any(ids);
+  delete from chunks where job_id = any(ids);
   delete from child where parent_id = any(ids);
 end $$;
 

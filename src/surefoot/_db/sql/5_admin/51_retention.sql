@@ -44,6 +44,7 @@ begin
   delete from step where job_id = any(locked) and not (call = 'once' and state = 'open');
   update step set failures = null where job_id = any(locked);
   delete from signal where job_id = any(locked);
+  delete from chunks where job_id = any(locked);
   return ids;
 end $$;
 

@@ -1,0 +1,78 @@
+-- Streams: what jobs emit while they run.
+
+-- Store the chunks of any number of runs, and give the runs that must stop. It may be sent again.
+create or replace function store_chunks(batch json) returns table (of_job text, run_token bigint)
+language plpgsql as $$
+declare
+  offered chunks[] := array(select c from json_populate_recordset(null::chunks, batch) c);
+begin
+  perform commit_durably();
+  perform from job where id = any(array(select job_id from unnest(offered))) for key share;
+  insert into chunks
+  select job_id, stream, position, count, size, token, statement_timestamp(), step, is_inside, sealed, discards, content
+  from unnest(offered) o where (select o.job_id = any(r.ids) from running r where r.token = o.token)
+  on conflict do nothing;
+  return query
+  select distinct o.job_id::text, o.token from unnest(offered) o where o.token is distinct from (
+    select c.token from chunks c where (c.job_id, c.stream, c.position) = (o.job_id, o.stream, o.position));
+end $$;
+
+-- What a run must know of the chunks of earlier runs. Their `fate` is:
+--   kept      they are of a step that finished, and so is not called again
+--   cut       they are of a try that was cut short, or were forgotten
+--   expected  they were emitted outside steps, so a replay emits them again
+--   possible  likewise, but beside a step that finished, which may have been their source
+create or replace function load_chunks(of_job uuid, run_token bigint)
+returns table (stream text, "position" integer, count integer, size integer, discards integer[], is_forgotten boolean,
+               fate text, sealed boolean, content text)
+language plpgsql stable as $$
+declare
+  is_replay boolean := exists (select from step s where s.job_id = of_job)
+    or exists (select from chunks c where c.job_id = of_job and c.step is not null);
+begin
+  return query
+  select c.stream, c.position, c.count, c.size, c.discards, c.content is null,
+         case when c.content is null then 'cut'
+              when (select s.state = 'done' from step s where (s.job_id, s.name, s.turn) = (of_job, c.step, 0))
+                then case when c.is_inside then 'kept' else 'possible' end
+              when not c.is_inside and (is_replay or c.token = run_token) then 'expected'
+              else 'cut' end,
+         c.sealed, case when not c.is_inside then c.content end
+  from chunks c where c.job_id = of_job order by c.stream, c.position;
+end $$;
+
+-- Forget the chunks of these calls, and those from outside steps that came later. Their positions are not used again.
+create or replace function forget_chunks(of_job uuid, calls step[]) returns void
+language plpgsql as $$
+begin
+  update chunks set content = null, size = 0
+  where job_id = of_job and (
+    step = any(array(select name from unnest(calls)))
+    or step is null and stored_at >= (select min(coalesce(finished_at, started_at)) from unnest(calls)));
+end $$;
+
+-- For each of these readers that has something to learn: its next rows, or how its job has ended.
+create or replace function read_chunks(readers json)
+returns table (reader integer, is_missing boolean, erased boolean, state text, page text)
+language plpgsql stable as $$
+begin
+  return query
+  with found as materialized (
+    select r.reader, (select j.payload is null from job j where j.id = r.job_id) as erased,
+           (select o.state::text from outcome o where o.id = r.job_id) as state, (
+      select json_agg(json_build_array(p.position, p.discards, p.sealed, p.content) order by p.position)::text from (
+        select n.*, sum(n.size) over (order by n.position) - n.size as before from (
+          select * from chunks c
+          where c.job_id = r.job_id and c.stream = r.stream and c.content is not null
+            and c.position + c.count > r.after + 1 and c.position >= coalesce((
+              select f.position from chunks f where f.job_id = r.job_id and f.stream = r.stream and f.position <= r.after
+              order by f.position desc limit 1), 0)
+          order by c.position limit 500) n) p
+      where p.before < 256 * 1024) as page
+    from json_to_recordset(readers) r (reader integer, job_id uuid, stream text, after integer)
+  )
+  select f.reader, f.erased is null, f.erased, f.state, f.page from found f
+  where f.erased is null or f.state is not null or f.page is not null;
+end $$;
+
+select allow('{worker}', 'store_chunks', 'load_chunks'), allow('{producer}', 'read_chunks');

@@ -1,0 +1,3 @@
+from tests.steps.conftest import app, queue
+
+__all__ = ["app", "queue"]
