@@ -19,6 +19,9 @@ two_each = declare(
 )
 one_a_minute = declare("one_a_minute", "async", on=app, limits=[Limit("minute", rate="1/min")])
 one_a_minute_each = declare("one_a_minute_each", "async", on=app, limits=[Limit("m", rate="1/min", per_tenant=True)])
+paced_each = declare(
+    "paced_each", "async", on=app, limits=[Limit("paced", concurrency=1, rate="3/min", per_tenant=True)]
+)
 one_and_rated = declare("one_and_rated", "async", on=app, limits=[Limit("both", concurrency=1, rate="100/s")])
 five_a_second = declare("five_a_second", "async", on=app, limits=[Limit("second", rate="5/s")])
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import pytest
 
-from tests.flow.tasks import app, free, free_sync
+from tests.flow.tasks import app, free, free_sync, one
 from tests.support import effects
 from tests.support.claiming import Claimant
 from tests.support.tasks import UNHURRIED
@@ -127,3 +127,15 @@ def test_a_job_with_a_worker_but_no_slot_waits_for_its_turn(site):
     free.enqueue("gate")
     effects.await_recorded("start")
     assert [free.using(queue=queue).enqueue().info().reason for queue in ("default", "unserved")] == ["turn", "worker"]
+
+
+@pytest.mark.parametrize(("held", "tenants"), [(free, 5), (free, 300), (one, 300)], ids=["few", "pages", "limited"])
+def test_jobs_that_an_open_transaction_holds_keep_nobody_from_their_turn(site, held, tenants):
+    calls = [held.using(tenant=str(tenant), coalesce="c", priority=1).job() for tenant in range(tenants)]
+    app.enqueue_many(calls)
+    with site.connect() as producer:
+        app.enqueue_many(calls, conn=producer)
+        app.enqueue_many([free.using(tenant="other", priority=priority).job() for priority in (1, 0)])
+        site.worker("--concurrency", 4, **APP)
+        site.await_states(succeeded=2, queued=tenants)
+    site.await_states(succeeded=2 + tenants)

@@ -163,6 +163,41 @@ def test_parked_jobs_keep_their_order_and_can_be_cancelled(site):
             assert claimant.drain() == [str(handle.id)]
 
 
+def test_parked_jobs_are_back_in_line_before_a_newer_one_can_start(site):
+    with site.connect(autocommit=True) as conn:
+        claimant, session = Claimant(conn, app), BlockingLink(conn)
+        _, older = throttle_tenants(claimant, ["a"], 2)
+        blocking(Clock().advance(session, 59))
+        tasks.one_a_minute_each.using(tenant="a").enqueue()
+        blocking(runs.advance(session))
+        blocking(Clock().advance(session, 1))
+        assert claimant.drain() == [str(older.id)]
+
+
+def test_a_concurrency_limit_does_not_slow_the_return_of_parked_jobs(site):
+    line = [str(handle.id) for handle in app.enqueue_many([tasks.paced_each.job()] * 7)]
+    with site.connect(autocommit=True) as conn:
+        claimant, session = Claimant(conn, app), BlockingLink(conn)
+        assert claimant.drain() == line[:3]
+        blocking(Clock().advance(session, 60))
+        blocking(runs.advance(session))
+        assert claimant.drain() == line[3:6]
+
+
+def test_a_scan_parks_a_page_of_tenants_and_hurries_only_if_it_did(site):
+    tenants = range(100)
+    calls = [tasks.one_a_minute_each.using(tenant=str(tenant), coalesce="c").job() for tenant in tenants]
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        throttle_tenants(claimant, tenants, 1)
+        app.enqueue_many(calls)
+        with site.connect() as producer:
+            app.enqueue_many(calls, conn=producer)
+            assert not claimant.scan(128).needs_scan
+        assert claimant.scan(128).needs_scan
+    assert site.value("select count(*) from surefoot.ready where parked") == 100
+
+
 def test_raising_a_rate_frees_the_jobs_that_it_had_parked(site):
     with site.connect(autocommit=True) as conn:
         throttle_tenants(Claimant(conn, app), ["a", "b"])
@@ -252,8 +287,8 @@ def test_room_that_comes_free_during_a_claim_goes_to_nobody_out_of_turn(site):
     site.sql(
         "create sequence looks;"
         " create or replace function surefoot.capacity(of_kind text, mark text, moment timestamptz)"
-        " returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8) language sql"
-        " as $$ select false, surefoot.digest('one', null), nextval('public.looks') - 1, null::float8 $$"
+        " returns table (per_tenant boolean, bucket uuid, jobs bigint, starts bigint, opens_in float8) language sql"
+        " as $$ select false, surefoot.digest('one', null), nextval('public.looks') - 1, 1::bigint, null::float8 $$"
     )
     site.command("migrate", APP["app"])
     picks = json.dumps([{"route": "one\x1f\x1f\x1f", "tenant": mark, "depth": 1, "limited": True} for mark in "ab"])

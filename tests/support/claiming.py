@@ -27,6 +27,7 @@ class Claimant:
         self._lanes.update(
             blocking(runs.scan(self._session, self._worker_id, turns, page, self._lanes.isolated_kinds)), turns
         )
+        return self._lanes
 
     def claim(self, count, budget=2**30):
         """The ids and tokens of the jobs claimed, from the lanes as last scanned."""
@@ -51,7 +52,7 @@ class Claimant:
             claimed = self.claim(count)
             self.succeed(claimed)
             done += [job_id for job_id, _ in claimed]
-            if not (claimed or self._lanes.needs_next_page or self._lanes.opens_in == 0):
+            if not (claimed or self._lanes.needs_scan):
                 return done
 
     def pages_read(self, action):

@@ -16,6 +16,7 @@ from surefoot._db.runs import Scanned, Turns, Yield
 
 _REMEMBERED = 1024  # drained lanes whose cursors are kept
 _RETRIED = 32  # the latest of those, which are tried on the off chance
+_FRUITLESS_LAPS = 2  # times past the end of the ring, so that one lap was whole
 head = attrgetter("due", "id")
 
 
@@ -57,6 +58,7 @@ class Tier:
 
     tenants: dict[str, list[Lane]] = field(default_factory=dict)  # next in turn first
     horizon: str | None = None  # the last of them, if those after it have not been scanned
+    served: bool = False  # whether any has yielded a job since the scan
 
 
 class Lanes:
@@ -64,11 +66,13 @@ class Lanes:
         self.opens_in: float | None = None  # when a rate lets the next throttled job start
         self.queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
         self.route_count = 0
+        self.is_untouched = False  # no claim has yielded a job since the scan
         self.isolated_kinds = [kind for kind, task in tasks.items() if task["isolated"]]
         self._tasks = tasks
         self._capped = set(capped)
         self._drained: dict[str, Lane] = {}  # by `lane_digest`
         self._turns: Turns = {}
+        self._fruitless_laps: Counter[tuple[str, int]] = Counter()  # by queue and priority
 
     def __bool__(self) -> bool:
         return bool(self.queues)
@@ -82,10 +86,15 @@ class Lanes:
     def needs_next_page(self) -> bool:
         return any(not tier.tenants for tier in self._tiers())
 
+    @property
+    def needs_scan(self) -> bool:
+        """There may be lanes behind those last seen, which have been served or parked."""
+        return self.needs_next_page or self.opens_in == 0
+
     def update(self, scan: list[Scanned], asked: Turns) -> None:
         """Take the answer to a scan that started at the turns `asked`. Claims may have moved on since."""
         self.opens_in = min((row.opens_in for row in scan if row.opens_in is not None), default=None)
-        self.route_count = len(scan)
+        self.route_count, self.is_untouched = len(scan), True
         found: dict[tuple[str, int], list[Scanned]] = {}
         for row in scan:
             found.setdefault((row.queue, row.priority), []).append(row)
@@ -190,6 +199,8 @@ class Lanes:
         self._turns[queue] = self._turns.pop(queue)
         self.queues[queue] = self.queues.pop(queue)
         tier, last = self.queues[queue][priority], next(reversed(served))
+        tier.served, self.is_untouched = True, False
+        del self._fruitless_laps[queue, priority]
         if tier.horizon is None and len(served) == len(tier.tenants):
             # Shares differ by one when a claim does not divide evenly. Who got less goes first next time.
             last = max(reversed(served), key=served.__getitem__)
@@ -214,9 +225,13 @@ class Lanes:
             if not lanes:
                 del tier.tenants[lane.tenant]
         if tier.horizon is not None:
-            if not (tier.tenants or lane.route.limited):  # who found a limit full has not had their turn
-                self._turns[queue][priority] = _after(tier.horizon)
-            return
+            if tier.tenants or (tier.served and lane.route.limited):  # who found a limit full has not had their turn
+                return
+            turn, self._turns[queue][priority] = self._turns[queue][priority], _after(tier.horizon)
+            self._fruitless_laps[queue, priority] += not tier.served and tier.horizon < turn
+            if self._fruitless_laps[queue, priority] < _FRUITLESS_LAPS:
+                return
+            del self._fruitless_laps[queue, priority]  # no page yields anything, so lower priorities get their turn
         if not tier.tenants:
             del tiers[priority]
         if not tiers:

@@ -43,7 +43,7 @@ class Scanner:
         is_cheap = self._cost < _PATIENCE[True]
         if self._turns_in_line >= _FEWEST_TURNS and monotonic() < self._last_turn + _LONGEST_TURN:
             rested, is_cheap = rested and monotonic() >= self._ended + _REST_IN_LINE, False
-        if self._running is None and (rested or (urgent and is_cheap and not fresh) or self._lanes.needs_next_page):
+        if self._running is None and (rested or (urgent and is_cheap and not fresh) or self._lanes.needs_scan):
             page = _LANES_PER_SCAN[quick] // max(self._lanes.route_count, 1)
             self._running = asyncio.create_task(self._scan(min(max(page, _SMALLEST_PAGE), _LARGEST_PAGE), idle_for))
             done = Bell()

@@ -70,16 +70,30 @@ class Claimer:
             idle_for = self._poll.pause + 0.1 if self._poll.is_idle and self.listens else 0
             await self._scanner.refresh(urgent=urgent, quick=self._dispatcher.prefetch.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
-        capacity = self._dispatcher.capacity()
-        plan = plan_claim(self._lanes, capacity)
-        self._runner_pool.want_isolated(plan.runners_wanted)
-        if plan.picks and not self._stopped and await self._claim(plan, capacity):
+        if await self._claim_in_turn():
             self._poll.reset()
             if self._lanes:
                 return
         self._bells.short_of_capacity = bool(self._lanes)
         opens_in = math.inf if self._lanes.opens_in is None else self._lanes.opens_in
         await self._poll.wait(min(opens_in, self._next_stray_check - monotonic()))
+
+    async def _claim_in_turn(self) -> bool:
+        """A scan also shows jobs that no claim gets, as those that an open transaction holds. The next scan would show
+        them again, so go on to the lanes behind them."""
+        while True:
+            capacity = self._dispatcher.capacity()
+            plan = plan_claim(self._lanes, capacity)
+            self._runner_pool.want_isolated(plan.runners_wanted)
+            if self._stopped or not plan.picks:
+                return False
+            if await self._claim(plan, capacity):
+                return True
+            if self._lanes.needs_next_page:
+                self._poll.bell.ring()
+                return False
+            if not (self._lanes and self._lanes.is_untouched and self._lease.is_sure):
+                return False
 
     async def _claim(self, plan: Plan, capacity: Capacity) -> bool:
         worker_id, started = self._lease.worker_id, monotonic()
@@ -93,7 +107,7 @@ class Claimer:
             self.claiming = False
         self._lanes.advance(plan.lanes, yields)
         if not rows:
-            return self._lanes.needs_next_page
+            return False
         self._scanner.saw(rows)
         size = sum([len(row.payloads) for row in rows])
         rows = batches.fold(plan.lanes, rows)

@@ -5,13 +5,13 @@ create or replace function bucket_of(rule task_limit, tenant text) returns uuid
 language sql stable
 return digest(rule.name, case when rule.per_tenant then tenant end);
 
--- For each limit on a kind: how many more jobs of this tenant it lets start, and if its rate lets none, in how many
--- seconds it will. A rate of N per period allows N starts in any window of that length.
+-- For each limit on a kind: how many more jobs of this tenant it lets start, how many its rate alone does, and if that
+-- lets none, in how many seconds it will. A rate of N per period allows N starts in any window of that length.
 --
 -- It goes by the caller's snapshot and moment. Room that came free during a scan would otherwise show in the later
 -- lanes only, and go to them out of turn.
 create or replace function capacity(of_kind text, of_tenant text, moment timestamptz)
-returns table (per_tenant boolean, bucket uuid, jobs bigint, opens_in float8)
+returns table (per_tenant boolean, bucket uuid, jobs bigint, starts bigint, opens_in float8)
 language plpgsql stable as $$
 declare
   rule task_limit;
@@ -22,6 +22,7 @@ begin
     per_tenant := rule.per_tenant;
     bucket := bucket_of(rule, of_tenant);
     jobs := null;
+    starts := null;
     opens_in := null;
     if rule.concurrency is not null then
       jobs := rule.concurrency - (
@@ -34,7 +35,8 @@ begin
       where s.bucket = capacity.bucket and s.at > (select moment - rule.period) order by s.at limit 1;
       recent := coalesce(
         (select s.after from start_count s where s.bucket = capacity.bucket order by s.at desc limit 1) - oldest.before, 0);
-      jobs := least(jobs, rule.rate - recent);
+      starts := greatest(rule.rate - recent, 0);
+      jobs := least(jobs, starts);
       if recent >= rule.rate then
         opens_in := date_part('epoch', oldest.at + rule.period - moment);
       end if;
@@ -102,9 +104,14 @@ create or replace function is_worth_parking(opens_in float8) returns boolean
 language sql immutable
 return opens_in > 2;
 
--- So are those that wait for a batch to fill. A job that comes later is not parked, so the scan sees when it has.
+-- Parked jobs come back this many seconds before their rate opens. Otherwise newer ones would take the room.
+create or replace function head_start() returns float8
+language sql immutable
+return 1.5;
+
+-- Jobs that wait for a batch to fill are parked too. One that comes later is not, so the scan sees when it has filled.
 create or replace function park(of_route text, of_tenant text, batch_size integer = null, batch_wait float8 = null)
-returns void
+returns boolean
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
@@ -117,14 +124,16 @@ begin
       select ctid from ready where route = of_route collate "C" and not parked and tenant = of_tenant collate "C"
       order by due, id limit 1000 for update skip locked));
     insert into throttled (route, tenant, until)
-    select of_route, of_tenant, moment + make_interval(secs => greatest(pause, 0, (  -- it may have filled meanwhile
+    select of_route, of_tenant, moment + make_interval(secs => greatest(pause - head_start(), 0, (
+      -- It may have filled meanwhile.
       select opens_in from batches_in(of_route, of_tenant, batch_size, batch_wait, moment) where filling > 0)))
     where found
     on conflict (route, tenant) do update set until = excluded.until;
   end if;
+  return found;
 end $$;
 
--- Bring back as many jobs of each throttled lane as can start now, so that a long one is not moved again and again.
+-- Bring back as many jobs of each throttled lane as can start soon, so that a long one is not moved again and again.
 create or replace function unpark(moment timestamptz) returns boolean
 language plpgsql as $$
 declare
@@ -136,11 +145,12 @@ declare
 begin
   for lane in select * from throttled where until <= moment order by until limit 200 loop
     continue when not pg_try_advisory_xact_lock(hashtextextended(lane.route || lane.tenant, 0));
-    select least(min(jobs), budget), max(opens_in) into free, pause
-    from capacity(kind_of(lane.route), lane.tenant, clock_timestamp()) where per_tenant;
+    select least(min(starts), budget), max(opens_in) into free, pause
+    from capacity(kind_of(lane.route), lane.tenant, clock_timestamp() + make_interval(secs => head_start()))
+    where per_tenant;
     update ready set parked = false where ctid = any(array(
       select ctid from ready where route = lane.route and parked and tenant = lane.tenant
-      order by due, id limit case when pause is null then greatest(free, 1) else 0 end for update skip locked));
+      order by due, id limit free for update skip locked));
     get diagnostics moved = row_count;
     budget := budget - moved;
     if exists (select from ready where route = lane.route and parked and tenant = lane.tenant) then

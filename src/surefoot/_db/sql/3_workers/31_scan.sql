@@ -113,14 +113,17 @@ language plpgsql as $$
 declare
   idle boolean := true;
   to_park text[];
+  budget integer := 200;  -- of lanes to park: each takes a lock
 begin
   for route, kind, queue, priority, suspicion, has_concurrency_limit, has_rate,
       tenants, dues, ids, jobs, horizon, opens_in, batch_size, batch_wait, to_park in
     select * from lanes_for(claimer, turns, page, isolated_kinds)
   loop
     if to_park is not null and may_act() then
-      perform park(route, tenant, batch_size, batch_wait) from unnest(to_park[:32]) tenant;
-      opens_in := 0;  -- there may be others behind them
+      if (select bool_or(park(route, tenant, batch_size, batch_wait)) from unnest(to_park[:budget]) tenant) then
+        opens_in := 0;  -- there may be others behind them
+      end if;
+      budget := budget - cardinality(to_park);
     end if;
     idle := idle and tenants is null;
     return next;
@@ -142,7 +145,8 @@ begin
       select from lanes_for(claimer, '{}', 1, '[]') l
       where (l.opens_in > 10) is not true and (
         exists (select from ready r where r.route = l.route collate "C" and not r.parked)
-        or exists (select from throttled t where t.until <= soon and t.route || '' = l.route collate "C")))
+        or exists (select from throttled t where t.route || '' = l.route collate "C"
+                   and t.until <= soon - make_interval(secs => head_start() * l.has_rate::integer))))
     or exists (select from scheduled where run_at <= statement_timestamp())
     or exists (select from due_timers())
     or exists (
