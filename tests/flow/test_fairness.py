@@ -8,7 +8,7 @@ from tests.flow.tasks import app, free, free_sync, one
 from tests.support import effects
 from tests.support.claiming import Claimant
 from tests.support.tasks import UNHURRIED
-from tests.support.waiting import throughout
+from tests.support.waiting import throughout, until
 
 APP = {"app": "tests.flow.tasks:app"}
 
@@ -139,3 +139,17 @@ def test_jobs_that_an_open_transaction_holds_keep_nobody_from_their_turn(site, h
         site.worker("--concurrency", 4, **APP)
         site.await_states(succeeded=2, queued=tenants)
     site.await_states(succeeded=2 + tenants)
+
+
+def test_lanes_that_ran_dry_do_not_hold_up_the_others_between_slow_scans(site):
+    """The second scan never ends, so the worker has only what the first one showed."""
+    urgent = [free.using(tenant=str(tenant), priority=1).job() for tenant in range(8)]
+    app.enqueue_many([*urgent, *[free.job()] * 60])
+    site.sql(
+        "create sequence scans;"
+        " create or replace function surefoot.ready_routes() returns table (route text) language sql as $$"
+        " select distinct route from surefoot.ready"
+        " where (select pg_sleep(case when nextval('public.scans') > 1 then 600 else 0.3 end)) is not null $$"
+    )
+    site.worker("--concurrency", 1, "--queue", "default=1", **APP)
+    until(lambda: site.states().get("succeeded", 0) > 50)

@@ -286,7 +286,7 @@ def test_a_limit_needs_a_bound_and_one_definition():
 def test_room_that_comes_free_during_a_claim_goes_to_nobody_out_of_turn(site):
     site.sql(
         "create sequence looks;"
-        " create or replace function surefoot.capacity(of_kind text, mark text, moment timestamptz)"
+        " create or replace function surefoot.capacity(of_kind text, of_tenant text, moment timestamptz)"
         " returns table (per_tenant boolean, bucket uuid, jobs bigint, starts bigint, opens_in float8) language sql"
         " as $$ select false, surefoot.digest('one', null), nextval('public.looks') - 1, 1::bigint, null::float8 $$"
     )

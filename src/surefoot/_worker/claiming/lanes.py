@@ -66,7 +66,7 @@ class Lanes:
         self.opens_in: float | None = None  # when a rate lets the next throttled job start
         self.queues: dict[str, dict[int, Tier]] = {}  # next in turn first, and the highest priority first
         self.route_count = 0
-        self.is_untouched = False  # no claim has yielded a job since the scan
+        self.is_untouched = False  # no claim has yielded a job since the scan, or what stood in for one
         self.isolated_kinds = [kind for kind, task in tasks.items() if task["isolated"]]
         self._tasks = tasks
         self._capped = set(capped)
@@ -119,6 +119,7 @@ class Lanes:
 
     def assume_refilled(self) -> None:
         """Try the lanes that ran dry again, from their cursors. This stands in for a scan while scans are slow."""
+        self.is_untouched = True
         self._refill(itertools.islice(reversed(self._drained.values()), _RETRIED))
 
     def revive(self, digests: set[str]) -> bool:

@@ -38,6 +38,7 @@ class Claimer:
         self.listens = False
         self._stopped = False
         self._found_nothing = False
+        self._lacked_slots = False
         self._session = session
         self._lease = lease
         self._lanes = lanes
@@ -66,7 +67,7 @@ class Claimer:
         self._poll.bell.clear()
         announced, self._bells.announced = self._bells.announced, set()
         if not (self._found_nothing and self._lanes.revive(announced)):
-            urgent = not self._lanes or self._poll.is_idle
+            urgent = not self._lanes or (self._poll.is_idle and not self._lacked_slots)
             idle_for = self._poll.pause + 0.1 if self._poll.is_idle and self.listens else 0
             await self._scanner.refresh(urgent=urgent, quick=self._dispatcher.prefetch.is_quick(), idle_for=idle_for)
         self._found_nothing = not self._lanes
@@ -79,12 +80,13 @@ class Claimer:
         await self._poll.wait(min(opens_in, self._next_stray_check - monotonic()))
 
     async def _claim_in_turn(self) -> bool:
-        """A scan also shows jobs that no claim gets, as those that an open transaction holds. The next scan would show
-        them again, so go on to the lanes behind them."""
+        """A lane may yield nothing: it was a guess, or an open transaction holds its jobs. After a pause it would be
+        first again, so go on to the lanes behind it."""
         while True:
             capacity = self._dispatcher.capacity()
             plan = plan_claim(self._lanes, capacity)
             self._runner_pool.want_isolated(plan.runners_wanted)
+            self._lacked_slots = capacity.slots <= 0 and not plan.picks
             if self._stopped or not plan.picks:
                 return False
             if await self._claim(plan, capacity):
