@@ -10,7 +10,7 @@ from surefoot import sealing
 from surefoot._db.session import blocking
 from tests.chaos.overlaps import answerable_spans
 
-_QUEUE_TABLES = ["blocked", "scheduled", "waiting", "ready", "running", "holder", "permit"]
+_QUEUE_TABLES = ["blocked", "scheduled", "waiting", "ready", "running", "lock_holder", "permit"]
 
 
 class Job(NamedTuple):

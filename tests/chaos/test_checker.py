@@ -44,7 +44,7 @@ CASES = [
     ("rolled back", [order("a", fate="rolled back"), *run("a")], done("a"), {}),
     ("rolled back", [order("a", fate="as its purchase"), *run("a")], done("a"), {}),
     ("stuck", [], {"a": Job("async", None, 0)}, {}),
-    ("stuck", [], {}, {"leftovers": {"holder": 1}}),
+    ("stuck", [], {}, {"leftovers": {"lock_holder": 1}}),
     ("ended twice", run("a"), done("a"), {"endings": {"a": ["succeeded", "succeeded"]}}),
     ("fencing", TWICE, {"a": Job("async", "succeeded", 2, stamp("a", 1))}, {}),
     ("fencing", TWICE, done("a"), {}),

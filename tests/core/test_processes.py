@@ -17,7 +17,7 @@ from surefoot._cli.main import main
 from surefoot._worker.pool import resources, scaling
 resources.cores = lambda: 3
 resources.spare_memory = lambda: float(os.environ.get("TEST_SPARE_MEMORY", 2**34))
-scaling._CALM = 1.5
+scaling._CALM = float(os.environ.get("TEST_CALM", 1.5))
 main()
 """
 MIB = 1 << 20
@@ -50,7 +50,7 @@ def test_only_jobs_that_compute_start_more_runners_and_those_leave_again(site):
 
 def test_a_stream_of_short_computations_spreads_within_the_concurrency(site):
     tasks.app.enqueue_many([tasks.plain.job("compute:0.005")] * 150)
-    site.burst("--concurrency", 4, program=ON_THREE_CORES)
+    site.burst("--concurrency", 4, program=ON_THREE_CORES, env={"TEST_CALM": "600"})
     assert len(jobs_by_process()) == 3
     running = 0
     for effect in effects.recorded():

@@ -72,5 +72,5 @@ def test_no_limit_is_passed_no_lock_shared_and_no_job_stranded(site, seed):
             in_line = [run for run in runs if plans[run.label][1] == {"tenant": tenant, "lock": lock}]
             assert most_at_once(in_line) == 1
             assert [int(run.label) for run in in_line] == sorted(int(run.label) for run in in_line)
-    for table in "permit", "holder", "blocked", "ready", "running", "scheduled":
+    for table in "permit", "lock_holder", "blocked", "ready", "running", "scheduled":
         assert site.value(f"select count(*) from surefoot.{table}") == 0

@@ -27,7 +27,7 @@ def kept(site):
 def stored(site):
     """The text of all that the tables hold, but for what workers publish."""
     tables = site.sql("select tablename from pg_tables where schemaname = 'surefoot'")
-    skipped = {"access", "identity", "migration", "task", "witness"}
+    skipped = {"access", "database_identity", "migration", "task", "witness"}
     return {
         table: rows
         for (table,) in tables
@@ -191,7 +191,7 @@ def test_a_new_keep_content_reaches_jobs_that_failed_long_ago(site):
     handle = hourly.enqueue("fail")
     site.burst(app=APP)
     later(site, 100)
-    assert "ended" not in stored(site)
+    assert "retention_queue" not in stored(site)
     specs = [spec | {"keep_content": 60} for spec in task_specs(app)]
     blocking(runs.publish(app.client.database.blocking, APP, specs, []))
     later(site, 0)
