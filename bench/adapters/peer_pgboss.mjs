@@ -6,7 +6,8 @@ const { PgBoss } = requirePeer("pg-boss");
 
 const inBulk = SHAPE.task === "batch";
 const transactional = inBulk || SHAPE.task === "transactional";
-export const SETTINGS = settings({ processes: 2, batchSize: 1000, localConcurrency: 2, groupConcurrency: 16 });
+const perProcess = inBulk ? { batchSize: 100, localConcurrency: 8 } : { batchSize: 1000, localConcurrency: 2 };
+export const SETTINGS = settings({ processes: 2, ...perProcess, groupConcurrency: 16 });
 export const META = {
   package: "pg-boss",
   n: 100_000,
@@ -45,7 +46,7 @@ export async function work(url) {
   const { batchSize, localConcurrency, groupConcurrency } = SETTINGS;
   const boss = await start(url, { useListenNotify: true });
   const options = {
-    batchSize: inBulk ? 100 : batchSize,
+    batchSize,
     localConcurrency,
     transactional,
     burstWhenBatchFull: true,

@@ -1,10 +1,12 @@
 """Batches on real workers."""
 
+import json
 from collections import Counter
 
 import pytest
 
 import surefoot
+from surefoot._app.manifest import task_specs
 from tests.batches import tasks
 from tests.batches.tasks import BATCHES, app
 from tests.support import effects
@@ -71,6 +73,7 @@ def test_a_batch_starts_when_it_is_full_and_holds_up_nothing_until_then(site):
     tasks.plain.enqueue().result(30)
     until(lambda: site.value("select count(*) from surefoot.ready where parked") == 3)  # out of the scan's way
     assert calls(tasks.patient) == [["b1", "b2", "b3"]]
+    assert first[0].info().reason == "batch"
     assert tasks.patient.using(tenant="a").enqueue("a3").result(30) == "A3"
     assert ends(first) == [OK, OK]
     assert effects.recorded("call", tenant="a")[0].items == ["a1", "a2", "a3"]
@@ -82,6 +85,16 @@ def test_a_batch_starts_when_it_is_full_and_holds_up_nothing_until_then(site):
         assert calls(task) == [["x", "y"]]
         waited = "select extract(epoch from min(started_at - run_at)) from surefoot.jobs where kind = %s"
         assert site.value(waited, task.kind) >= task.batch_wait
+
+
+def test_a_crowd_of_waiting_tenants_is_out_of_the_way_within_a_few_scans(site):
+    app.enqueue_many(tasks.patient.using(tenant=str(number)).job("a") for number in range(2000))
+    enqueue(tasks.patient.using(tenant="full"), "a", "b", "c")
+    site.sql("select surefoot.publish('app', %s, '[]')", specs := json.dumps(task_specs(app)))
+    site.sql("select surefoot.register(1, 60, 'host', 1, null, %s)", specs)
+    scans = [site.sql("select cardinality(tenants) from surefoot.scan(1, '{}', 64, '[]', 0)") for _ in range(3)]
+    assert scans[-1] == [(1,)]
+    assert site.value("select count(*) from surefoot.ready where not parked") == 3
 
 
 def test_a_burst_worker_does_not_wait_and_a_batch_may_be_large(site):

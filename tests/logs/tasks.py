@@ -23,6 +23,13 @@ def speak(ctx: surefoot.Context, text: str, then: str = "ok") -> None:
     tasks.act(then, text)
 
 
+@app.batch("many", retry=ONCE)
+def many(ctx: surefoot.BatchContext, items: list[str]) -> list[Exception | None]:
+    if "raise" in items:
+        raise KeyError
+    return [ValueError() if item == "return" else None for item in items]
+
+
 @app.task("nap")
 def nap(ctx: surefoot.Context) -> None:
     ctx.sleep("nap", 3600)

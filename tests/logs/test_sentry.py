@@ -48,6 +48,7 @@ def summary(events):
 )
 def test_each_failure_is_one_event(site, events, how, options):
     twice, refused, late = tasks.awaited.enqueue("raise"), tasks.plain.enqueue("fail"), tasks.hasty.enqueue("gate")
+    raising, _, returning = (tasks.many.enqueue(item) for item in ("raise", "ok", "return"))
     odd = tasks.app.enqueue("speak", {"text": 1})
     tasks.plain.enqueue("snooze:3600"), tasks.nap.enqueue(), tasks.plain.enqueue("ok")
     log = site.burst(*options, app=APP, env={"TEST_LOGGING": how}).log()
@@ -60,6 +61,8 @@ def test_each_failure_is_one_event(site, events, how, options):
             (str(twice.id), "awaited", 2, "error", "ValueError"),
             (str(refused.id), "plain", 1, "refused", "Fail"),
             (str(late.id), "hasty", 1, "timeout", "JobFailed"),
+            (str(raising.id), "many", raising.info().attempts, "error", "KeyError"),
+            (str(returning.id), "many", 2, "error", "ValueError"),
             (str(odd.id), "speak", 1, "bad_payload", "InvalidInput"),
             (str(crashing.id), "plain", crashing.info().attempts, "crashed", "JobFailed"),
         ]

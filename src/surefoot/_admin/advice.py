@@ -68,6 +68,8 @@ def _queued(story: Story) -> Advice:
             )
         case "barrier":
             return Advice("A barrier holds all jobs back, and it starts once `surefoot barrier` has ended.")
+        case "batch":
+            return Advice("It starts in a batch, once that is full or has waited for its `wait`, and a slot is free.")
         case "lock":
             return Advice(
                 "It waits for its lock, and starts once the jobs before it with that lock have ended.",

@@ -22,6 +22,7 @@ _AWAITED = {
     "barrier": "waits for a barrier to lift",
     "key": "waits for a worker with the key",
     "worker": "waits for a worker",
+    "batch": "waits for its batch to fill, or for a free slot",
     "turn": "waits for a free slot",
 }
 

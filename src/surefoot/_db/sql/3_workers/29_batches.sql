@@ -19,10 +19,39 @@ begin atomic
   select case when jobs = 2 * most then null when jobs >= most or rest <= 0 then 1 else 0 end,
          case when jobs < most and rest > 0 then rest end
   from (select count(*) as jobs, min(due) + wait - epoch(moment) as rest from (
-          select due from ready
-          where route = of_route collate "C" and parked = any('{f,t}') and tenant = of_tenant collate "C"
+          select due from ready where route = of_route collate "C" and parked and tenant = of_tenant collate "C"
+          union all
+          select due from ready where route = of_route collate "C" and not parked and tenant = of_tenant collate "C"
           limit 2 * most) first) counted;
 end;
+
+-- Park the lanes that have long to wait for their batch, among `lanes` of them from this tenant on. Any number can turn
+-- up at once, so it goes beyond the scan's page. A job that comes later is not parked, so a scan sees the lane fill.
+create or replace function park_unfilled(of_route text, first_tenant text, lanes integer, most integer, wait float8)
+returns boolean
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+begin
+  if not pg_try_advisory_xact_lock(hashtextextended(of_route, 0)) then
+    return false;
+  end if;
+  with unfilled as materialized (
+    select h.tenant, b.opens_in from (select tenant from lane_heads(of_route, first_tenant, '~') limit lanes) h,
+                                     batches_in(of_route, h.tenant, most, wait, moment) b
+    where is_worth_parking(b.opens_in) and (  -- `unpark` may be busy with a lane whose time has come
+      select until <= moment from throttled t where (t.route, t.tenant) = (of_route, h.tenant)) is not true
+  ), set_aside as (
+    update ready set parked = true where ctid = any(array(
+      select r.ctid from unfilled u, lateral (
+        select ctid from ready where route = of_route collate "C" and not parked and tenant = u.tenant collate "C"
+        for update skip locked) r))
+  )
+  insert into throttled (route, tenant, until)
+  select of_route, tenant, moment + make_interval(secs => opens_in) from unfilled
+  on conflict (route, tenant) do update set until = excluded.until;
+  return found;
+end $$;
 
 -- Lock the batches that a pick's lane has due: those that are full, and one more if its oldest job has waited enough.
 -- Only the first may go beyond `budget` bytes, and it is cut short at 64 MiB.

@@ -109,25 +109,18 @@ create or replace function head_start() returns float8
 language sql immutable
 return 1.5;
 
--- Jobs that wait for a batch to fill are parked too. One that comes later is not, so the scan sees when it has filled.
-create or replace function park(of_route text, of_tenant text, batch_size integer = null, batch_wait float8 = null)
-returns boolean
+create or replace function park(of_route text, of_tenant text) returns boolean
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
   pause float8 := (select max(opens_in) from capacity(kind_of(of_route), of_tenant, moment) where per_tenant);
-  filling float8 := (
-    select opens_in from batches_in(of_route, of_tenant, batch_size, batch_wait, moment) where batch_size is not null);
 begin
-  if is_worth_parking(greatest(pause, filling)) and pg_try_advisory_xact_lock(hashtextextended(of_route || of_tenant, 0)) then
+  if is_worth_parking(pause) and pg_try_advisory_xact_lock(hashtextextended(of_route || of_tenant, 0)) then
     update ready set parked = true where ctid = any(array(
       select ctid from ready where route = of_route collate "C" and not parked and tenant = of_tenant collate "C"
       order by due, id limit 1000 for update skip locked));
     insert into throttled (route, tenant, until)
-    select of_route, of_tenant, moment + make_interval(secs => greatest(pause - head_start(), 0, (
-      -- It may have filled meanwhile.
-      select opens_in from batches_in(of_route, of_tenant, batch_size, batch_wait, moment) where filling > 0)))
-    where found
+    select of_route, of_tenant, moment + make_interval(secs => pause - head_start()) where found
     on conflict (route, tenant) do update set until = excluded.until;
   end if;
   return found;
@@ -157,7 +150,8 @@ begin
       update throttled set until = clock_timestamp() + make_interval(secs => coalesce(pause, sign(budget)))
       where (route, tenant) = (lane.route, lane.tenant);
     else
-      delete from throttled where (route, tenant) = (lane.route, lane.tenant);
+      -- Not if `park_unfilled` has just put it off.
+      delete from throttled where (route, tenant) = (lane.route, lane.tenant) and until - lane.until = '0';
     end if;
     exit when budget <= 0;
   end loop;

@@ -120,7 +120,9 @@ begin
     select * from lanes_for(claimer, turns, page, isolated_kinds)
   loop
     if to_park is not null and may_act() then
-      if (select bool_or(park(route, tenant, batch_size, batch_wait)) from unnest(to_park[:budget]) tenant) then
+      if (select bool_or(park(route, tenant)) from unnest(to_park[:budget]) tenant where has_rate) or (
+        select park_unfilled(route, to_park[1], 16 * cardinality(to_park), batch_size, batch_wait) where batch_size > 0)
+      then
         opens_in := 0;  -- there may be others behind them
       end if;
       budget := budget - cardinality(to_park);

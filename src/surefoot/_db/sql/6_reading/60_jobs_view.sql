@@ -17,7 +17,7 @@ begin
     when exists (select from capacity(j.kind, tenant_digest(j.tenant), clock_timestamp()) where jobs = 0) then 'limit'
     else (
       select case when count(*) = 0 then 'worker' when min(keyless_until) > clock_timestamp() then 'key'
-                  when is_barred() then 'barrier' else 'turn' end
+                  when is_barred() then 'barrier' when count(batch_size) > 0 then 'batch' else 'turn' end
       from served_by(j.kind, in_queue))
   end;
 end $$;

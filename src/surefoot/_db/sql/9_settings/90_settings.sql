@@ -9,7 +9,7 @@ declare
   inner_functions text[] := '{add_jobs, after_end, check_transaction_of, checked_batches, checked_json, count_starts,
                               insert_jobs, is_recognized, lanes_for, release_locks, lock_jobs, make_ready, may_go_on, new_ids,
                               next_due, park, pass_locks, release_runs, take_timers, store_results, unpark, within_shares,
-                              checked_meta, offer_batches, overrides_of, with_inherited_meta}';
+                              checked_meta, offer_batches, park_unfilled, overrides_of, with_inherited_meta}';
   -- These read no table themselves but `task`, which is small.
   writers text[] := '{enqueue, enqueue_v1, enqueue_many, try_enqueue_many}';
   routine record;
