@@ -39,6 +39,12 @@ async def count(ctx, label: str) -> int:
     return await Entry.objects.filter(label=label).acount()
 
 
+@app.task("talk")
+def talk(ctx) -> None:
+    ctx.step("say", ctx.emit, "out", Entry.objects.count())
+    ctx.emit("out", "end")
+
+
 @app.task("careless", retry=surefoot.Retry(attempts=1))
 def careless(ctx) -> None:
     entry = Entry.objects.create(label="careless")
@@ -120,6 +126,11 @@ class Draining:
         tasks.write.enqueue("after")
         self.queue.drain()
         assert (written("open"), written("after")) == (0, 1)
+
+    def test_a_stream(self):
+        handle = talk.enqueue()
+        self.queue.drain(raise_errors=True)
+        assert [chunk.value for chunk in handle.stream("out")] == [Entry.objects.count(), "end"]
 
     def test_a_plain_app(self):
         queue = self.enterContext(django_queue(plain.app))
