@@ -137,7 +137,7 @@ async def producer(url):
 
     async def many(payloads):
         if SHAPE.task == "batch":
-            jobs = [tasks.batch.job(payload) for payload in payloads]
+            jobs = [task_for(payload).job(payload) for payload in payloads]
         else:
             jobs = [task_for(payload).job(**payload) for payload in payloads]
         if SETTINGS["sync_producer"]:

@@ -63,11 +63,14 @@ async def transactional(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) ->
     record(i, t)
 
 
-@app.batch("batch", size=100, guarantee="transactional")
-async def batch(ctx: surefoot.AsyncBatchContext, items: list[dict[str, int | str]]) -> None:
+async def batch(ctx: "surefoot.AsyncBatchContext", items: list[dict[str, int | str]]) -> None:
     await ctx.conn.execute("insert into effect select unnest(%s::integer[])", [[item["i"] for item in items]])
     for item in items:
         record(item["i"], item["t"])
+
+
+if SHAPE.task == "batch":  # earlier versions, which the other workloads are compared with, have no batches
+    app.batch("batch", size=100, guarantee="transactional")(batch)
 
 
 @app.task("at_most_once", guarantee="at_most_once")

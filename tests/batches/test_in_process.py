@@ -119,6 +119,16 @@ def test_middleware_wraps_the_call_and_children_stay_inside_its_boundaries(app, 
         )
 
 
+def test_a_worker_in_the_process_runs_batches(app, site):
+    batch = app.batch("sizes", size=3, wait=3600)(lambda ctx, items: [len(items)] * len(items))
+
+    async def main():
+        async with app.worker():
+            return [await job.aresult(30) for job in await app.aenqueue_many(map(batch.job, "abc"))]
+
+    assert asyncio.run(main()) == [3, 3, 3]
+
+
 def test_a_batch_is_eager_and_can_be_gathered_and_crashed(app, queue):
     sizes = []
 
