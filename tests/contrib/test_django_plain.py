@@ -8,7 +8,9 @@ import pytest
 
 import surefoot
 from tests.contrib.djangos import SETTINGS, django_on, set_up_django
+from tests.support import effects
 from tests.support.site import Site
+from tests.support.waiting import reaches, until
 
 set_up_django()
 
@@ -68,6 +70,17 @@ def test_ctx_conn_can_neither_commit_nor_leave_anything_in_djangos_session(site)
     with pytest.raises(surefoot.JobFailed):
         plain.book.enqueue("early", "commit").result(60)
     assert written("early") == 0
+
+
+@pytest.mark.parametrize("through", ["orm", "ctx.conn"])
+def test_a_query_is_interrupted(site, through):
+    handle = plain.stuck.enqueue(through)
+    until(
+        lambda: site.sql("select 1 from pg_stat_activity where wait_event = 'PgSleep' and datname = %s", site.database)
+    )
+    handle.cancel()
+    reaches(handle, "cancelled")
+    assert effects.recorded("tidied", through=through)
 
 
 def test_an_async_transactional_task_may_read_but_not_write(site):

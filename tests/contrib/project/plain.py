@@ -3,8 +3,10 @@
 import django
 from asgiref.sync import sync_to_async
 from django.apps import apps
+from django.db import connection
 
 import surefoot
+from tests.support import effects
 
 if not apps.ready:
     django.setup()
@@ -40,3 +42,12 @@ async def abook(ctx, label: str) -> int:
     if label:
         await Entry.objects.acreate(label=label)
     return await Entry.objects.filter(label=label).acount()
+
+
+@app.task("plain.stuck", guarantee="transactional")
+def stuck(ctx, through: str) -> None:
+    try:
+        (ctx.conn if through == "ctx.conn" else connection.cursor()).execute("select pg_sleep(600)")
+    except surefoot.Interrupted:
+        effects.record("tidied", through=through)
+        raise

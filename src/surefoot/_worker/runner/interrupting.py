@@ -28,7 +28,15 @@ _LONGEST_NAP = 0.2
 _TIME_TO_CANCEL = 1.0
 
 # Modules of surefoot that only pass a call on, or wait.
-_TRANSPARENT = (__name__, "surefoot._db.guarded", "surefoot.sandbox.server", "surefoot._common.channel")
+_TRANSPARENT = (
+    __name__,
+    "surefoot._common.channel",
+    "surefoot._db.guarded",
+    "surefoot.contrib.django.sessions",  # these three wrap the ORM's queries
+    "surefoot.contrib.django.transactions",
+    "surefoot.contrib.django.writes",
+    "surefoot.sandbox.server",
+)
 # These may hold what all jobs share, so a thread is given time to leave them. One that stays is blocked there.
 _DELICATE_PACKAGES = ("threading", "logging", "importlib", "queue", "weakref", "contextlib", "psycopg")
 _DELICATE_FUNCTIONS = ("__enter__", "__exit__", "__del__")
