@@ -83,7 +83,7 @@ class Site:
         if self._conn is None or self._conn.closed:
             self._conn = self.connect(autocommit=True)
         cursor = self._conn.execute(statement, parameters or None)
-        return cursor.fetchall() if cursor.description else []
+        return [] if cursor.description is None else cursor.fetchall()
 
     def value(self, statement, *parameters):
         return self.sql(statement, *parameters)[0][0]
