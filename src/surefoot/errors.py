@@ -89,7 +89,9 @@ class _Verdict(Exception):
     code = "error"  # for a subclass with an `__init__` of its own
     message = ""
 
-    def __init__(self, code: str, message: str = "") -> None:
+    def __init__(self, code: str | BaseException, message: str = "") -> None:
+        if isinstance(code, BaseException):  # a code is logged and never encrypted, and this text may be private
+            code, message = type(code).__name__, message or str(code)
         super().__init__(code, message)
         self.code = str(code)
         self.message = str(message)
@@ -110,7 +112,7 @@ class Retryable(_Verdict):
 
     after: float | timedelta | None = None  # for a subclass with an `__init__` of its own
 
-    def __init__(self, code: str, message: str = "", *, after: float | timedelta | None = None) -> None:
+    def __init__(self, code: str | BaseException, message: str = "", *, after: float | timedelta | None = None) -> None:
         super().__init__(code, message)
         if after is not None:
             seconds = after.total_seconds() if isinstance(after, timedelta) else after

@@ -1,70 +1,16 @@
 """Projects made of nothing but the how-to pages, as a new user would make them."""
 
-import os
-import re
-import shlex
 import signal
-import subprocess
-import sys
-from pathlib import Path
 
 import django
-import httpx
 import pytest
 from psycopg.conninfo import conninfo_to_dict
 
+from tests.contrib.projects import Project
 from tests.docs.conftest import open_page  # noqa: F401
-from tests.support.site import ROOT, Worker
+from tests.docs.page import blocks_in
+from tests.support.site import ROOT
 from tests.support.waiting import until
-
-
-class Project:
-    """A Python block that starts with a file's name is added to that file. Shell blocks are picked by their text."""
-
-    def __init__(self, page, site, **variables):
-        self._site = site
-        self._blocks = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-        self.unused = [code for language, code in self._blocks if language != "python"]
-        self._env = {name: value for name, value in os.environ.items() if name != "SUREFOOT_DATABASE_URL"}
-        self._env |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}", "PYTHONPATH": ""}
-        self._env |= {"HOME": str(site.folder), **variables}
-
-    def write_files(self):
-        for language, code in self._blocks:
-            if language == "python":
-                self.append(re.match(r"# (\S+\.py)\n", code)[1], code)
-
-    def append(self, name, code):
-        with (self._site.folder / name).open("a") as file:
-            file.write(f"\n{code}")
-
-    def shell(self, script):
-        done = subprocess.run(
-            ["sh", "-ec", script], cwd=self._site.folder, env=self._env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout + done.stderr
-
-    def run(self, text):
-        return self.shell(self._take(text))
-
-    def start(self, text, *more):
-        command = ["sh", "-c", f"exec {self._take(text).strip()} {shlex.join(more)}"]
-        self._site._workers.append(Worker(command, self._site.folder, self._env, text.split()[0]))
-        return self._site._workers[-1]
-
-    def serve(self):
-        """The web server, and a client for it."""
-        server = self.start("gunicorn", "--bind=127.0.0.1:0")
-        server.logs("Listening at")
-        address = re.search(r"Listening at: (\S+)", server.log())[1]
-        return server, httpx.Client(base_url=address, timeout=60, trust_env=False, headers={"Connection": "close"})
-
-    def _take(self, text):
-        [code] = [code for code in self.unused if text in code]
-        self.unused.remove(code)
-        return code
-
 
 # A query while the application is imported, so that gunicorn forks with surefoot's connections open.
 BEFORE_THE_FORK = "\nassert not app.enqueue('early', delay=600).info().attempts\n"
@@ -90,7 +36,7 @@ def test_django(blank_site, request):
     request.addfinalizer(lambda: site._server.drop_database("shop"))
     parts = conninfo_to_dict(site.url)
     variables = {f"PG{part.upper()}": parts[part] for part in ("host", "port", "user", "password") if part in parts}
-    project = Project("docs/how-to/django.md", site, **variables)
+    project = Project(blocks_in((ROOT / "docs/how-to/django.md").read_text()), site, **variables)
     project.shell("django-admin startproject mysite . && python manage.py startapp shop")
     project.write_files()
     if django.VERSION < (6,):  # as the page says
@@ -128,7 +74,11 @@ def test_django(blank_site, request):
 
 def test_fastapi_with_sqlalchemy(blank_site):
     site = blank_site
-    project = Project("docs/how-to/sqlalchemy.md", site, DATABASE_URL=site.url.replace("://", "+asyncpg://"))
+    project = Project(
+        blocks_in((ROOT / "docs/how-to/sqlalchemy.md").read_text()),
+        site,
+        DATABASE_URL=site.url.replace("://", "+asyncpg://"),
+    )
     project.write_files()
     project.append("web.py", BEFORE_THE_FORK)
     project.run("migrate")

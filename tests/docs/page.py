@@ -19,6 +19,10 @@ class Block(NamedTuple):
     code: str
 
 
+def blocks_in(text):
+    return [Block(*found) for found in re.findall(r"^```(\w+)\n(.*?)^```", text, re.MULTILINE | re.DOTALL)]
+
+
 class Page:
     """Blocks that start with `# tasks.py` make up that file. Each of the others is picked by some text in it."""
 
@@ -26,8 +30,8 @@ class Page:
         self.names = {}  # shared by the Python blocks
         self.variables = {}  # for the shell blocks
         self._site = site
-        found = re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / path).read_text(), re.MULTILINE | re.DOTALL)
-        self._blocks = [Block(*block) for block in found if not block[1].startswith(TASKS)]
+        found = blocks_in((ROOT / path).read_text())
+        self._blocks = [block for block in found if not block.code.startswith(TASKS)]
         self.unused = list(self._blocks)
         (site.folder / "tasks.py").write_text("\n\n".join(code for _, code in found if code.startswith(TASKS)))
 

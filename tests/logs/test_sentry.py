@@ -1,40 +1,23 @@
 """With only `sentry_sdk.init()`, each failure is one event. The real SDK sends them to a server on this host."""
 
-import gzip
 import json
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from sentry_sdk.envelope import Envelope
 
 from surefoot.sealing.pairs import new_private_key, public_key_of
 from tests.logs import tasks
+from tests.support.sentry import sentry_server
 
 APP = "tests.logs.tasks:app"
 
 
 @pytest.fixture
 def events(monkeypatch):
-    received = []
-
-    class Ingest(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
-            received.extend(filter(None, [Envelope.deserialize(body).get_event()]))
-            self.send_response(200)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Ingest) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        monkeypatch.setenv("TEST_DSN", f"http://key@127.0.0.1:{server.server_port}/1")
+    with sentry_server() as (dsn, received):
+        monkeypatch.setenv("TEST_DSN", dsn)
         yield received
-        server.shutdown()
 
 
 def summary(events):

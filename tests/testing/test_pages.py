@@ -1,6 +1,8 @@
 """The examples in the pages on testing and on coming from other queues."""
 
+from tests.contrib.test_django_from_celery import SECTION
 from tests.docs.conftest import open_page  # noqa: F401
+from tests.docs.page import blocks_in
 from tests.support.waiting import reaches
 from tests.testing.test_plugin import run_pytest
 
@@ -22,5 +24,4 @@ def test_coming_from(open_page):  # noqa: F811
     page.run("handle.result")
     [(job_id,)] = page.run("surefoot.enqueue")
     assert reaches(page.tasks.app.get(job_id), "succeeded").result == "invoice-8.pdf"
-    statement = page.tasks.statement.using(queue="billing").enqueue([1, 2])
-    assert statement.result(30) == "invoice-1.pdf, invoice-2.pdf"
+    page.unused = [block for block in page.unused if block not in blocks_in(SECTION)]  # which has its own tests

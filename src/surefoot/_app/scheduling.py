@@ -2,6 +2,7 @@
 
 from types import EllipsisType
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from surefoot._app import lateness
 from surefoot._app.registry import Registry, Schedule
@@ -20,7 +21,7 @@ Tenant = str | EllipsisType | None
 class Scheduling(Registry):
     """A base of `App`."""
 
-    def cron(self, name: str, expression: str, job: Job[Any], *, tz: str = "UTC") -> None:
+    def cron(self, name: str, expression: str, job: Job[Any], *, tz: str | ZoneInfo = "UTC") -> None:
         """Declare a schedule in code: enqueue `job` once at each instant that the expression names.
 
         Call it while the app is imported. Once a worker has started, or in a task or a request, it raises.
@@ -43,7 +44,7 @@ class Scheduling(Registry):
         *,
         cron: str | None = None,
         every: Duration | None = None,
-        tz: str = "UTC",
+        tz: str | ZoneInfo = "UTC",
         conn: object = None,
     ) -> None:
         """Enqueue `job` at each tick of a `cron` expression in the zone `tz`, or `every` so many seconds.
@@ -60,7 +61,7 @@ class Scheduling(Registry):
         *,
         cron: str | None = None,
         every: Duration | None = None,
-        tz: str = "UTC",
+        tz: str | ZoneInfo = "UTC",
         conn: object = None,
     ) -> None:
         """The async version of `schedule`."""

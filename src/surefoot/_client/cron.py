@@ -22,7 +22,8 @@ _SHORTHANDS = {
 }
 
 
-def checked_rule(cron: str | None, every: validation.Duration | None, tz: str) -> Rule:
+def checked_rule(cron: str | None, every: validation.Duration | None, tz: str | ZoneInfo) -> Rule:
+    tz = str(tz) if isinstance(tz, ZoneInfo) else tz
     if (cron is None) == (every is None):
         raise InvalidInput('give either cron or every, such as the expression "0 2 * * *" or 30 seconds')
     if cron is not None:

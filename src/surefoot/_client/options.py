@@ -69,6 +69,8 @@ _CHECKS: dict[str, Callable[[str, object], object]] = {
     "meta": lambda _, value: meta.encode(value),
 }
 
+_CELERYS_NAMES = {"countdown": "delay", "eta": "run_at", "headers": "meta", "soft_time_limit": "timeout"}
+
 
 def with_options(base: Options, given: Mapping[str, Any], retry: Retry | None = _ANY_RETRY) -> Options:
     """`base` and the given options, checked and named as in SQL.
@@ -79,7 +81,8 @@ def with_options(base: Options, given: Mapping[str, Any], retry: Retry | None = 
     options = dict(base)
     for option, value in given.items():
         if option not in _CHECKS:
-            hint = validation.suggestion(option, _CHECKS) or f": the options are conn, {', '.join(_CHECKS)}"
+            hint = validation.suggestion(_CELERYS_NAMES.get(option, option), _CHECKS)
+            hint = hint or f": the options are conn, {', '.join(_CHECKS)}"
             raise InvalidInput(f"there is no option {option!r}{hint}")
         if value is not None:
             options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
