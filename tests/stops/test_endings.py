@@ -52,6 +52,9 @@ def test_a_runs_variables_go_with_it(site):
         for how in "suspends", "raises", "step raises", "times out", "branches":
             reaches(task.enqueue(how), "waiting" if how in ("suspends", "branches") else "failed")
             until(lambda: tasks.count_ballast.enqueue().result(30) == 0, 5, f"{task.kind} kept them: {how}")
+    for handle in [tasks.holding.enqueue("branches") for _ in range(10)]:  # each sees the others' stacks
+        reaches(handle, "waiting")
+    until(lambda: tasks.count_ballast.enqueue().result(30) == 0, 5)
 
 
 @pytest.mark.parametrize("where", ["import", "lifespan"])

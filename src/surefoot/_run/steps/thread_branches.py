@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Coroutine, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from types import FrameType
 from typing import Any
 
@@ -44,7 +45,10 @@ class ThreadBranches:
         return not self._callers
 
     def are_idle(self, parked: Mapping[Future, Any]) -> bool:
-        stacks: dict[Any, FrameType] = sys._current_frames()
+        with _all_stacks() as stacks:
+            return self._are_idle(parked, stacks)
+
+    def _are_idle(self, parked: Mapping[Future, Any], stacks: Mapping[Any, FrameType]) -> bool:
         threads = {self._trunk, *parked.values()} & stacks.keys()
         parts = [part for thread in threads for part in _parts_in(stacks[thread])]
         others = {part for part in parts if isinstance(part, threading.Thread)} | self._callers.copy()
@@ -64,10 +68,10 @@ class ThreadBranches:
     async def settle(self, woken: Any) -> None:
         started = time.monotonic()
         while True:
-            stacks = sys._current_frames()
-            frames = [stacks[thread] for thread in {woken, self._trunk} & stacks.keys()]
-            if all(_time_to_settle(frame) <= time.monotonic() - started for frame in frames):
-                return
+            with _all_stacks() as stacks:
+                threads = {woken, self._trunk} & stacks.keys()
+                if all(_time_to_settle(stacks[thread]) <= time.monotonic() - started for thread in threads):
+                    return
             time.sleep(0.0001)
 
     def new_future(self) -> Future:
@@ -91,6 +95,16 @@ class ThreadBranches:
 
     def unwind(self, parked: Mapping[Future, Any], error: BaseException) -> None:
         """The others get the error from the futures of those that were parked."""
+
+
+@contextmanager
+def _all_stacks() -> Iterator[dict[Any, FrameType]]:
+    """They include the frame that holds them, and that circle would keep every task's variables alive."""
+    stacks = sys._current_frames()
+    try:
+        yield stacks
+    finally:
+        stacks.clear()
 
 
 def _outwards(frame: FrameType | None) -> Iterator[FrameType]:
