@@ -65,6 +65,22 @@ def test_an_error_ends_on_the_job_and_time_still_counts(app, queue, ran):
     assert handle.result(0) == "go"
 
 
+@pytest.mark.timeout(30)
+def test_a_result_that_would_never_come_is_not_waited_for(app, queue):
+    @app.task("broken", retry=surefoot.Retry(delay=60))
+    def broken(ctx):
+        raise ConnectionError("the server is down")
+
+    @app.task("parent")
+    def parent(ctx):
+        ctx.gather("parts", [broken.job()])
+
+    with pytest.raises(TimeoutError, match=r"(?s)is queued.*advance.*the server is down"):
+        broken.enqueue().result()
+    with pytest.raises(TimeoutError, match="is waiting"):
+        asyncio.run(parent.enqueue().aresult())
+
+
 def test_with_psycopg_it_runs_at_the_commit(app, queue, ran):
     with psycopg.connect(queue.url) as conn:
         app.enqueue("note", {"label": "undone"}, conn=conn)

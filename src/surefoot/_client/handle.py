@@ -159,6 +159,8 @@ class Handle(Generic[R_co]):
     async def _result(self, pool: Pool, timeout: Duration | None) -> R_co:
         seconds = None if timeout is None else validation.seconds("timeout", timeout)
         await self._reach(pool)
+        if seconds is None and self._client.eager:
+            await self._refuse_endless_wait(pool)
         try:
             outcome = await self._client.database.outcomes.wait(pool, self._id, seconds)
         except TimeoutError:
@@ -173,6 +175,17 @@ class Handle(Generic[R_co]):
             outcome.kind, outcome.result, outcome.sealed, awaited=pool.awaited
         )
         return result
+
+    async def _refuse_endless_wait(self, pool: Pool) -> None:
+        """In eager mode there is no worker to run the job later."""
+        await self._run_if_eager(pool)
+        job = await self._info(pool)
+        if job.state == State.WAITING or job.reason == "time":
+            raise TimeoutError(
+                f"job {job.id} is {job.state}, and eager mode runs nothing later by itself: "
+                "call a test queue's advance() and drain() first, or give result() a timeout"
+                + (f". Its last run raised:\n{job.error}" if job.error else "")
+            )
 
     async def _cancel(self, pool: Pool) -> bool:
         try:
