@@ -49,7 +49,7 @@ def test_a_kill_is_due_in_time(monkeypatch, why, is_async, neighbours):
     runner = Deaf(Board(Board.blank(2)), isolated=False)
     for seat in range(1 + neighbours):
         task = {"kind": "stuck", "is_async": is_async, "timeout": 0 if (seat, why) == (0, "timeout") else None}
-        runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task)), str(seat), 0)
+        runner.seated[seat] = Claim(SimpleNamespace(route=SimpleNamespace(task=task), extras=None), str(seat), 0)
         runner.starts[seat] = start
     pool = SimpleNamespace(runners=[runner], review=lambda: None, job_count=lambda: len(runner.seated))
     watcher = watchdog.Watchdog(pool, None, SimpleNamespace(give_back=lambda ids: None), None)

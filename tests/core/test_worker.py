@@ -156,7 +156,7 @@ def test_snoozes_spend_no_attempts_and_do_not_lengthen_the_backoff(site):
 
 
 def test_backoff_holds_for_any_number_of_failures(site):
-    policy = "row(1, 'k', 'at_least_once', 9, 2, 1000, 3600, null, null)::surefoot.worker_task"
+    policy = """json_populate_record(null::surefoot.worker_task, '{"delay": 2, "factor": 1000, "max_delay": 3600}')"""
     assert 2700 <= site.value(f"select surefoot.backoff({policy}, 2000000000)") <= 3600.001
 
 

@@ -106,7 +106,7 @@ def test_the_machinery_loads_only_when_it_is_needed(project):
 
         print(*sorted(name for name in sys.modules if name.startswith("surefoot.sandbox.")))
     """
-    assert project.run(script) == "surefoot.sandbox.errors surefoot.sandbox.function"
+    assert project.run(script) == "surefoot.sandbox.declaration surefoot.sandbox.errors surefoot.sandbox.function"
 
 
 def generator():

@@ -112,7 +112,6 @@ def test_a_crash_at_a_step(app, queue, point, effects, state):
     handle = order.enqueue()
     queue.crash(order, **point)
     assert queue.drain()[0].crashed
-    queue.advance(60)  # after a once, the crash has spent an attempt
     queue.drain()
     assert (made, handle.info().state) == (effects, state)
 

@@ -60,13 +60,6 @@ class JobRun:
     progress: list[Report]
 
 
-class _Assignment(Assignment):
-    has_moved = False  # on a worker it would have, to a process of its own
-
-    def tell_of_marker(self, name: str, *, is_set: bool) -> None:
-        self.has_moved = True
-
-
 class Worker:
     def __init__(self, app: Registry, *, has_clock: bool) -> None:
         self.crashes: list[Plan] = []
@@ -146,7 +139,7 @@ class Worker:
         [claim] = claims_of([lane], [row], math.inf)
         progress: list[Report] = []
         task = self._app.tasks[row.kind]
-        run = _Assignment(task, claim.id, row.token, row.attempt, row.tenants[0], noting(progress))
+        run = Assignment(task, claim.id, row.token, row.attempt, row.tenants[0], noting(progress))
         run.group, run.payload, run.worker_id = row, row.payloads, self._id
         run.take_extras()
         run.errors = [] if run.members else None
@@ -158,7 +151,7 @@ class Worker:
         ending = portal.call(_execute_watched(executor, run)) if task.is_async else blocking(executor.execute(run))
         if fuse.blown:
             ending = (
-                "error" if lane.route.isolated or run.has_moved else "bystander",
+                "error" if lane.route.isolated else "bystander",
                 {"code": "crashed", "error": "its process crashed"},
             )
         blocking(self._settle(claim, ending, run.latest_progress(), time.monotonic() - started))

@@ -35,7 +35,7 @@ def test_a_branch_jobs_log_has_its_request_and_revision(platform, manager):
     request = manager.outcome(answer.json()["id"])["request_id"]
     assert request == answer.headers["X-Request-Id"]
     [line] = until(lambda: [line for line in platform.running["content"].log().splitlines() if request in line])
-    assert line.endswith(f"branch={manager.main} revision=1")
+    assert f"branch={manager.main} revision=1 " in line
 
 
 def test_a_broken_store_refuses_uploads_and_is_not_ready(platform, manager):
