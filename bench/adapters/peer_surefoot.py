@@ -66,7 +66,7 @@ META = {
     "probe": "select surefoot.enqueue(%(kind)s, %(payload)s::text, queue => %(queue)s, lock => %(lock)s)",
     "installs": hashlib.sha256(b"".join(path.read_bytes() for path in INSTALLED)).hexdigest(),
 }
-COMMAND = str(Path(sys.executable).with_name("surefoot"))
+COMMAND = [sys.executable, "-m", "surefoot"]  # not the script, whose entry point differs between versions
 JOBS_PER_CALL = 5_000
 
 
@@ -78,7 +78,7 @@ def worker_command():
         "--queue": "default" if SHAPE.crowd in ("other_queue", "expiring") else None,
         "--health": start_scraper() if SETTINGS["health"] else None,
     }
-    return [COMMAND, "worker", "surefoot_gated:app", *(f"{flag}={value}" for flag, value in flags.items() if value)]
+    return [*COMMAND, "worker", "surefoot_gated:app", *(f"{flag}={value}" for flag, value in flags.items() if value)]
 
 
 def start_scraper():
@@ -102,13 +102,13 @@ async def work(url):
 
 async def stats(url):
     start = time.monotonic()
-    report = subprocess.check_output([COMMAND, "stats", "--json"], env=os.environ | {"SUREFOOT_DATABASE_URL": url})
+    report = subprocess.check_output([*COMMAND, "stats", "--json"], env=os.environ | {"SUREFOOT_DATABASE_URL": url})
     seconds = time.monotonic() - start
     return {"secs": seconds, "jobs": sum(sum(queue["counts"].values()) for queue in json.loads(report)["queues"])}
 
 
 async def install(url):
-    subprocess.run([COMMAND, "migrate", "surefoot_tasks:app"], check=True)
+    subprocess.run([*COMMAND, "migrate", "surefoot_tasks:app"], check=True)
 
 
 def task_variants():
@@ -190,7 +190,7 @@ async def crowd(url, n):
         tasks.lock_holder.using(lock="held").enqueue()
     handles = enqueue_all([crowd_job(url)] * n)
     if SHAPE.crowd == "finished":
-        subprocess.run([COMMAND, "worker", "surefoot_tasks:app", "--burst", "--log-level=warning"], check=True)
+        subprocess.run([*COMMAND, "worker", "surefoot_tasks:app", "--burst", "--log-level=warning"], check=True)
         handles[-1].result(timeout=1)
     newer = f"id > '{max(handle.id for handle in handles)}'"  # ids rise with time
     return {"stored": f"{META['stored']} where {newer}", "done": f"{META['done']} and {newer}"}
