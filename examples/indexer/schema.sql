@@ -35,9 +35,11 @@ create extension if not exists unaccent;
 create or replace function folded(body text) returns text immutable parallel safe
 return lower(unaccent('unaccent', normalize(body, nfkc)) collate "und-x-icu");
 
--- All punctuation becomes "_", which only parts words. PostgreSQL would take a/b for one word, and skip <b> as a tag.
+-- Punctuation, symbols and emoji become "_", which only parts words. PostgreSQL would take a/b for one word, and skip
+-- <b> as a tag.
 create or replace function unpunctuated(body text) returns text immutable parallel safe
-return regexp_replace(body, '[!#-,./:-@[-`{-~\u00a1-\u00bf\u2010-\u205e\u3001-\u3003\u3008-\u3011]', '_', 'g');
+return regexp_replace(body, '[!#-,./:-@[-`{-~\u00a1-\u00bf\u060c\u061b\u061f\u06d4\u0964\u0965\u2010-\u205e\u20a0-\u20cf\u2190-\u2bff'
+  '\u3001-\u3003\u3008-\u3011\ufe0f\U0001f300-\U0001faff]', '_', 'g');
 
 create or replace function terms_of(body text) returns tsvector immutable parallel safe
 return to_tsvector('english', translate(unpunctuated(folded(body)), '"-', '__'));

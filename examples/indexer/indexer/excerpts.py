@@ -2,7 +2,10 @@
 
 import re
 
-WORD = re.compile(r"([^\s!-/:-@[-`{-~\xa1-\xbf\u2010-\u205e\u3001-\u3003\u3008-\u3011]+)")  # as schema.sql parts them
+WORD = re.compile(  # as schema.sql parts them
+    r"([^\s!-/:-@[-`{-~\xa1-\xbf\u060c\u061b\u061f\u06d4\u0964\u0965\u2010-\u205e\u20a0-\u20cf\u2190-\u2bff"
+    r"\u3001-\u3003\u3008-\u3011\ufe0f\U0001f300-\U0001faff]+)"
+)
 BEFORE, LENGTH = 8, 35  # in words
 
 

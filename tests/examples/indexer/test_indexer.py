@@ -128,6 +128,8 @@ def test_search_ignores_case_accents_and_punctuation(indexer, docs):
         "See src/billing/invoice.py:12": ["invoice", "invoice.py", "src/billing/invoice.py", "invoice -paid"],
         "A List<Widget> for <ann@example.com> &amp; <!-- later -->": ["widget", "ann@example.com", "<later>"],
         "Use “--dry-run”—always, in load_config()": ["--dry-run", "dry-run", "always", "config", "load_config"],
+        "plums→pears │cell│ ✓passed 🚀shipped ⚠️careful 75€": ["pears", "cell", "passed", "shipped", "careful", "75"],
+        "محمد، علي؟ किताब।": ["محمد", "علي", "किताब"],
     }
     for number, content in enumerate(texts):
         (docs / f"{number}.txt").write_text(content)
@@ -137,6 +139,7 @@ def test_search_ignores_case_accents_and_punctuation(indexer, docs):
     assert [indexer.search(q) for q in ("invoice -billing", "oranges/apples", "<>")] == [[], [], []]
     assert "A List&lt;<mark>Widget</mark>&gt; for &lt;ann@example.com&gt;" in indexer.http.get("/?q=widgets").text
     assert "Un <mark>café</mark> à" in indexer.http.get("/?q=cafe").text
+    assert "plums→<mark>pears</mark> │" in indexer.http.get("/?q=pears").text
 
 
 def test_search_counts_its_matches_and_pages_through_them(indexer, docs):

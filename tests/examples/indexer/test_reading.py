@@ -24,6 +24,8 @@ def test_other_encodings_are_not_taken_for_damaged_utf8(encoding):
         "\x1b[1;32mINFO\x1b[0m started",
         "\x1b[2K\x1b[38:5:2mINFO\x1b(B\x1b[m started\x1b[?25h",
         "\x1b]8;;file:///a\x1b\\INFO\x1b]8;;\x07 started",
+        "\x1bM\x1b[1mINFO\x1b[m\x0f started",
+        "\x07INFO started\x08\x08",
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
