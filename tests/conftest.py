@@ -3,6 +3,7 @@ import signal
 import pytest
 from xdist.scheduler import LoadFileScheduling
 
+import surefoot
 from surefoot._db import watcher
 from tests.support.site import Server, Site
 
@@ -30,6 +31,16 @@ def pytest_xdist_make_scheduler(config, log):
 def _patient_first_look(monkeypatch):
     """`result(0)` asserts that a job has ended, and not that the database answers quickly."""
     monkeypatch.setattr(watcher, "_FIRST_LOOK", 30)
+
+
+@pytest.fixture
+def app():
+    return surefoot.App()
+
+
+@pytest.fixture
+def queue(app, surefoot_queue):
+    return surefoot_queue(app)
 
 
 @pytest.fixture(scope="session")

@@ -10,9 +10,8 @@ import pytest
 import surefoot
 from surefoot import BatchContext, InvalidInput
 from tests.support.sealing import keys, use
-from tests.testing.conftest import app, queue
 
-__all__ = ["app", "keys", "queue"]
+__all__ = ["keys"]
 
 
 @dataclass

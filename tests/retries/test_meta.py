@@ -15,16 +15,6 @@ user = ContextVar("user", default=None)
 
 
 @pytest.fixture
-def app():
-    return surefoot.App()
-
-
-@pytest.fixture
-def queue(app, surefoot_queue):
-    return surefoot_queue(app)
-
-
-@pytest.fixture
 def tell(app):
     return app.task("tell")(lambda ctx, n=0: ctx.meta)
 

@@ -14,16 +14,6 @@ from surefoot.testing import StandIn
 NETWORK = Retry(attempts=3, delay=0, on=(OSError, TimeoutError), not_on=PermissionError)
 
 
-@pytest.fixture
-def app():
-    return surefoot.App()
-
-
-@pytest.fixture
-def queue(app, surefoot_queue):
-    return surefoot_queue(app)
-
-
 def test_only_the_errors_that_retry_names_are_retried(app, queue):
     cases = [
         (ConnectionError(), 3),

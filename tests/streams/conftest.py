@@ -1,3 +1,0 @@
-from tests.steps.conftest import app, queue
-
-__all__ = ["app", "queue"]
