@@ -142,9 +142,8 @@ class Lanes:
                 (served.get(key) or served.setdefault(key, Counter()))[lane.tenant] += taken
             if lane.jobs <= 0 or not has_more:
                 dry.append(lane)
-        if any(
-            lane.route.limited for lane in dry
-        ):  # a limit may be full: who got its last room must not go first again
+        # A limit may be full: who got its last room must not go first again.
+        if any(lane.route.limited for lane in dry):
             dry = [lane for lane in dry if not lane.route.limited] + [lane for lane in picked if lane.route.limited]
         for (queue, priority), counts in served.items():
             self._pass_turn(queue, priority, counts)

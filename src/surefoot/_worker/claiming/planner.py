@@ -36,9 +36,8 @@ class Plan:
 def plan_claim(lanes: Lanes, capacity: Capacity) -> Plan:
     plan = _Planner(capacity).share_out(lanes, capacity.jobs)
     if plan.needs_slots and capacity.jobs > capacity.slots:
-        return _Planner(capacity).share_out(
-            lanes, capacity.slots
-        )  # claiming others ahead would keep the slots from being free
+        # Claiming others ahead would keep the slots from being free.
+        return _Planner(capacity).share_out(lanes, capacity.slots)
     return plan
 
 
@@ -101,11 +100,12 @@ class _Planner:
 
     def _take_from_tenant(self, lanes: list[Lane], share: int, spare: int) -> int:
         oldest = sorted(lanes, key=head)[: share + _SPARE_LANES]
-        if any([lane.route.needs_slot for lane in oldest]):  # noqa: C419
+        if any(lane.route.needs_slot for lane in oldest):
             return self._take_separately(oldest[:share], share)
         # A small claim reads all that it could want from each lane, and takes the oldest. For a large one that would
         # cost too much, so each lane, the oldest first, offers half of what is still wanted.
-        merge, left, least = len(self._plan.picks), share, min(share, spare // len(oldest)) if share <= spare else 0
+        least = min(share, spare // len(oldest)) if share <= spare else 0
+        merge, left = len(self._plan.picks), share
         for lane in oldest:
             depth = int(min(lane.jobs, left if lane is oldest[-1] else _fair_share(left, 2)))
             left -= depth
