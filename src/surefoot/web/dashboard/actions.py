@@ -16,7 +16,7 @@ from surefoot._db.search import Summary
 from surefoot.web import bodies, problems
 from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard import cookies
-from surefoot.web.dashboard.pages import figures_of, page
+from surefoot.web.dashboard.pages.frame import figures_of, page
 from surefoot.web.dashboard.routing import ClosedPage, local, redirect
 
 router = APIRouter(route_class=ClosedPage)

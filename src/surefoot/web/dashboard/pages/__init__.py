@@ -1,0 +1,11 @@
+"""The pages that only look, one to a module."""
+
+from surefoot.web.dashboard.pages import activity, attention, job, jobs, overview
+
+PAGES = (
+    overview,
+    attention,
+    jobs,
+    job,
+    activity,
+)
