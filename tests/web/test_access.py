@@ -19,7 +19,9 @@ from tests.web.fuzzing import fuzz
 
 DOCUMENT = create_app(tasks.app).openapi()
 API = [(method.upper(), path) for path, methods in DOCUMENT["paths"].items() for method in methods]
-PAGES = [(method, route.path) for part in (pages, actions) for route in part.router.routes for method in route.methods]
+PAGES = [
+    (method, route.path) for part in (*pages.PAGES, actions) for route in part.router.routes for method in route.methods
+]
 ALL_JOBS = """select id, state, (select count(*) from surefoot.signal), (select count(*) from surefoot.pause)
               from surefoot.jobs order by id"""
 
