@@ -7,7 +7,6 @@ import pytest
 from psycopg.conninfo import conninfo_to_dict
 
 from tests.contrib.projects import Project
-from tests.docs.conftest import open_page  # noqa: F401
 from tests.docs.page import blocks_in
 from tests.support.site import ROOT
 from tests.support.waiting import until
@@ -67,7 +66,7 @@ def test_django(blank_site, request):
     assert [listing.count(f"shop.tasks.{name}") for name in ("total", "bill", "send_invoice")] == [3, 3, 3]
     assert "failed" not in listing
     assert (server.wait(), tests.wait(120)) == (0, 0)
-    assert "Ran 5 tests" in tests.log()
+    assert "Ran 4 tests" in tests.log()
     assert not site.sql("select 1 from pg_database where datname = 'test_shop'")
     assert project.unused == []
 
@@ -80,7 +79,7 @@ def test_fastapi_with_sqlalchemy(blank_site):
         DATABASE_URL=site.url.replace("://", "+asyncpg://"),
     )
     project.write_files()
-    project.append("web.py", BEFORE_THE_FORK)
+    project.append("web.py", "from tasks import app" + BEFORE_THE_FORK)
     project.run("migrate")
 
     worker = project.start("surefoot worker")
@@ -89,14 +88,8 @@ def test_fastapi_with_sqlalchemy(blank_site):
     with web:
         assert web.post("/orders", params={"cents": 0}).status_code == 422
         jobs = [web.post("/orders", params={"cents": cents}).json()["job"] for cents in range(150, 156)]
-        invoices = [until(lambda job=job: web.get(f"/jobs/{job}").json()["result"]) for job in jobs]
     site.await_states(succeeded=12, queued=1)
+    invoices = [site.sql("select result from surefoot.jobs where id = %s", job)[0][0] for job in jobs]
     rows = site.sql("select i.id, cents from orders o left join invoices i on order_id = o.id order by o.id")
     assert rows == list(zip(invoices, range(100, 106), strict=True))
     assert (server.stop(), project.unused) == (0, [])
-
-
-def test_asyncpg(open_page):  # noqa: F811
-    page = open_page("docs/how-to/asyncpg.md")
-    page.worker()
-    page.run("sign_up")

@@ -30,7 +30,7 @@ run_together([*waits, "first"], Command([*waits, "second"], env={"KEY": "marzipa
 
 
 def test_the_script_in_the_manual(tmp_path):
-    page = (ROOT / "docs/how-to/start-script.md").read_text()
+    page = (ROOT / "docs/development.md").read_text()
     (tmp_path / "start.py").write_text(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1])
     (tmp_path / "tasks.py").write_text(TASKS)
     postgres = Postgres(tmp_path / ".surefoot/postgres")

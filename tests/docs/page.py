@@ -12,6 +12,13 @@ import surefoot
 from tests.support.site import COMMAND, ROOT
 
 TASKS = "# tasks.py\n"
+PLAIN_TASKS = """
+import surefoot
+
+app = surefoot.App()
+ping = app.task("ping")(lambda ctx: "pong")
+pay = app.task("pay", guarantee="at_most_once")(lambda ctx: None)
+"""
 
 
 class Block(NamedTuple):
@@ -24,7 +31,10 @@ def blocks_in(text):
 
 
 class Page:
-    """Blocks that start with `# tasks.py` make up that file. Each of the others is picked by some text in it."""
+    """Blocks that start with `# tasks.py` make up that file. Each of the others is picked by some text in it.
+
+    A page that shows no tasks gets `PLAIN_TASKS`.
+    """
 
     def __init__(self, path, site):
         self.names = {}  # shared by the Python blocks
@@ -33,7 +43,8 @@ class Page:
         found = blocks_in((ROOT / path).read_text())
         self._blocks = [block for block in found if not block.code.startswith(TASKS)]
         self.unused = list(self._blocks)
-        (site.folder / "tasks.py").write_text("\n\n".join(code for _, code in found if code.startswith(TASKS)))
+        tasks = "\n\n".join(code for _, code in found if code.startswith(TASKS))
+        (site.folder / "tasks.py").write_text(tasks or PLAIN_TASKS)
 
     def __getitem__(self, name):
         return self.names[name]

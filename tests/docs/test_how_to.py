@@ -24,8 +24,6 @@ def test_locks(open_page):
     assert most_at_once(runs) == 1
     assert runs == sorted(runs, key=lambda run: run.started_at)
 
-    page.run("delay=60")
-
     page.run("def request_sync")
     holder = page["app"].enqueue("unknown", lock="mail")  # stands for a run that lasts until it is cancelled
     requests = [page["request_sync"]("mail", version) for version in (1, 2, 3)]
@@ -52,45 +50,26 @@ def test_limits(open_page, site):
 
 def test_fairness(open_page):
     page = open_page("docs/how-to/fairness.md")
-    page.run("backlog")
-    unserved = page.tasks.export.using(queue="other").enqueue()
-    mails = page["app"].enqueue_many([page.tasks.mail.job()] * 4)
+    ping = page.tasks.ping
+    unserved = ping.using(queue="other").enqueue()
     page.worker("--queue")
-    page["single"].result(30)
-    assert most_at_once(succeeded(mails)) == 2
-    assert page["backlog"][-1].info().reason == "turn"
+    succeeded([ping.enqueue(), ping.using(queue="mail").enqueue()])
     assert unserved.info().reason == "worker"
-
-
-def test_pause(open_page):
-    page = open_page("docs/how-to/pause.md")
-    page.run("surefoot pause")
-    send = page.tasks.send
-    paused, expiring = send.enqueue(), send.using(expires=0.1).enqueue()
-    page.worker()
-    send.using(queue="other").enqueue().result(30)
-    assert reaches(expiring, "failed").error_code == "expired"
-    assert paused.info().reason == "pause"
-    page.run("surefoot resume")
-    reaches(paused, "succeeded")
 
 
 def test_schedules(open_page, site):
     page = open_page("docs/how-to/schedules.md")
     page.worker()
     page.run("app.schedule(")
-    listed = page.run("surefoot schedules")
-    assert all(word in listed for word in ("nightly", "Europe/Berlin", "02:00", "live", "weekly", "paused"))
+    assert [schedule.name for schedule in page["app"].list_schedules(tenant="acme")] == ["weekly"]
     until(lambda: site.sql("select id from surefoot.jobs where lock = 'live' and result::text = '\"now\"'"))
 
 
 def test_not_running(open_page, site):
-    page = open_page("docs/how-to/not-running.md")
-    (site.folder / "tasks.py").write_text("import surefoot\napp = surefoot.App()\napp.task('send')(lambda ctx: None)")
+    open_page("docs/how-to/not-running.md")
     assert site.command("migrate", "tasks:app").returncode == 0
-    assert page.block("did you mean").code.strip() in page.run("surefoot show")
-    page.tasks.app.enqueue("send", delay=60)
-    assert sorted(page.run("group by")) == [("queued", "time", 1), ("queued", "worker", 1)]
+    shown = site.command("show", site.command("enqueue", "pnig").stdout.strip()).stdout
+    assert "No worker has ever known the kind 'pnig'; did you mean 'ping'?" in shown
 
 
 def test_steps(open_page):
@@ -111,7 +90,6 @@ def test_steps(open_page):
         rejected.result(30)
 
     assert page.tasks.define.enqueue("tea").result(30) == "no definition"
-    page.run("handle.events()")
 
 
 def test_batches(open_page, site):

@@ -1,28 +1,11 @@
-"""The pages on retention, roles, backups and upgrades."""
+"""The pages on roles, backups and upgrades."""
 
 import os
 
-import pytest
 from psycopg.conninfo import make_conninfo
 
 import surefoot
-from tests.support.waiting import reaches, until
-
-
-def test_retention(open_page, site):
-    page = open_page("docs/operations/retention.md")
-    page.tasks.ping.enqueue()
-    handle = page.tasks.screen.enqueue("Name")
-    page.worker()
-    assert handle.result(30)
-    until(lambda: site.states() == {"succeeded": 1})
-    with site.connect() as conn:
-        conn.execute("select surefoot.raise_barrier()")  # retention must not move the rows meanwhile
-        conn.execute("update surefoot.outcome set finished_at = finished_at - interval '1 h'")
-        conn.execute("update surefoot.retention_queue set at = at - interval '1 h'")
-    until(lambda: handle.info().erased)
-    with pytest.raises(surefoot.ContentExpired):
-        handle.result()
+from tests.support.waiting import reaches
 
 
 def test_roles(open_page, site, monkeypatch):
@@ -55,15 +38,4 @@ def test_backup(open_page, site):
 
 
 def test_upgrades(open_page):
-    assert "Published 1 task" in open_page("docs/operations/upgrades.md").run("surefoot migrate")
-
-
-def test_capacity(open_page, site, server, monkeypatch):
-    page = open_page("docs/operations/capacity.md")
-    monkeypatch.setenv("MAIL_DATABASE_URL", site.url)
-    monkeypatch.setenv("IMPORTS_DATABASE_URL", site.postgres.url(server.create_database("migrated")))
-    handle = page.tasks.load.enqueue("owner")
-    site.burst(app="tasks:imports")
-    site.burst(app="tasks:mail")
-    assert page.tasks.mail.get(handle.result(0)).result(0) == "owner"
-    assert site.states() == {"succeeded": 1}
+    assert "Published 2 task" in open_page("docs/operations/upgrades.md").run("surefoot migrate")

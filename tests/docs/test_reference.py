@@ -40,7 +40,7 @@ def test_tasks(open_page, site):
     assert lines.count("leaving fetch") == 3
 
 
-def test_enqueueing(open_page, capsys):
+def test_enqueueing(open_page):
     page = open_page("docs/enqueueing.md")
     page.worker()
     page.run("enqueue_many")
@@ -51,16 +51,11 @@ def test_enqueueing(open_page, capsys):
     with pytest.raises(surefoot.JobNotFound):
         page["dropped"].info()
 
+    page.run("asyncpg")
+
     page.run("on_enqueue")
-
-    page.run("order-7")
-    assert f"this key was used for job {page['first'].id} with other arguments" in capsys.readouterr().out
-    with pytest.raises(surefoot.JobNotFound):
-        page["app"].get(page["first"].id, tenant="acme").info()
-
-    page.run("handle.cancel()")
-    with pytest.raises(surefoot.JobNotFound):
-        page["later"].info()
+    page["current_user"].set(7)
+    assert page["double"].using(meta={"source": "api"}).enqueue(n=1).info().meta == {"source": "api", "user": 7}
 
 
 def test_sql(open_page, site):

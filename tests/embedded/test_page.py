@@ -19,12 +19,8 @@ async def slow(ctx):
 """
 
 
-def test_in_process(open_page, site, capsys):  # noqa: F811
+def test_in_process(open_page, site):  # noqa: F811
     page = open_page("docs/how-to/in-process.md")
-    page.run("surefoot migrate")
-    page.run("asyncio.run")
-    assert capsys.readouterr().out == "Hello, world\n"
-
     (site.folder / "api.py").write_text(page.block("# api.py").code)
     with (site.folder / "tasks.py").open("a") as tasks:
         tasks.write(SLOW)

@@ -8,7 +8,7 @@ from tests.flow.tasks import app, free, free_sync, one
 from tests.support import effects
 from tests.support.claiming import Claimant
 from tests.support.tasks import UNHURRIED
-from tests.support.waiting import throughout, until
+from tests.support.waiting import reaches, throughout, until
 
 APP = {"app": "tests.flow.tasks:app"}
 
@@ -108,6 +108,7 @@ def test_a_pause_is_kept_in_the_database_and_spares_running_jobs(site):
     effects.open_gate()
     assert (running.result(30), free.using(queue="other").enqueue().result(30)) == (1, 1)
     site.burst(**APP)
+    assert reaches(free.using(expires=0.1).enqueue(), "failed").error_code == "expired"
     throughout(0.7, lambda: [handle.info().reason for handle in held] == ["pause"] * 2)
     assert site.command("resume", "default").returncode == 0
     assert [handle.result(30) for handle in held] == [1, 1]

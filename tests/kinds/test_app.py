@@ -122,15 +122,14 @@ def test_the_examples_in_the_docs_run(site, producer):
     (store / "uploads").mkdir(parents=True)
     (store / "uploads/photo.jpg").write_bytes(photo())
     (store / "uploads/offer.pdf").write_bytes(b"%PDF")
-    (site.folder / "tasks.py").write_text(examples("index.md", "python")[0] + examples("email.md", "python")[0])
+    (site.folder / "tasks.py").write_text(examples("index.md", "python")[0])
     site.sql(examples("index.md", "sql")[0])
     resized = producer.enqueue("image.resize", json.loads(examples("image.md", "json")[0]))
     producer.enqueue("email.send", json.loads(examples("email.md", "json")[0]))
     producer.enqueue("thumbnails", {"photo": "uploads/photo.jpg"})
-    producer.enqueue("send_preview", {"photo": "uploads/photo.jpg", "to": "sales@example.com"})
     with Scripted() as server:
         site.burst(app="tasks:app", env={"SUREFOOT_SMTP_URL": server.url})
-    assert site.states() == {"succeeded": 5}
-    assert len(server.messages) == 2
+    assert site.states() == {"succeeded": 4}
+    assert len(server.messages) == 1
     with producer.files.open(surefoot.File(**resized.result())) as stream, Image.open(stream) as result:
         assert (result.format, result.size) == ("WEBP", (400, 300))

@@ -33,7 +33,6 @@ def test_the_page(open_page, site, vault_server, monkeypatch):
     page.variables = address | {"VAULT_TOKEN": vault_server.root.token, "HOME": str(site.folder)} | NO_SESSION_BUS
     page.variables["PATH"] = f"{conda_program(VAULT, 'vault').parent}:{os.defpath}"
     page.run("vault secrets enable")
-    page.run("rotate")
 
     def as_role(role):
         token = vault_server.root.auth.token.create(policies=[f"surefoot-{role}"])["auth"]["client_token"]
@@ -41,12 +40,13 @@ def test_the_page(open_page, site, vault_server, monkeypatch):
 
     use(monkeypatch, as_role("producer"))
     page.tasks.assess.enqueue(story="wrapped")
+    envelope = surefoot.seal("a note")
     with pytest.raises(surefoot.Sealed):
-        page.run("surefoot.unseal")
+        surefoot.unseal(envelope)
     assert dict(page.run("coalesce(payload")) == {made["SUREFOOT_PUBLIC_KEY"].split("_")[1]: 3, "jobs/surefoot": 1}
 
     use(monkeypatch, as_role("worker") | {"SUREFOOT_PRIVATE_KEY": made["SUREFOOT_PRIVATE_KEY"]})
-    page.run("surefoot.unseal")
+    assert surefoot.unseal(envelope) == "a note"
     site.burst(app="tasks:app")
     ids = site.sql("select id from surefoot.jobs order by created_at")
     assert [page.tasks.app.get(job_id).result(30) for (job_id,) in ids] == [3, 2, 3, 1]

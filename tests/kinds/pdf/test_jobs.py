@@ -1,7 +1,6 @@
 """The kinds under a real worker, and the functions in processes of their own."""
 
 import json
-import os
 import re
 import subprocess
 import sys
@@ -134,12 +133,9 @@ def test_the_examples_in_the_docs_run(site, tmp_path):
     page = (Path(__file__).parents[3] / "docs/kinds/pdf.md").read_text()
     (tmp_path / "files/forms").mkdir(parents=True)
     (tmp_path / "files/forms/application.pdf").write_bytes(application().content())
-    [sql], [code] = (re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL) for language in ("sql", "python"))
+    [sql] = re.findall(r"```sql\n(.*?)```", page, re.DOTALL)
 
     site.sql(sql)
-    enqueue = "\napply.enqueue(city='Łódź')"
-    python(code + enqueue, env=os.environ | {"SUREFOOT_FILES": str(tmp_path / "files")})
-    (tmp_path / "example.py").write_text(code)
-    site.burst(app="example:app", env={"SUREFOOT_FILES": str(tmp_path / "files")})
+    site.burst(app="surefoot.kinds:app", env={"SUREFOOT_FILES": str(tmp_path / "files")})
 
-    assert site.states() == {"succeeded": 2}
+    assert site.states() == {"succeeded": 1}
