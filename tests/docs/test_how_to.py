@@ -38,7 +38,9 @@ def test_limits(open_page, site):
     tasks = page.tasks
     jobs = [tasks.summarise.using(tenant=tenant).job() for tenant in "abababa"]
     handles = tasks.app.enqueue_many([tasks.translate.job(), tasks.translate.job(), *jobs])
+    book = tasks.translate_book.enqueue(["a" * 200_000] * 2)
     site.burst(app="tasks:app")
+    assert book.info().waiting_for["limits"] == ["tokens"]
     infos = [handle.info() for handle in handles]
     runs = [info for info in infos if info.state == "succeeded"]
     assert most_at_once(runs) == 2

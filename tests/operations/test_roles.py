@@ -28,7 +28,7 @@ MAY_CALL = {
     "producer": PRODUCER,
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs scan claim has_work advance
         succeed save_progress complete settle fire due_schedules next_tick_in holds load_steps set_marker close_step
-        blame_steps restore_attempts await_step due_waits drop_waits mark_passed note_running limit_wait
+        blame_steps restore_attempts await_step due_waits drop_waits mark_passed note_running limit_wait acquire
         complete_batch limit_batches store_chunks load_chunks
         save_log_lines gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers

@@ -160,7 +160,7 @@ def test_a_waiting_job_and_its_events_say_what_it_waits_for(app, queue, part):
     queue.drain()
     info = handle.info()
     until = info.waiting_for["until"]
-    assert info.waiting_for == {"signals": ["no", "yes"], "until": until, "children": 1}
+    assert info.waiting_for == {"signals": ["no", "yes"], "limits": [], "until": until, "children": 1}
     assert timedelta(seconds=60) <= until - info.started_at < timedelta(seconds=90)
     with psycopg.connect(queue.url) as conn:
         sql = "select waiting_for -> 'signals' from surefoot.jobs where state = 'waiting'"
@@ -168,8 +168,8 @@ def test_a_waiting_job_and_its_events_say_what_it_waits_for(app, queue, part):
     handle.cancel()
     assert handle.info().waiting_for is None
     assert [event.waiting_for for event in handle.events() if event.waiting_for] == [
-        {"signals": ["first"], "until": None, "children": 0},
-        {"signals": ["no", "yes"], "until": until, "children": 2},
+        {"signals": ["first"], "limits": [], "until": None, "children": 0},
+        {"signals": ["no", "yes"], "limits": [], "until": until, "children": 2},
     ]
 
 

@@ -440,7 +440,7 @@ def test_an_expired_file_can_be_downloaded_only_while_a_job_needs_it(deployment,
 
 def test_a_job_says_what_it_waits_for_and_is_retried_from_a_step(deployment, client, admin, tenant):
     job_id = deployment.job("waiting", "draft", tenant=tenant)
-    path, waits = f"/v1/jobs/{job_id}", {"signals": ["approve"], "until": None, "children": 0}
+    path, waits = f"/v1/jobs/{job_id}", {"signals": ["approve"], "limits": [], "until": None, "children": 0}
     assert client.get(path).json()["waiting_for"] == waits
     client.post(f"{path}/cancel")
     assert f'"waiting_for": {json.dumps(waits)}' in client.get(f"{path}/events").text

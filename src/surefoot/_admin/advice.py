@@ -128,6 +128,11 @@ def _waiting(story: Story, step: Step) -> Advice:
         timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
         command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
         return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")
+    if step.call == "acquire" and job.waiting_for and (limits := job.waiting_for["limits"]):
+        return Advice(
+            f"It waits in {step.name!r} for the limit {' or '.join(map(repr, limits))}, and goes on in its turn.",
+            "To go faster, raise that `Limit` in the app.",
+        )
     if step.wake_at and step.wake_at > now and step.call == "step":
         return Advice(f"Its step {step.name!r} has failed, and is tried again {relative(step.wake_at, now)}.")
     if step.wake_at and step.wake_at > now and step.call == "sleep":

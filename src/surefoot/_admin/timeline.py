@@ -119,14 +119,14 @@ def _step(story: Story, step: Step) -> Span:
     job, now = story.job, story.around.now
     state, note = State.SUCCEEDED, ""
     if step.state == "failed":
-        state, note = State.FAILED, "timed out" if step.call == "wait_for" else "did not return"
+        state, note = State.FAILED, "timed out" if step.call in ("wait_for", "acquire") else "did not return"
     elif step.state == "open" and step.call == "once" and job.state != State.RUNNING:
         state, note = State.UNCERTAIN, "outcome unknown"
     elif step.state == "open" and job.state.ended:
         state, note = State.CANCELLED, "never finished"
     elif step.state == "open":
         state = State.RUNNING if step.call == "once" else State.WAITING
-        note = {"once": "in progress", "wait_for": "no signal yet"}.get(step.call, "")
+        note = {"once": "in progress", "wait_for": "no signal yet", "acquire": "in line"}.get(step.call, "")
         if step.wake_at:
             note = f"{'wakes' if step.call == 'sleep' else 'times out'} {relative(step.wake_at, now)}"
     if step.call == "gather":

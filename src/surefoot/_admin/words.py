@@ -42,6 +42,7 @@ def progress_text(progress: Progress) -> str:
 
 def waiting_text(waits: WaitingFor) -> str:
     causes = [f"signal {name!r}" for name in waits["signals"]]
+    causes += [f"limit {name!r}" for name in waits["limits"]]
     causes += [counted(waits["children"], "child job")] if waits["children"] else []
     return " or ".join([*causes, instant(waits["until"])] if waits["until"] else causes)
 

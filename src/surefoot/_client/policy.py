@@ -93,7 +93,7 @@ class RetryFields(dict[str, Any]):
 class Limit:
     """Limits how many jobs run at once, or start in any window, across all workers and all tasks that name it.
 
-    It needs `concurrency`, `rate` or both. See docs/how-to/limits.md.
+    It needs `concurrency`, `rate` or both. `ctx.acquire` takes from the same rate. See docs/how-to/limits.md.
     """
 
     name: str

@@ -18,6 +18,7 @@ class WaitingFor(TypedDict):
     """The job goes on when any of these has come."""
 
     signals: list[str]
+    limits: list[str]  # those in whose line a `ctx.acquire` waits
     until: datetime | None  # the end of a sleep, a backoff or a timeout
     children: int  # how many have not ended
 

@@ -35,7 +35,7 @@ class Step(NamedTuple):
     guessed: bool = False  # getting here restored the attempts of a failure in no known step
     timeouts: list[float] | None = None  # the seconds left of each that is around a wait
     tries: int = 0  # spent of its own retry policy
-    wakes_in: float | None = None  # the seconds left of its backoff
+    wakes_in: float | None = None  # the seconds left of its backoff, or of a short wait for a limit
 
 
 class Failure(NamedTuple):
@@ -47,6 +47,16 @@ class Failure(NamedTuple):
     tries: int  # spent so far
     pause: float | None  # until the next
     is_last: bool  # its tries have run out
+
+
+class Demand(NamedTuple):
+    """What an `acquire` asks for."""
+
+    limit: str
+    rate: int
+    period: float
+    per_tenant: bool
+    cost: float
 
 
 class History(NamedTuple):
@@ -116,6 +126,17 @@ async def wait(
     )
     [row] = await session.fetch(sql, *place, job_id, token, *key, call, seconds)
     return Step(call, *row)
+
+
+async def acquire(session: Session, job_id: str, token: int, name: str, demand: Demand, place: Place) -> Step:
+    """The state is 'refused', with the rate as the value, if the cost can never fit."""
+    limit = "row(null, $8::text, null, $9::integer, make_interval(secs => $10::float8), $11::boolean)"
+    sql = (
+        "select * from surefoot.acquire"
+        f"($5::uuid, $6::bigint, $7::text, {limit}::surefoot.task_limit, $12::float8::numeric, {_PLACE})"
+    )
+    [(state, value, wakes_in)] = await session.fetch(sql, *place, job_id, token, name, *demand)
+    return Step("acquire", state, value, wakes_in=wakes_in)
 
 
 async def gather(

@@ -11,7 +11,7 @@ import psycopg
 
 from surefoot._client import meta
 from surefoot._client.options import Job
-from surefoot._client.policy import Retry
+from surefoot._client.policy import Limit, Retry
 from surefoot._common import interruptible, validation
 from surefoot._common.validation import Duration
 from surefoot._db.session import blocking
@@ -169,8 +169,8 @@ class AsyncSteps(_StepCaller):
 class Context(_BaseContext, Steps):
     """The first argument of a sync task.
 
-    `step`, `once`, `sleep`, `wait_for` and `gather` are durable calls, which only an at-least-once task may make. See
-    docs/how-to/steps.md.
+    `step`, `once`, `sleep`, `wait_for`, `gather` and `acquire` are durable calls, which only an at-least-once task may
+    make. See docs/how-to/steps.md.
     """
 
     @property
@@ -204,6 +204,10 @@ class Context(_BaseContext, Steps):
     def sleep(self, name: str, seconds: Duration) -> None:
         """Suspend the job for this long."""
         blocking(self._journal.sleep(name, seconds))
+
+    def acquire(self, name: str, limit: Limit, cost: float = 1) -> None:
+        """Take `cost` from a limit's rate, across all workers and in order of arrival. A long wait suspends the job."""
+        blocking(self._journal.acquire(name, limit, cost))
 
     @overload
     def wait_for(self, name: str, type: builtins.type[T], timeout: Duration | None = None) -> T: ...
@@ -254,6 +258,10 @@ class AsyncContext(_BaseContext, AsyncSteps):
     async def sleep(self, name: str, seconds: Duration) -> None:
         """`Context.sleep`, for an async task."""
         await self._journal.sleep(name, seconds)
+
+    async def acquire(self, name: str, limit: Limit, cost: float = 1) -> None:
+        """`Context.acquire`, for an async task."""
+        await self._journal.acquire(name, limit, cost)
 
     @overload
     async def wait_for(self, name: str, type: builtins.type[T], timeout: Duration | None = None) -> T: ...

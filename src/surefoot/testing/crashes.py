@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from surefoot._client.options import Job
 from surefoot._db.session import blocking
-from surefoot._db.steps import Failure, Key, Place, Step
+from surefoot._db.steps import Demand, Failure, Key, Place, Step
 from surefoot._run.run import Run
 from surefoot._run.steps import DatabaseStorage, Journal
 from surefoot.errors import WrongState
@@ -73,6 +73,9 @@ class _FusedStorage(DatabaseStorage):
 
     async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
         return self._after(name, await super().gather(name, children, place, tolerant=tolerant))
+
+    async def acquire(self, name: str, demand: Demand, place: Place) -> Step:
+        return self._after(name, await super().acquire(name, demand, place))
 
     def _after(self, name: str, wait: Step) -> Step:
         if wait.state != "open":

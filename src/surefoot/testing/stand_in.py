@@ -18,7 +18,7 @@ from surefoot._client.options import Job
 from surefoot._common import validation
 from surefoot._db.jobs import load_json
 from surefoot._db.pool import AsyncPool, BlockingPool, Pool
-from surefoot._db.steps import NOWHERE, Failure, History, Key, Place, Step
+from surefoot._db.steps import NOWHERE, Demand, Failure, History, Key, Place, Step
 from surefoot._run.context import AsyncContext, Context
 from surefoot._run.run import Run
 from surefoot._run.steps import Journal
@@ -71,6 +71,7 @@ class _Record:
         self.steps = _Steps(steps or {})  # gains each value that is recorded, as plain JSON
         self.signals = list(signals.items() if isinstance(signals, Mapping) else signals)  # those not taken yet
         self.sleeps: dict[str, float] = {}
+        self.acquired: dict[str, tuple[str, float]] = {}  # the limit's name and the cost, by the call's name
         self.children: dict[str, list[Job[Any]]] = {}
         self.streams: dict[str, list[Any]] = {}  # the values emitted under each name
         self.progress_reports: list[Report] = []
@@ -200,6 +201,13 @@ class _Storage:
         self._record.children.setdefault(name, children)
         self._timeouts[name, 0] = 0.0
         return Step("gather", "open" if place is NOWHERE else "done", None)
+
+    async def acquire(self, name: str, demand: Demand, place: Place) -> Step:
+        if demand.cost > demand.rate:
+            return Step("acquire", "refused", str(demand.rate))
+        self._record.acquired[name] = demand.limit, demand.cost
+        self._timeouts[name, 0] = 0.0
+        return Step("acquire", "open" if place is NOWHERE else "done", None)
 
     async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
         count = len(self._record.children[name])

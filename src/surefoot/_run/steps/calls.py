@@ -261,15 +261,27 @@ class Calls:
         except Exception as error:
             return Outcome(error=error)
 
-    async def _await_end(self, call: Call, end: Callable[[int], Awaitable[Any]]) -> Any:
-        """Suspends the job unless `end` gives something first."""
+    async def _await_end(
+        self, call: Call, end: Callable[[int], Awaitable[Any]], stay: Callable[[], float] = float
+    ) -> Any:
+        """Suspends the job unless `end` gives something first. See `Wait`."""
         if not call.order.branches.is_alone():
-            return await call.order.wait(Wait(call.key, end))
-        if outcome := await end(next(self._positions)):
+            return await call.order.wait(Wait(call.key, end, stay))
+        while not (outcome := await end(next(self._positions))) and (seconds := stay()):
+            await self._pause(seconds)
+        if outcome:
             return outcome
         await self._store(self._storage.suspend([call.key]))
         self._suspend([call.key])
         raise self.verdict or Suspend
+
+    async def _pause(self, seconds: float) -> None:
+        """Within the run, unless that ends meanwhile."""
+        until = time.monotonic() + seconds
+        while (left := until - time.monotonic()) > 0:
+            await self._pool.sleep(min(left, 0.05))
+            if self.verdict or self._closed or self._run.stopped:
+                raise self.verdict or Stop
 
 
 def places_by_flow(history: History) -> dict[str | None, list[Place]]:

@@ -29,6 +29,7 @@ _LONG_WAIT = 60.0
 class Wait:
     key: Key
     end: Callable[[int], Awaitable[Any]]  # tries to end it at this position, and returns None if it goes on
+    stay: Callable[[], float]  # the seconds for which it is worth keeping the run, or 0
     is_due: bool = False
     since: float = field(default_factory=monotonic)
 
@@ -269,6 +270,7 @@ class Order:
             if turn and not wait:
                 self._wake(turn.future, None)
             may_suspend = not turn and not self._turns and self._is_idle()
+            may_suspend = may_suspend and not any(each.stay() for each in self._waits.values())
         if turn and wait:
             outcome = await wait.end(int(turn.position))
             with self._lock:

@@ -294,11 +294,3 @@ class StepCalls(Calls):
             for inside, places in places_by_flow(history).items():
                 if self._places is not None and inside in names:
                     self._places[inside] = places
-
-    async def _pause(self, seconds: float) -> None:
-        """Within the run, unless that ends meanwhile."""
-        until = time.monotonic() + seconds
-        while (left := until - time.monotonic()) > 0:
-            await self._pool.sleep(min(left, 0.05))
-            if self.verdict or self._closed or self._run.stopped:
-                raise self.verdict or Stop

@@ -9,7 +9,7 @@ from surefoot._client import encryption, tracing
 from surefoot._client.options import Job
 from surefoot._db import steps
 from surefoot._db.jobs import Batches
-from surefoot._db.steps import Failure, History, Key, Place, Step
+from surefoot._db.steps import Demand, Failure, History, Key, Place, Step
 from surefoot._run.run import Keyless, Run, Stop
 from surefoot._run.steps.running import watcher
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, Fail, KeysUnavailable, Sealed, Uncertain
@@ -51,6 +51,9 @@ class Storage(Protocol):
 
     async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
         """The same for a `gather`. Only the call that begins it has the children. A `tolerant` one cannot fail."""
+
+    async def acquire(self, name: str, demand: Demand, place: Place) -> Step:
+        """The same for an `acquire`, which takes its cost as it ends."""
 
     async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
         """Of the children of a `gather` that is done, with these failures in their places."""
@@ -135,6 +138,9 @@ class DatabaseStorage:
     async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
         batches = await self._persist(lambda: self._batches_of(children))
         return _unless_stopped(await self._ask(steps.gather, name, batches, tolerant, place))
+
+    async def acquire(self, name: str, demand: Demand, place: Place) -> Step:
+        return _unless_stopped(await self._ask(steps.acquire, name, demand, place))
 
     async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
         results = await self._persist(lambda: steps.child_results(self._pool, self._run.id, name))

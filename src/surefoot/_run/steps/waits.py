@@ -1,4 +1,4 @@
-"""`sleep`, `wait_for` and `gather`: the calls that suspend a job."""
+"""`sleep`, `wait_for`, `gather` and `acquire`: the calls that suspend a job."""
 
 import math
 import time
@@ -8,11 +8,13 @@ from uuid import UUID
 
 from surefoot._client import boundaries, enqueueing
 from surefoot._client.options import Job, as_jobs
+from surefoot._client.policy import Limit
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import load_json
 from surefoot._db.steps import NOWHERE, Place, Step
 from surefoot._run.steps import timeouts
+from surefoot._run.steps.acquiring import ShortWait, demand_of, never_fits
 from surefoot._run.steps.calls import Call, Calls, Outcome
 from surefoot._serialization.codec import codec_for
 from surefoot._states import State
@@ -21,13 +23,10 @@ from surefoot.errors import Fail, InvalidInput, JobFailed, WaitTimeout
 
 class WaitCalls(Calls):
     async def sleep(self, name: str, seconds: Duration) -> None:
-        async def nothing(step: Step) -> None:
-            return None
-
         with self._call("sleep", name) as call:
             with self._failing("error", name):
                 length = validation.seconds("the time to sleep", seconds)
-            await self._wait(call, lambda place: self._storage.wait(call.key, "sleep", length, place), nothing)
+            await self._wait(call, lambda place: self._storage.wait(call.key, "sleep", length, place), _nothing)
 
     async def wait_for(self, name: str, annotation: Any, timeout: Duration | None) -> Any:
         async def signal(step: Step) -> Any:
@@ -74,8 +73,26 @@ class WaitCalls(Calls):
             jobs = list(jobs)  # outside the guard: an error in the task's own generator is an ordinary one
             return await self._wait(call, ask, results)  # type: ignore[no-any-return]
 
+    async def acquire(self, name: str, limit: Limit, cost: float) -> None:
+        async def ask(place: Place) -> Step:
+            with self._failing("error", name):
+                step = await self._storage.acquire(name, demand, place)
+                if step.state == "refused":
+                    raise never_fits(demand, load_json(step.value))
+            short_wait.expect(step.wakes_in)
+            return step
+
+        with self._call("acquire", name) as call:
+            with self._failing("error", name):
+                demand, short_wait = demand_of(limit, cost), ShortWait()
+            await self._wait(call, ask, _nothing, short_wait.seconds_left)
+
     async def _wait(
-        self, call: Call, ask: Callable[[Place], Awaitable[Step]], read: Callable[[Step], Awaitable[Any]]
+        self,
+        call: Call,
+        ask: Callable[[Place], Awaitable[Step]],
+        read: Callable[[Step], Awaitable[Any]],
+        stay: Callable[[], float] = float,
     ) -> Any:
         async def end(position: int) -> Outcome | None:
             place = self._place(call, position)
@@ -96,7 +113,7 @@ class WaitCalls(Calls):
                 await self._store(ask(NOWHERE))
             if is_limited:
                 await self._storage.limit_wait(call.key, limits)
-            outcome = await self._await_end(call, end)
+            outcome = await self._await_end(call, end, stay)
         return await self._unwrap(outcome)
 
     def _adopt(self, jobs: Iterable[Job[Any]]) -> Iterator[Job[Any]]:
@@ -107,3 +124,7 @@ class WaitCalls(Calls):
             if job.options.get("tenant") != self._run.tenant:
                 raise InvalidInput("children are in their parent's tenant: leave out `tenant`")
             yield job
+
+
+async def _nothing(step: Step) -> None:
+    return None

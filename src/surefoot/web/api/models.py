@@ -89,6 +89,7 @@ class Progress(BaseModel):
 
 class WaitingFor(BaseModel):
     signals: list[str]
+    limits: list[str]
     until: datetime | None
     children: int = Field(description="How many have not ended.")
 

@@ -103,14 +103,15 @@ begin
   return taken;
 end $$;
 
--- Queue locked jobs that are in no state table anew, at the back.
-create or replace function requeue(ids uuid[]) returns void
+-- Queue locked jobs that are in no state table anew: at the back, but for those that keep their place.
+create or replace function requeue(ids uuid[], keep_place uuid[] default '{}') returns void
 language plpgsql as $$
 declare
   moment timestamptz := clock_timestamp();
 begin
   with revived as (
-    update job set run_at = moment, expires_at = null where id = any(ids) returning id, attempts
+    update job set run_at = case when id = any(keep_place) then run_at else moment end, expires_at = null
+    where id = any(ids) returning id, attempts
   )
   insert into event (job_id, at, attempt, state) select id, moment, attempts, 'queued' from revived;
   perform place(ids);

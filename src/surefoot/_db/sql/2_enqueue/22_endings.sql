@@ -24,6 +24,9 @@ begin
   if awaited <> '{}' then
     perform release_locks(awaited, hands_on);
   end if;
+  if final <> 'succeeded' then
+    perform review_lines(array(select distinct bucket from limit_waiter where job_id = any(ids)));
+  end if;
   perform add_jobs(array_agg(handler), null) from (
     select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
                j.restored, format('{"job_id":"%s"}', j.id), null, j.meta::text)::batch as handler

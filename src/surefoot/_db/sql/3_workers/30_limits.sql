@@ -5,6 +5,31 @@ create or replace function bucket_of(rule task_limit, tenant text) returns uuid
 language sql stable
 return digest(rule.name, case when rule.per_tenant then tenant end);
 
+-- `start_count` holds a running total of what a bucket has let through: starts, and the costs of `acquire`.
+create or replace function counted_ever(of_bucket uuid) returns numeric
+language plpgsql stable as $$
+begin
+  return coalesce((select after from start_count where bucket = of_bucket order by at desc limit 1), 0);
+end $$;
+
+create or replace function counted_since(of_bucket uuid, since timestamptz) returns numeric
+language plpgsql stable as $$
+begin
+  return coalesce((
+    select counted_ever(of_bucket) - before from start_count where bucket = of_bucket and at > since order by at limit 1), 0);
+end $$;
+
+-- Add to a locked bucket, and forget what has left its window.
+create or replace function count_in(of_bucket uuid, its_period interval, amount numeric) returns void
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  total numeric := counted_ever(of_bucket);
+begin
+  insert into start_count (bucket, at, before, after, period) values (of_bucket, moment, total, total + amount, its_period);
+  delete from start_count where bucket = of_bucket and at < moment - its_period;
+end $$;
+
 -- For each limit on a kind: how many more jobs of this tenant it lets start, how many its rate alone does, and if that
 -- lets none, in how many seconds it will. A rate of N per period allows N starts in any window of that length.
 --
@@ -15,8 +40,7 @@ returns table (per_tenant boolean, bucket uuid, jobs bigint, starts bigint, open
 language plpgsql stable as $$
 declare
   rule task_limit;
-  oldest start_count;
-  recent bigint;
+  room numeric;
 begin
   for rule in select * from task_limit where kind = of_kind loop
     per_tenant := rule.per_tenant;
@@ -31,15 +55,17 @@ begin
         from permit p where p.bucket = capacity.bucket);
     end if;
     if rule.rate is not null then
-      select * into oldest from start_count s
-      where s.bucket = capacity.bucket and s.at > (select moment - rule.period) order by s.at limit 1;
-      recent := coalesce(
-        (select s.after from start_count s where s.bucket = capacity.bucket order by s.at desc limit 1) - oldest.before, 0);
-      starts := greatest(rule.rate - recent, 0);
-      jobs := least(jobs, starts);
-      if recent >= rule.rate then
-        opens_in := date_part('epoch', oldest.at + rule.period - moment);
+      room := rule.rate - counted_since(bucket, moment - rule.period);
+      if room < 1 then
+        opens_in := date_part('epoch', rule.period - (moment - (
+          select s.at from start_count s where s.bucket = capacity.bucket and s.at > (select moment - rule.period)
+          order by s.at limit 1)));
+      elsif exists (select from limit_line l where l.bucket = capacity.bucket) then
+        room := starts_beside_line(bucket, of_kind, room);
+        opens_in := case when room < 1 then 0.25 end;
       end if;
+      starts := greatest(floor(room), 0);
+      jobs := least(jobs, starts);
     end if;
     jobs := greatest(jobs, 0);
     return next;
@@ -78,20 +104,17 @@ begin
   return allowed;
 end $$;
 
--- Add a claim to the running totals of a lane's rates, and forget what has left their windows.
+-- Add a claim to the running totals of a lane's rates.
 create or replace function count_starts(of_route text, of_tenant text, started integer) returns void
 language plpgsql as $$
 declare
   rated record;
-  total bigint;
 begin
   for rated in
-    select bucket_of(l, of_tenant) as bucket, period, per_tenant, clock_timestamp() as moment
+    select bucket_of(l, of_tenant) as bucket, period, per_tenant
     from task_limit l where kind = kind_of(of_route) and rate is not null
   loop
-    total := coalesce((select after from start_count where bucket = rated.bucket order by at desc limit 1), 0);
-    insert into start_count (bucket, at, before, after) values (rated.bucket, clock_timestamp(), total, total + started);
-    delete from start_count where bucket = rated.bucket and at < rated.moment - rated.period;
+    perform count_in(rated.bucket, rated.period, started);
     if rated.per_tenant then
       perform park(of_route, of_tenant);
     end if;

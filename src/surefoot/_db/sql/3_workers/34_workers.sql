@@ -36,6 +36,7 @@ begin
          as l (name text, concurrency integer, rate integer, period float8, per_tenant boolean);
   changed := array(select kind from (select * from unnest(former) except select * from task_limit) l);
   update throttled set until = moment where changed <> '{}' and kind_of(route) = any(changed);
+  perform review_lines(array(select bucket from limit_line));
 
   perform declare_schedules(app_path, schedules);
 end $$;

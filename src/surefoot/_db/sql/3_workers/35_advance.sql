@@ -98,6 +98,7 @@ begin
     perform expire(expired);
   end if;
   if woken is not null then
+    perform move_lines(woken);
     perform resume(lock_or_put_off(woken, 'resume'));
     -- Those that committed after their job was erased or deleted.
     delete from signal s

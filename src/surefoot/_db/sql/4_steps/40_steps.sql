@@ -206,13 +206,14 @@ begin
           from child c where c.parent_id = s.job_id and c.step = s.name);
 end $$;
 
--- What a suspended job waits for: any of these signals, this time, or the end of so many children.
+-- What a suspended job waits for: any of these signals or limits, this time, or the end of so many children.
 create or replace function waits_of(of_job uuid, steps text[]) returns json
 language plpgsql stable as $$
 begin
   return (
     select json_build_object(
       'signals', coalesce(json_agg(distinct name) filter (where call = 'wait_for'), '[]'),
+      'limits', to_json(array(select distinct limit_name from limit_waiter where job_id = of_job and step = any(steps))),
       'until', min(wake_at),
       'children', coalesce(sum((
         select count(*) from child c where s.call = 'gather' and c.parent_id = of_job and c.step = s.name
@@ -230,13 +231,15 @@ begin
     delete from waiting w where id = any(ids) and (
       select count(*) = 0 or bool_or(s.wake_at <= clock_timestamp()
         or s.call = 'wait_for' and (select true from signal where job_id = w.id and name = s.name limit 1)
+        or s.call = 'acquire' and may_ask_again(w.id, s.name)
         or s.call = 'gather' and children_have_ended(w.id, s.name))
       from step s where s.job_id = w.id and s.name = any(w.steps) and s.state = 'open')
     returning id
   )
   select array_agg(id) into woken from gone;
   if woken is not null then
-    perform requeue(woken);
+    -- Room that is reserved for a job is lost while it queues.
+    perform requeue(woken, array(select job_id from limit_waiter where job_id = any(woken) and state = 'called'));
   end if;
 end $$;
 
@@ -311,6 +314,9 @@ begin
     select s.name, s.turn, least(s.wake_at, case s.call
       when 'wait_for' then (
         select least(g.sent_at, moment) from signal g where g.job_id = of_job and g.name = s.name order by g.seq limit 1)
+      when 'acquire' then case when may_ask_again(of_job, s.name) then least(s.started_at, moment) else (
+        select greatest(l.due, moment) + interval '20 ms' from limit_waiter x join limit_line l on l.bucket = any(array[x.bucket])
+        where x.job_id = of_job and x.step = s.name) end
       when 'gather' then (select least(ended, moment) from children_ended_at(s) ended where ended is not null)
       end) as at
     from json_array_elements(waits) w

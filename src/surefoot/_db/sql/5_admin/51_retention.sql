@@ -218,13 +218,17 @@ begin
     and o.finished_at < (select coalesce(min(at), 'infinity') from retention_queue e where e.kind = j.kind and e.state = o.state);
 end $$;
 
--- A claim forgets the old starts of its own buckets. This is for the buckets that nobody uses any more.
+-- A claim forgets the old starts of its own buckets. This is for the buckets that nobody uses any more, and
+-- the waiters that never came back.
 create or replace function forget_old_starts() returns void
 language plpgsql as $$
 begin
   delete from start_count where ctid = any(array(
-    select ctid from start_count where at < clock_timestamp() - (select coalesce(max(period), '0') from task_limit)
+    select ctid from start_count
+    where at < clock_timestamp() - greatest(period, (select max(period) from task_limit), '0')
     limit 100000 for update skip locked));
+  delete from limit_waiter where ctid = any(array(
+    select ctid from limit_waiter w where state = 'aside' and is_abandoned(w) for update skip locked));
 end $$;
 
 select allow('{worker}', 'retain', 'forget_old_starts');

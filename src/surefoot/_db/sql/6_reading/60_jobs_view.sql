@@ -25,7 +25,8 @@ end $$;
 create or replace function wait_of(of_job uuid, steps text[]) returns text
 language plpgsql stable as $$
 begin
-  return (select case call when 'wait_for' then 'signal' when 'gather' then 'children' else 'sleep' end
+  return (select case call when 'wait_for' then 'signal' when 'gather' then 'children' when 'acquire' then 'limit'
+                           else 'sleep' end
           from step where job_id = of_job and name = steps[1] limit 1);
 end $$;
 
