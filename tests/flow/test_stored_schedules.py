@@ -10,8 +10,8 @@ import psycopg
 import pytest
 
 import surefoot
-from surefoot._client.cron import next_tick
-from surefoot._db import operations
+from surefoot._client.cron import next_tick, plan
+from surefoot._db import operations, schedules
 from surefoot._db.session import blocking
 from tests.support.sealing import Keys, use
 from tests.support.waiting import throughout, until
@@ -129,6 +129,36 @@ def test_a_crowd_fires_once_beside_what_is_held_or_refused(site, app):
         conn.rollback()
     until(lambda: ticks(site, "row") == ticks(site, "name") == 1)
     assert site.sql("select count(*), count(distinct tenant) from surefoot.job where kind = 'nobody'") == [(2500, 2500)]
+
+
+def test_one_plan_serves_a_crowd_but_none_that_was_fired_or_changed_since(site, app):
+    def look():
+        due = blocking(schedules.due(pool, {}, 100))
+        return due[0].now, [plan(group) for group in due]
+
+    def fire(moment, plans):
+        return sorted(firing.name for firing in blocking(schedules.fire(pool, moment, plans)))
+
+    pool = app.client.database.blocking
+    for name in "a", "b", "fired", "changed":
+        app.schedule(name, app.job("tick"), cron="@yearly")
+    for name, every in ("even", 40_000_000), ("odd", 50_000_000.000001):
+        app.schedule(name, app.job("tick"), every=every)
+    site.sql(
+        "update surefoot.schedule set declared_at = declared_at - interval '3 years', due_at = now(), "
+        "fired_at = case when name = 'fired' then now() end"
+    )
+    moment, plans = look()
+    assert sorted(len(each["ids"]) for each in plans) == [2, 4]
+    app.schedule("changed", app.job("tick"), cron="0 0 1 7 *")
+    assert fire(moment, plans) == ["a", "b", "even", "odd"]
+    assert fire(moment, plans) == []
+
+    moment, plans = look()
+    app.schedule("fired", app.job("tick"), cron="0 0 1 8 *")
+    assert fire(moment, plans) == fire(*look()) == []
+    due_at = dict(site.sql("select name, due_at from surefoot.schedule"))
+    assert due_at == {each.name: each.next_at for each in app.list_schedules()}
 
 
 def test_the_barrier_holds_ticks_and_a_restore_marks_them(site, app):

@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim, CronSimError
 
 from surefoot._common import validation
-from surefoot._db.schedules import Plan, Rule, StoredSchedule
+from surefoot._db.schedules import Due, Plan, Rule, StoredSchedule
 from surefoot.errors import InvalidInput
 
 _SHORTEST_INTERVAL = 0.1
@@ -71,13 +71,15 @@ def tick_after(schedule: StoredSchedule, after: datetime) -> datetime:
     return start + (max((after - start) // every, 0) + 1) * every
 
 
-def plan(schedule: StoredSchedule) -> Plan:
-    """Whether to fire it now, and when to look at it again."""
-    planned: Plan = {"id": schedule.id, "since": schedule.since}
+def plan(due: Due) -> Plan:
+    """Whether to fire them now, and when to look at them again."""
+    planned: Plan = {"ids": due.ids, "expression": due.expression, "tz": due.tz, "since": due.since}
+    if due.expression is None:
+        return planned
     try:
-        tick = tick_after(schedule, schedule.since)
-        if tick > schedule.now:
+        tick = next_tick(due.expression, due.tz, due.since)
+        if tick > due.now:
             return planned | {"due_at": tick}
-        return planned | {"tick": tick, "due_at": tick_after(schedule, schedule.now)}
+        return planned | {"tick": tick, "due_at": next_tick(due.expression, due.tz, due.now)}
     except InvalidInput as error:  # such as a zone that this host does not know, and another may
-        return planned | {"error": str(error), "due_at": schedule.now + timedelta(minutes=1)}
+        return planned | {"error": str(error), "due_at": due.now + timedelta(minutes=1)}

@@ -40,9 +40,24 @@ class StoredSchedule(NamedTuple):
         return max(self.declared_at, self.fired_at or self.declared_at)
 
 
+class Due(NamedTuple):
+    """Schedules that share a cron expression and a tick, or that go by intervals, or one in the worker's own code."""
+
+    ids: list[str]
+    name_in_code: str | None
+    expression: str | None
+    tz: str
+    since: datetime  # the earliest among them
+    now: datetime
+
+
 class Plan(TypedDict, total=False):
-    id: str
-    since: datetime  # as it was read: if that has changed, nothing is done
+    """The database works out the ticks of intervals itself, so their plan has no times."""
+
+    ids: list[str]
+    expression: str | None
+    tz: str
+    since: datetime
     tick: datetime  # the first that is due, if any is
     due_at: datetime  # when to look again
     error: str
@@ -85,11 +100,11 @@ async def next_tick_in(session: Session) -> float | None:
     return seconds  # type: ignore[no-any-return]
 
 
-async def due(session: Session, own: Mapping[str, str | None], most: int) -> list[StoredSchedule]:
+async def due(session: Session, own: Mapping[str, str | None], most: int) -> list[Due]:
     """`own` has the name and tenant of each schedule in code to return too."""
     named = json.dumps([{"name": name, "tenant": tenant} for name, tenant in own.items()])
     rows = await session.fetch("select * from surefoot.due_schedules($1::json, $2::integer)", named, most)
-    return [StoredSchedule(*row) for row in rows]
+    return [Due(*row) for row in rows]
 
 
 async def fire(session: Session, moment: datetime, plans: Sequence[Plan]) -> list[Firing]:

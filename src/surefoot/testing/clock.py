@@ -6,7 +6,7 @@ from surefoot._app.manifest import schedule_specs, sealed_job
 from surefoot._app.registry import Registry
 from surefoot._client import cron
 from surefoot._db import schedules
-from surefoot._db.schedules import Plan
+from surefoot._db.schedules import Due, Plan
 from surefoot._db.session import Session
 from surefoot.errors import InvalidInput
 
@@ -42,7 +42,7 @@ class Clock:
         specs = {(spec["tenant"], spec["name"]): spec for app in self.apps for spec in schedule_specs(app)}
         plans: list[Plan] = []
         for schedule in stored:
-            plan = cron.plan(schedule._replace(now=stored[0].now))
+            plan = cron.plan(Due([schedule.id], None, schedule.expression, schedule.tz, schedule.since, stored[0].now))
             if schedule.expression is not None and "error" not in plan:
                 if cron.tick_after(schedule, before) > self._calendar:
                     continue
@@ -55,4 +55,4 @@ class Clock:
             if refused := next((firing for firing in firings if firing.error), None):
                 raise InvalidInput(f"schedule {refused.name!r} did not fire: {refused.error}")
             done = {firing.id for firing in firings}
-            plans = [plan for plan in plans if plan["id"] not in done]
+            plans = [plan for plan in plans if done.isdisjoint(plan["ids"])]

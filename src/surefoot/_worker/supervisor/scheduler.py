@@ -11,7 +11,7 @@ from surefoot._client import cron
 from surefoot._common import logs
 from surefoot._db import schedules
 from surefoot._db.runs import Renewal
-from surefoot._db.schedules import Firing, Plan, StoredSchedule
+from surefoot._db.schedules import Due, Firing, Plan
 from surefoot._db.session import Session
 from surefoot._worker.loops import Bell
 from surefoot.errors import SurefootError
@@ -19,7 +19,7 @@ from surefoot.errors import SurefootError
 log = logging.getLogger("surefoot")
 
 _BATCH = 1000
-_PLANS_PER_TURN = 50  # of the event loop, which also renews the lease
+_PLANS_PER_TURN, _LINES_PER_TURN = 50, 250  # of the event loop, which also renews the lease
 _LONGEST_SLEEP = 30.0  # this host's clock may run differently, or stand still
 _GATHERING = 0.05  # between batches that are not full
 _PAUSE_IF_HELD_UP = 0.25  # by the barrier, or by an open transaction
@@ -70,59 +70,64 @@ class Scheduler:
         due = await schedules.due(self._session, own, _BATCH)
         read_at = monotonic()
         plans: list[Plan] = []
-        own_ticks: list[StoredSchedule] = []
+        own_ticks: dict[str, str] = {}  # names by id
         own_due = dict.fromkeys(own, read_at + _LONGEST_SLEEP)
-        for count, schedule in enumerate(due, 1):
-            if not schedule.in_code:
-                plans.append(plan := cron.plan(schedule))
+        for count, group in enumerate(due, 1):
+            if (name := group.name_in_code) is None:
+                plans.append(plan := cron.plan(group))
                 if "error" in plan:
-                    _warn(schedule.name, plan["error"])
+                    message = "%(count)d schedule(s) will be tried again, as `surefoot schedules` shows: %(why)s"
+                    log.warning(message, {"count": len(group.ids), "why": plan["error"]})
             else:
-                own_plan, next_in = await self._plan_own(schedule)
+                own_plan, next_in = await self._plan_own(self._specs[name], group)
                 if own_plan:
                     plans.append(own_plan)
-                    own_ticks.append(schedule)
-                own_due[schedule.name] = read_at + min(next_in, _LONGEST_SLEEP)
+                    own_ticks[group.ids[0]] = name
+                own_due[name] = read_at + min(next_in, _LONGEST_SLEEP)
             if count % _PLANS_PER_TURN == 0:
                 await asyncio.sleep(0)
         firings = await schedules.fire(self._session, due[0].now, plans) if plans else []
-        self._report(firings)
+        await self._report(firings)
 
         # Only another look tells a tick that some other worker has fired from one that is held up.
         outcomes = {firing.id: firing for firing in firings}
-        for schedule in own_ticks:
-            if (firing := outcomes.get(schedule.id)) is None or firing.job_id is None:
-                own_due[schedule.name] = monotonic() + (
-                    _PAUSE_IF_REFUSED if firing and firing.error else _PAUSE_IF_HELD_UP
-                )
+        for its_id, name in own_ticks.items():
+            if (firing := outcomes.get(its_id)) is None or firing.job_id is None:
+                own_due[name] = monotonic() + (_PAUSE_IF_REFUSED if firing and firing.error else _PAUSE_IF_HELD_UP)
         self._own_due |= own_due
         self.expect(await schedules.next_tick_in(self._session))
-        self.is_behind = len(due) - len(own) > _BATCH // 2 and self._stored_due <= monotonic()
+        stored = sum(len(group.ids) for group in due if group.name_in_code is None)
+        self.is_behind = stored > _BATCH // 2 and self._stored_due <= monotonic()
         return bool(firings) or self._stored_due > now
 
-    async def _plan_own(self, schedule: StoredSchedule) -> tuple[Plan | None, float]:
+    async def _plan_own(self, spec: ScheduleSpec, due: Due) -> tuple[Plan | None, float]:
         """A plan if a tick is due, and the seconds until the next. Both go by this worker's code."""
-        spec = self._specs[schedule.name]
-        since = schedule.now if schedule.paused else schedule.since
-        plan = cron.plan(schedule._replace(expression=spec["expression"], tz=spec["tz"], fired_at=since))
-        next_in = (plan["due_at"] - schedule.now).total_seconds()
+        plan = cron.plan(due._replace(expression=spec["expression"], tz=spec["tz"]))
+        next_in = (plan["due_at"] - due.now).total_seconds()
         if "tick" not in plan:
             return None, next_in
         try:
             return plan | await sealed_job(spec, awaited=True), next_in
         except SurefootError as error:
-            _warn(schedule.name, logs.trouble(error))
+            _warn(spec["name"], logs.trouble(error))
             return None, _PAUSE_IF_REFUSED
 
-    def _report(self, firings: Sequence[Firing]) -> None:
-        for firing in firings:
-            if firing.error:
-                _warn(firing.name, firing.error)
-            elif firing.job_id:
-                fields = {"job_id": firing.job_id, "kind": firing.kind, "schedule": firing.name}
-                log.info("job %(job_id)s enqueued kind=%(kind)s schedule=%(schedule)s", fields)
+    async def _report(self, firings: Sequence[Firing]) -> None:
         if any(firing.job_id for firing in firings):
             self._on_fired()
+        for start in range(0, len(firings), _LINES_PER_TURN):
+            with logs.together():
+                for firing in firings[start : start + _LINES_PER_TURN]:
+                    _log(firing)
+            await asyncio.sleep(0)
+
+
+def _log(firing: Firing) -> None:
+    if firing.error:
+        _warn(firing.name, firing.error)
+    elif firing.job_id and log.isEnabledFor(logging.INFO):
+        fields = {"job_id": firing.job_id, "kind": firing.kind, "schedule": firing.name}
+        logs.log_often(logging.INFO, "job %(job_id)s enqueued kind=%(kind)s schedule=%(schedule)s", fields)
 
 
 def _warn(name: str, why: str) -> None:

@@ -19,6 +19,7 @@ create index schedule_by_time on schedule (due_at) where due_at is not null;
 create index schedule_by_app on schedule (app) where app is not null;
 
 create type tick as (
-  schedule_id text, name text, kind text, at timestamptz, due_at timestamptz, options jsonb, payload text, checked boolean);
+  schedule_id text, place tid, name text, kind text, tenant text, at timestamptz, due_at timestamptz, options jsonb,
+  payload text, checked boolean);
 
 alter table job add is_tick boolean;          -- set only on a job that can expire

@@ -39,9 +39,9 @@ create or replace function kept_options(options json) returns jsonb
 language sql immutable
 return (options -> 0)::jsonb - '{first,count,tenant,tenantless,restored,trace}'::text[];
 
-create or replace function as_batch(options jsonb, tenant text) returns jsonb
+create or replace function as_batch(options jsonb, tenant text, first bigint) returns jsonb
 language sql stable
-return options || jsonb_build_object('first', 1, 'count', 1, 'tenant', tenant, 'tenantless', tenant is null);
+return options || jsonb_build_object('first', first, 'count', 1, 'tenant', tenant, 'tenantless', tenant is null);
 
 -- For surefoot's own library, which has checked the cron expression and its zone. Returns whether the schedule is new.
 -- One that is replaced stays paused if it was, and keeps its rhythm unless its times change.
@@ -157,7 +157,7 @@ begin
                    'encrypted', s.app);
   end if;
   return (add_jobs(array(
-    select b from read_batches(json_build_array(as_batch(s.options, s.tenant)), s.payload) b), null))[1];
+    select b from read_batches(json_build_array(as_batch(s.options, s.tenant, 1)), s.payload) b), null))[1];
 end $$;
 
 -- A page, by tenant and name. `filter` may have `tenant`, with it `name`, and `kinds`.

@@ -51,31 +51,35 @@ begin
   return epoch((select due_at from schedule where due_at is not null order by due_at limit 1)) - epoch(clock_timestamp());
 end $$;
 
+-- An interval counts from the schedule's start, so a late tick does not shift the next. Null if it goes by cron.
+create or replace function interval_tick_after(s schedule, after timestamptz) returns timestamptz
+language sql stable
+return date_bin(make_interval(secs => s.every), greatest(after, since(s)), s.declared_at) + make_interval(secs => s.every);
+
 -- These schedules of the caller's own code, and a batch of the others that are due. Some are from the newest end, so
--- that a flood does not hold up all that follows it.
+-- that a flood does not hold up all that follows it. Those that one plan is likely to fit come as one row.
 create or replace function due_schedules(own json, most integer)
-returns table (id text, name text, tenant text, kind text, expression text, every float8, tz text, paused boolean,
-               in_code boolean, error text, declared_at timestamptz, fired_at timestamptz, now timestamptz)
+returns table (ids json, name text, expression text, tz text, since timestamptz, now timestamptz)
 language plpgsql as $$
 #variable_conflict use_column
 declare
   moment timestamptz := clock_timestamp();
-  due text[];
 begin
   if next_tick_in() <= 0 and may_act() then
-    due := array(select id from schedule where due_at <= moment order by due_at desc limit most / 5
-                 for no key update skip locked)
-        || array(select id from schedule where due_at <= moment order by due_at limit most - most / 5
-                 for no key update skip locked);
+    return query
+    with newest as (
+      select id, expression, tz, due_at, since(s) from schedule s where due_at <= moment
+      order by due_at desc limit most / 5 for no key update skip locked
+    ), oldest as (
+      select id, expression, tz, due_at, since(s) from schedule s where due_at <= moment
+      order by due_at limit most - most / 5 for no key update skip locked
+    )
+    select json_agg(id), null, expression, tz, min(since), moment
+    from (table newest union table oldest) due
+    group by expression, tz, case when expression is not null then floor(epoch(due_at)) end;
   end if;
   return query
-  select id collate "default", name, tenant, kind, expression, every, tz, paused, app is not null, error, declared_at,
-         fired_at, moment
-  from schedule
-  where id = any(due) and app is null
-  union all
-  select s.id collate "default", s.name, s.tenant, kind, expression, every, tz, paused, true, error, declared_at,
-         fired_at, moment
+  select json_build_array(s.id), s.name, expression, tz, case when paused then moment else since(s) end, moment
   from json_to_recordset(own) as o (name text, tenant text)
   join schedule s on s.id = any(array[schedule_id(o.tenant, o.name)]) and s.app is not null;
 end $$;
@@ -96,11 +100,10 @@ begin
     set local lock_timeout = '2ms';
   end if;
   update schedule s set fired_at = moment, due_at = t.due_at, error = null
-  from unnest(ticks) t where s.id = any(array[t.schedule_id]);
+  from unnest(ticks) t where s.ctid = t.place;
   batches := array(
     select b from (
-      select json_agg(options || jsonb_build_object('first', ordinality) order by ordinality) as options,
-             string_agg(payload, chr(29) order by ordinality) as payloads
+      select json_agg(as_batch(options, tenant, ordinality)) as options, string_agg(payload, chr(29)) as payloads
       from unnest(ticks) with ordinality) all_ticks, read_batches(options, payloads) b);
   if exists (select from unnest(ticks) where not checked) then
     perform checked_batches(array(select b from unnest(batches) b where not (ticks[b.first]).checked));
@@ -129,9 +132,9 @@ exception
     return query select t.schedule_id, t.name, t.kind, null, refusal from unnest(ticks) t;
 end $$;
 
--- Carry out what a worker has planned at `moment`, for the schedules that nobody has fired or changed since. Firing
--- covers every tick up to that moment, so ticks that were missed collapse into one job. A schedule in code comes with
--- the job of that worker's code.
+-- Carry out what a worker has planned at `moment`, for the schedules whose next tick is still the one that it worked
+-- out. Firing covers every tick up to that moment, so ticks that were missed collapse into one job. A schedule in code
+-- comes with the job of that worker's code, and goes by its expression.
 create or replace function fire(moment timestamptz, plans json)
 returns table (schedule_id text, name text, kind text, job_id text, error text)
 language plpgsql as $$
@@ -142,20 +145,28 @@ begin
   if not may_act() then
     return;
   end if;
-  with locked as (
-    select p.id, s.name, s.kind, s.tenant, p.tick, case when s.app is null then p.due_at end as due_at, p.error,
-           coalesce(kept_options(p.options), s.options) as options, coalesce(p.payload, s.payload) as payload,
-           s.app is null as checked
-    from json_to_recordset(plans)
-           as p (id text, since timestamptz, tick timestamptz, due_at timestamptz, error text, options json, payload text)
-    join schedule s on s.id = any(array[p.id])
-    where since(s) = p.since and not s.paused
+  with planned as materialized (  -- or else locking would copy a plan's ids for each of them
+    select unnest(ids) as id, expression, tz, since, tick, due_at, error, kept_options(options) as options, payload
+    from json_to_recordset(plans) as p (ids text[], expression text, tz text, since timestamptz, tick timestamptz,
+                                        due_at timestamptz, error text, options json, payload text)
+  ), locked as (
+    select s.ctid as place, s.id, s.name, s.kind, s.tenant, p.error, s.app is null as checked,
+           coalesce(p.tick, interval_tick_after(s, null)) as tick,
+           case when s.app is null then coalesce(p.due_at, interval_tick_after(s, moment)) end as due_at,
+           coalesce(p.options, s.options) as options, coalesce(p.payload, s.payload) as payload
+    from planned p join schedule s on s.id = any(array[p.id])
+    where not s.paused
+      and case when p.options is not null then s.app is not null
+               else (s.expression, s.tz) is not distinct from (p.expression, p.tz) end
+      and (p.expression is null or since(s) >= p.since and since(s) < coalesce(p.tick, p.due_at))
     for no key update of s skip locked
   ), not_yet as (
-    update schedule s set due_at = l.due_at, error = l.error from locked l where s.id = any(array[l.id]) and l.tick is null
+    update schedule s set due_at = l.due_at, error = l.error from locked l
+    where s.id = any(array[l.id]) and (l.tick <= moment) is not true
   )
-  select array_agg(row(id, name, kind, tick, due_at, as_batch(options, tenant), payload, checked)::tick) into ticks
-  from (select *, sum(octet_length(payload)) over (order by tick, id) as bytes from locked where tick is not null) l
+  select array_agg(row(id, place, name, kind, tenant, tick, due_at, options, payload, checked)::tick) into ticks
+  from (select *, sum(octet_length(payload)) over (order by tick rows unbounded preceding) as bytes
+        from locked where tick <= moment) l
   where bytes <= 16 * 1024 * 1024;  -- the rest stay due
   if ticks is not null then
     return query select * from enqueue_ticks(ticks, moment);
