@@ -3,12 +3,12 @@
 import argparse
 import time
 
-from bench.wide import distant, history, interfaces, kinds, payloads, schedules, stored, workers
+from bench.wide import batches, distant, eager, history, interfaces, kinds, payloads, runs, schedules, stored, workers
 from bench.wide import options as job_options
 
 PARTS = {
     part.__name__.rpartition(".")[2]: part
-    for part in (interfaces, job_options, payloads, kinds, workers, schedules, stored, distant)
+    for part in (interfaces, job_options, batches, runs, eager, payloads, kinds, workers, schedules, stored, distant)
 }
 
 parser = argparse.ArgumentParser(prog="python -m bench.wide", description=__doc__)

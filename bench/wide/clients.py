@@ -14,6 +14,7 @@ from surefoot._db.session import blocking
 
 DELAY = 1
 PAGE = 50
+NOOP = "noop", "data"  # a kind, and the name of its argument
 
 
 class Client(NamedTuple):
@@ -86,8 +87,8 @@ def awaited(app):
 
 
 def sql(site):
-    def enqueue(data, option="", *values):
-        return site.value(f"select surefoot.enqueue('noop', %s::text{option})", to_json({"data": data}), *values)
+    def enqueue(data, option="", *values, to=NOOP):
+        return site.value(f"select surefoot.enqueue('{to[0]}', %s::text{option})", to_json({to[1]: data}), *values)
 
     def bulk(data):
         payloads = to_json([{"data": data}] * JOBS_PER_CALL)
@@ -116,8 +117,8 @@ def web(connection, token):
         check(f"success of {method} {path}, which gave {answer[:200]}", response.status < 300, True)
         return answer
 
-    def enqueue(data, headers=(), **options):
-        return ask("POST", "", to_json({"kind": "noop", "payload": {"data": data}, **options}).encode(), headers)
+    def enqueue(data, headers=(), to=NOOP, **options):
+        return ask("POST", "", to_json({"kind": to[0], "payload": {to[1]: data}, **options}).encode(), headers)
 
     return {
         "enqueue": enqueue,
@@ -134,8 +135,8 @@ def web(connection, token):
 
 
 def cli(site):
-    def enqueue(data, *flags):
-        return site.command("enqueue", "noop", "-", *flags, stdin=to_json({"data": data}))
+    def enqueue(data, *flags, to=NOOP):
+        return site.command("enqueue", to[0], "-", *flags, stdin=to_json({to[1]: data}))
 
     return {
         "enqueue": enqueue,

@@ -11,7 +11,7 @@ CASES = [(1, 1), (50, 1), (500, 1), (1, 50), (1, 500)]
 def measure(options):
     rows = []
     for kinds, queues in CASES:
-        with fresh(kinds) as site, site.workers():
+        with fresh(kinds=kinds) as site, site.workers():
             tasks = [
                 site.app.tasks[kind].using(queue=f"queue-{number}")
                 for kind in noop_kinds(kinds)

@@ -1,4 +1,5 @@
-"""Median milliseconds per call beside so many schedules, and how one worker copes with them."""
+"""Median milliseconds per call beside so many schedules, and how one worker copes with them: at rest, when all are
+due at once, and when each has its own moment in every minute."""
 
 import asyncio
 import contextlib
@@ -13,6 +14,10 @@ from bench.wide.site import check, fresh
 SIZES = 10_000, 100_000
 CALLS = "schedule", "list a tenant's", "pause", "resume", "fire", "unschedule"
 TENANT = "ours"
+CROWDS = {
+    "interval": "declared_at = declared_at - interval '1 day'",
+    "cron": "expression = '@yearly', every = null, declared_at = now() - (366 + random()) * interval '1 day'",
+}
 
 
 def python(app, prefix):
@@ -85,31 +90,72 @@ def show_calls(site, size, seconds):
     tables.show([f"ms beside {size:,}", *each], zip(CALLS, *columns, strict=True))
 
 
-def firing(site, size):
-    """The database's microseconds per idle look, and the seconds until all have fired when they are due at once."""
-    site.conn.execute("delete from surefoot.schedule where tenant = %s", [TENANT])
+def idle(site, seconds):
+    """The percent of a core that a worker and the database use."""
+    site.wait_until("select surefoot.next_tick_in() > 0")
+    time.sleep(seconds)
+    before = site.cpu_seconds()
+    time.sleep(3 * seconds)
+    return sum(site.cpu_since(before, 3 * seconds)) / 1e4
+
+
+def at_once(site, size, change):
+    """The seconds until all have fired, the CPU for each, and the longest that another job waits meanwhile."""
+    fired = "select count(*) from surefoot.job where kind = 'unserved'"
+    earlier, others = site.value(fired), []
+    with site.conn.transaction():
+        site.conn.execute(f"update surefoot.schedule set {change}, fired_at = null, due_at = now()")
+        before = site.cpu_seconds()
     began = time.perf_counter()
-    site.rows("select count(surefoot.next_tick_in()) from generate_series(1, 1000)")
-    look = (time.perf_counter() - began) * 1000
-    with site.workers():
-        site.conn.execute("update surefoot.schedule set declared_at = declared_at - interval '1 day', due_at = now()")
-        began = time.perf_counter()
-        while site.value("select surefoot.next_tick_in() <= 0"):
-            time.sleep(0.05)
-        took = time.perf_counter() - began
-    check("jobs", site.value("select count(*) from surefoot.job where kind = 'unserved'"), size)
-    return [size, look, took]
+    while site.value("select surefoot.next_tick_in() <= 0"):
+        others.append(site.app.tasks["noop"].enqueue(sent=time.time()))
+        time.sleep(0.1)
+    took, cpu = time.perf_counter() - began, site.cpu_since(before, size)
+    check("jobs", site.value(fired) - earlier, size)
+    return took, *cpu, max(other.result(30) for other in others) * 1000
+
+
+def spread(site, seconds):
+    """Ticks a second, how many milliseconds late they are at the median and at worst, and the CPU for each."""
+    site.conn.execute(
+        "update surefoot.schedule set expression = null, every = 60, fired_at = null, (declared_at, due_at) = ("
+        "  select start, start + interval '1 minute'"
+        "  from (select now() - random() * interval '1 minute' as start where id is not null) own)"
+    )
+    site.wait_until("select surefoot.next_tick_in() > -0.1")  # it has caught up with the update
+    start, before = site.value("select clock_timestamp()"), site.cpu_seconds()
+    time.sleep(4 * seconds)
+    cpu = site.cpu_since(before, 1)
+    [(count, took, median, worst)] = site.rows(
+        "select count(*), max(created_at) - %s, percentile_cont(0.5) within group (order by late), max(late) "
+        "from surefoot.job j join surefoot.schedule s using (tenant), "
+        "     date_part('epoch', created_at - declared_at - interval '1 minute') late "
+        "where created_at > %s",
+        start,
+        start,
+    )
+    return count / took.total_seconds(), median * 1000, worst * 1000, *(total / count for total in cpu)
 
 
 def measure(options):
-    rows = []
-    for size in SIZES:
+    resting, crowds, spreads = [], [], []
+    for size in 1, *SIZES:
         with fresh() as site:
             site.rows(
                 "select count(surefoot.schedule('s', 'unserved', every => '1 day', tenant => n::text)) "
                 "from generate_series(1, %s) n",
                 size,
             )
-            show_calls(site, size, options.seconds)
-            rows.append(firing(site, size))
-    tables.show(["Schedules", "µs per idle look", "s to fire all at once"], rows)
+            if size in SIZES:
+                show_calls(site, size, options.seconds)
+            site.conn.execute("delete from surefoot.schedule where tenant = %s", [TENANT])
+            site.conn.execute("vacuum analyze")
+            with site.workers():
+                resting.append([size, idle(site, options.seconds)])
+                if size in SIZES:
+                    crowds += [[f"{size:,} by {rule}", *at_once(site, size, change)] for rule, change in CROWDS.items()]
+                    spreads.append([size, *spread(site, options.seconds)])
+    cpu = "µs of CPU each in the worker", "In the database"
+    tables.show(["Schedules, none due", "% of a core"], resting)
+    tables.show(["Due at once", "s to fire all", *cpu, "Another job's worst wait, ms"], crowds)
+    tables.show(["Spread over a minute", "Ticks/s", "Late, median ms", "Worst ms", *cpu], spreads)

@@ -1,13 +1,16 @@
 """A database with the application published in it, and the real commands that run against it."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
 import tempfile
 import time
 
+import psutil
 import psycopg
+from bench.harness.meters import cpu_seconds, tree_sum
 from bench.web import database, servers
 from bench.wide.tasks import make_app
 
@@ -22,11 +25,11 @@ def check(what, found, expected):
 
 
 class Site:
-    def __init__(self, url, kinds=1):
+    def __init__(self, url, **shape):
         self.url = url
-        self.environment = os.environ | {"SUREFOOT_DATABASE_URL": url, "WIDE_KINDS": str(kinds)}
+        self.environment = os.environ | {"SUREFOOT_DATABASE_URL": url, "WIDE_SHAPE": json.dumps(shape)}
         self.command("migrate", APP)
-        self.app = make_app(url, kinds)
+        self.app = make_app(url, **shape)
         self.conn = psycopg.connect(url, autocommit=True)
         self._workers = []
 
@@ -42,6 +45,16 @@ class Site:
 
     def value(self, statement, *arguments):
         return self.rows(statement, *arguments)[0][0]
+
+    def cpu_seconds(self):
+        """So far, of the workers and of the database server, but for this session."""
+        own = psutil.Process(self.conn.info.backend_pid)
+        workers = sum(tree_sum(process.pid, cpu_seconds) for process, _ in self._workers)
+        return workers, tree_sum(own.ppid(), cpu_seconds) - cpu_seconds(own)
+
+    def cpu_since(self, before, count):
+        """The microseconds for each of so many, in the workers and in the database."""
+        return [(now - then) * 1e6 / count for now, then in zip(self.cpu_seconds(), before, strict=True)]
 
     def command(self, *words, stdin=""):
         done = subprocess.run([*COMMAND, *words], env=self.environment, input=stdin, capture_output=True, text=True)
@@ -79,10 +92,10 @@ class Site:
             yield [process for process, _ in self._workers]
 
     def server(self):
-        return servers._serving([*COMMAND, "serve", APP, "--bind=127.0.0.1:{}"], self.url)
+        return servers._serving([*COMMAND, "serve", APP, "--bind=127.0.0.1:{}"], self.url, **self.environment)
 
 
 @contextlib.contextmanager
-def fresh(kinds=1):
-    with database.temporary("wide") as url, Site(url, kinds) as site:
+def fresh(**shape):
+    with database.temporary("wide") as url, Site(url, **shape) as site:
         yield site
