@@ -22,7 +22,8 @@ EVERYONE = """access_levels may_read_content schema_version restore_signs enqueu
 PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_tasks backlog backlog_by_queue
     insert_into_jobs reason_for wait_of progress_of id_rank is_sealed without_notes noted_value list_schedules
     read_chunks
-    log_lines routes authenticate needed_files enqueue_together cancel_as search_jobs waits_of list_children"""
+    log_lines routes authenticate needed_files enqueue_together request_as search_jobs waits_of list_children
+    store_schedule_as steer_schedule_as"""
 MAY_CALL = {
     "task": f"{EVERYONE} complete complete_batch",
     "producer": PRODUCER,
@@ -33,7 +34,7 @@ MAY_CALL = {
         save_log_lines gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         retry_from obstacle_to_retry quarantine lift_quarantine raise_barrier count_running
-        create_token list_tokens revoke_token open_session
+        create_token list_tokens revoke_token open_session jobs_of_actions
         close_session change_as set_paused_as list_actions throughput troubles list_limits worker_loads""",
 }
 

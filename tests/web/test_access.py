@@ -35,7 +35,7 @@ def owned(deployment):
     """What fills each route's path: things of the tenant `owner`."""
     file = deployment.app.files.for_tenant("owner").put(b"private")
     job_id = deployment.job("uncertain", "charge", tenant="owner")
-    return {"id": job_id, "path": file.path, "name": "go", "queue": "default"}
+    return {"id": job_id, "path": file.path, "name": "go", "queue": "default", "action_id": job_id}
 
 
 @pytest.fixture
@@ -187,7 +187,7 @@ def test_a_form_needs_its_own_sessions_csrf_token(deployment, owned):
     token, (client, other) = deployment.token(admin=True), (deployment.client(), deployment.client())
     csrf = [sign_in(each, token) and hidden(each.get("/jobs"), "csrf") for each in (client, other)]
     form = {"verb": "delete", "id": owned["id"], "confirmed": "true", "queue": '"default"', "token": token}
-    for path in "/jobs", "/queues", "/sign-in", "/sign-out":
+    for path in "/jobs", "/queues", "/schedules", "/sign-in", "/sign-out":
         assert client.post(path, data=form).status_code == 403
         assert client.post(path, data={**form, "csrf": csrf[1]}).status_code == 403
         assert (

@@ -7,7 +7,6 @@ from typing import Any
 from surefoot._admin.matches import Matches, in_batches
 from surefoot._admin.words import counted
 from surefoot._client.control import Command
-from surefoot._db import jobs
 from surefoot._db.pool import Pool
 
 _BATCH = 1000
@@ -34,8 +33,7 @@ class Sweep:
 
     async def apply(self, pool: Pool, batch: str) -> None:
         ids = batch.split(",")
-        current = await jobs.find(pool, {**self.where, "ids": ids}, None, len(ids))
-        accepted = await self.command.apply(pool, current)
+        current, accepted = await self.command.apply(pool, ids, self.where)
         self.done += len(accepted)
         self.changed += len(ids) - len(current)
         self.refused += len(current) - len(accepted)

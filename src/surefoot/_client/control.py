@@ -10,12 +10,22 @@ from typing import Any, NamedTuple, NoReturn
 
 from surefoot import sealing
 from surefoot._common import validation
+from surefoot._common.records import JobInfo
 from surefoot._db import actions, jobs, search
-from surefoot._db.actions import Act, Verb
+from surefoot._db.actions import Act, Applied, Verb
 from surefoot._db.pool import Pool
 from surefoot._db.search import Summary
 from surefoot._states import State
 from surefoot.errors import ContentExpired, JobNotFound, WrongState
+
+
+class JobChanged(WrongState):
+    """It is no longer as it was when somebody decided what to do with it."""
+
+
+def version(job: Summary | JobInfo) -> str:
+    """It differs once the job has started, stopped, or been retried or resolved. `still_matching` compares it."""
+    return f"{job.revision}.{job.state}.{job.attempts}"
 
 
 class Action(NamedTuple):
@@ -27,6 +37,18 @@ class Action(NamedTuple):
     rule: str  # for a job in another state
     warning: str = ""
     refusal: str = "they changed at that very moment"  # for jobs in one of `states`
+
+    @property
+    def scope(self) -> str:
+        *others, last = self.states
+        children = ", and to a child only with its parent" if self.verb == "delete" else ""
+        erased = ", unless their content is erased" if self.verb in ("retry", "signal") else ""
+        return f"This applies to jobs that are {', '.join(others)}{' or ' * bool(others)}{last}{children}{erased}."
+
+    def applies_to(self, job: Summary | JobInfo) -> bool:
+        """As far as the job's own row tells."""
+        is_barred = job.parent_id if self.verb == "delete" else job.erased and self.verb in ("retry", "signal")
+        return job.state in self.states and not is_barred
 
     def narrow(self, where: Mapping[str, Any]) -> dict[str, Any]:
         """The filter for those jobs among `where` that this applies to. A child is deleted only with its parent."""
@@ -49,6 +71,12 @@ ACTIONS: dict[Verb, Action] = {
         [state for state in State if not state.ended],
         "only a job that has not ended can be cancelled",
     ),
+    "signal": Action(
+        "signal",
+        "Signalled",
+        [state for state in State if state is not State.SUCCEEDED],
+        "it has already succeeded, so it takes no more signals",
+    ),
     "retry": _RETRY,
     "force": _RETRY._replace(
         states=[*_RETRY.states, State.UNCERTAIN],
@@ -70,25 +98,33 @@ ACTIONS: dict[Verb, Action] = {
 @dataclass(frozen=True)
 class Command:
     verb: Verb
-    result: str = "null"  # with a verdict
+    result: str = "null"  # with a verdict, or a signal's value
     from_step: str | None = None  # with a retry
+    signal_name: str | None = None
     act: Act | None = None  # whose decision it is, if that is to be recorded
 
     @property
     def action(self) -> Action:
         return ACTIONS[self.verb]
 
-    async def apply(self, pool: Pool, ids: Sequence[str]) -> list[str]:
-        """Returns the jobs that it applied to."""
-        accepted = []
-        for result, group in (await _as_needed(pool, ids, self.result)).items():
-            accepted += await actions.apply(pool, group, self.verb, result, self.from_step, self.act)
-        return accepted
+    async def apply(self, pool: Pool, ids: Sequence[str], guard: Mapping[str, Any] | None = None) -> Applied:
+        """`guard` is a search filter, and may have the `versions` of jobs. It is tested once they are locked."""
+        matched, accepted = [], []
+        for value, group in (await _as_needed(pool, ids, self.result)).items():
+            name = self.from_step or self.signal_name
+            applied = await actions.apply(pool, group, guard, self.verb, value, name, self.act)
+            matched += applied.matched
+            accepted += applied.accepted
+        return Applied(matched, accepted)
 
-    async def apply_to(self, pool: Pool, job_id: str) -> None:
-        """Raises if it does not apply."""
-        if not await self.apply(pool, [job_id]):
-            await self._refuse(pool, await summary(pool, job_id))
+    async def apply_to(self, pool: Pool, job_id: str, seen: str | None = None) -> None:
+        """Raises if it does not apply, or if the job's `version` or revision is not the one that was `seen`."""
+        guard = None if seen is None else {"states": self.action.states, "versions": {job_id: seen}}
+        if not (await self.apply(pool, [job_id], guard)).accepted:
+            job = await summary(pool, job_id)
+            if seen not in (None, version(job), str(job.revision)):
+                raise JobChanged(f"job {job_id} has changed since it was read, and is now {job.state}")
+            await self._refuse(pool, job)
 
     async def _refuse(self, pool: Pool, job: Summary) -> NoReturn:
         if self.action.verb == "retry":
@@ -103,9 +139,7 @@ class Command:
 
 async def signal(pool: Pool, job_id: str, name: str, value: str) -> None:
     validation.name("a signal's name", name)
-    [stored] = await _as_needed(pool, [job_id], value)
-    if not await jobs.signal(pool, job_id, name, stored):
-        raise WrongState(f"job {job_id} has already succeeded, so it takes no more signals")
+    await Command("signal", value, signal_name=name).apply_to(pool, job_id)
 
 
 async def _as_needed(pool: Pool, ids: Sequence[str], value: str) -> dict[str, Sequence[str]]:

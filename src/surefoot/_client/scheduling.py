@@ -9,6 +9,7 @@ from surefoot._client.options import Job
 from surefoot._client.schedule_info import ScheduleInfo, describe
 from surefoot._common import validation
 from surefoot._db import schedules
+from surefoot._db.actions import Act
 from surefoot._db.schedules import Rule, Verb
 from surefoot._db.session import Session
 from surefoot.errors import InvalidInput
@@ -26,7 +27,9 @@ def checked_job(name: str, job: Job[Any]) -> Job[Any]:
     return job
 
 
-async def schedule(client: Client, name: str, job: Job[Any], rule: Rule, conn: object, *, awaited: bool) -> bool:
+async def schedule(
+    client: Client, name: str, job: Job[Any], rule: Rule, conn: object, *, awaited: bool, act: Act | None = None
+) -> bool:
     """Returns whether it is new."""
     name = checked_name(name)
     new = [checked_job(name, job)]
@@ -34,7 +37,7 @@ async def schedule(client: Client, name: str, job: Job[Any], rule: Rule, conn: o
     run = boundaries.enclosing()
     hooked = enqueueing.through_hooks(client.on_enqueue, boundaries.inherit(run, new) if run else new)
     [sealed] = await encryption.seal_jobs(hooked, awaited=awaited)
-    return await schedules.store(session, name, rule, sealed)
+    return await schedules.store(session, name, rule, sealed, act)
 
 
 async def steer(

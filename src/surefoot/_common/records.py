@@ -51,6 +51,7 @@ class JobInfo:
     erased: bool  # its content is gone, since `keep_content` has passed
     waiting_for: WaitingFor | None = None
     meta: Any = None  # a dict, unless its content is out of reach
+    revision: int = 0  # how often it has been retried by hand or resolved
 
 
 @dataclass(frozen=True, slots=True)

@@ -279,11 +279,6 @@ async def children(session: Session, job_id: str) -> list[str]:
     return ids  # type: ignore[no-any-return]
 
 
-async def signal(session: Session, job_id: str, name: str, value: str) -> bool:
-    [(stored,)] = await session.fetch("select surefoot.signal($1::uuid, $2::text, $3::text)", job_id, name, value)
-    return bool(stored)
-
-
 async def set_paused(session: Session, queue: str, paused: bool) -> bool:
     [(changed,)] = await session.fetch("select surefoot.set_paused($1::text, $2::boolean)", queue, paused)
     return bool(changed)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
+from surefoot._db.actions import Act
 from surefoot._db.jobs import Batches, NewJob
 from surefoot._db.session import Session
 
@@ -73,10 +74,11 @@ class Firing(NamedTuple):
     error: str | None
 
 
-async def store(session: Session, name: str, rule: Rule, job: NewJob) -> bool:
+async def store(session: Session, name: str, rule: Rule, job: NewJob, act: Act | None = None) -> bool:
     """Returns whether it is new."""
-    sql = "select surefoot.store_schedule($1::text, $2::text, $3::float8, $4::text, $5::text::json, $6::text)"
-    [(is_new,)] = await session.fetch(sql, name, *rule, Batches.of([job]).options, job.payload)
+    call = "store_schedule_as($7::uuid, $8::text, " if act else "store_schedule("
+    sql = f"select surefoot.{call}$1::text, $2::text, $3::float8, $4::text, $5::text::json, $6::text)"
+    [(is_new,)] = await session.fetch(sql, name, *rule, Batches.of([job]).options, job.payload, *(act or ()))
     return bool(is_new)
 
 
@@ -84,6 +86,13 @@ async def steer(session: Session, verb: Verb, name: str, tenant: str | None) -> 
     """Returns None if there is no such schedule. Otherwise `fire_schedule` returns the job's id."""
     sql = f"select nullif(surefoot.{verb}($1::text, $2::text, $3::boolean)::text, 'false')"
     [(answer,)] = await session.fetch(sql, name, tenant, tenant is None)
+    return answer  # type: ignore[no-any-return]
+
+
+async def steer_as(session: Session, act: Act, verb: Verb, name: str, tenant: str | None) -> str | None:
+    """Like `steer`, and recorded."""
+    sql = "select surefoot.steer_schedule_as($1::uuid, $2::text, $3::text, $4::text, $5::text)"
+    [(answer,)] = await session.fetch(sql, *act, verb, name, tenant)
     return answer  # type: ignore[no-any-return]
 
 

@@ -29,6 +29,8 @@ class Summary(NamedTuple):
     finished_at: datetime | None
     sealed: bool
     erased: bool
+    key: str | None
+    revision: int
 
 
 async def summaries(session: Session, ids: Sequence[str]) -> list[Summary]:

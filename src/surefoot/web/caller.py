@@ -11,10 +11,10 @@ from urllib.parse import quote
 from fastapi import Depends
 from starlette.requests import Request
 
-from surefoot._client.control import Command
+from surefoot._client.control import Command, JobChanged
 from surefoot._common import validation
 from surefoot._db import actions
-from surefoot._db.actions import Act, Verb
+from surefoot._db.actions import Act
 from surefoot._db.search import Summary
 from surefoot.errors import ContentExpired, WrongState
 from surefoot.web import bodies, content, problems
@@ -36,8 +36,10 @@ class Caller:
     def url(self, path: str) -> str:
         return url(self.request, path)
 
-    def act(self) -> Act:
-        return Act(str(uuid.uuid4()), self.access.name)
+    def act(self, once: str = "") -> Act:
+        """Requests of one person that have the same `once` are one action, sent again."""
+        name = self.access.name
+        return Act(str(uuid.uuid5(uuid.NAMESPACE_URL, ascii((name, once))) if once else uuid.uuid4()), name)
 
     def check_kind(self, kind: str) -> None:
         if not self.access.has_kind(kind):
@@ -70,18 +72,19 @@ class Caller:
     async def checked(self, text: str, field: str) -> str:
         return await bodies.read_aside(text, lambda text: content.checked(text, self.access, field))
 
-    async def command(self, job: Summary, verb: Verb, result: str = "null", from_step: str | None = None) -> None:
-        """Change the job and record who did, or say why not. `result` is JSON."""
-        command = Command(verb, await self.checked(result, "result"), from_step, self.act())
+    async def command(self, job: Summary, command: Command, seen: str | None) -> None:
+        """Change the job if it is still the version that was `seen`, or say why not."""
         try:
-            with problems.blaming("from_step") if from_step else nullcontext():
-                await command.apply_to(self.service.pool, str(job.id))
+            with problems.blaming("from_step") if command.from_step else nullcontext():
+                await command.apply_to(self.service.pool, str(job.id), seen)
         except ContentExpired as error:
             if job.state in command.action.states:
                 raise
             raise WrongState(f"job {job.id} is {job.state}: {command.action.rule}") from error
+        except JobChanged:
+            raise
         except WrongState:
-            if verb != "cancel" or (await self.reach(str(job.id))).state != "cancelled":  # safe to send twice
+            if command.verb != "cancel" or (await self.reach(str(job.id))).state != "cancelled":  # safe to send twice
                 raise
 
     async def set_paused(self, queue: str, paused: bool) -> None:

@@ -10,6 +10,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from surefoot import errors
+from surefoot._client.control import JobChanged
 from surefoot.files import FileError
 
 FAULTS_SHOWN = 20
@@ -54,6 +55,10 @@ def no_job() -> Problem:
     return Problem(404, "not_found", "there is no such job")
 
 
+def job_changed() -> Problem:
+    return Problem(412, "job_changed", "the job has changed since it was read: read it again, and then decide")
+
+
 def invalid(field: str, message: str) -> Problem:
     return Problem(422, "invalid", f"{field}: {message}", faults=[(field, message)])
 
@@ -94,6 +99,8 @@ def problem_for(error: Exception) -> Problem:
             return no_job()
         case errors.Conflict():
             return Problem(409, "key_reused", str(error))
+        case JobChanged():
+            return job_changed()
         case errors.WrongState():
             return Problem(409, "wrong_state", str(error))
         case errors.ContentExpired():

@@ -17,6 +17,7 @@ _PROBLEMS = {
     404: "There is no such thing, or it is another tenant's.",
     409: "The idempotency key was used with another payload, or the job's state does not allow this.",
     410: "The job's content has been erased.",
+    412: "The job has changed since it had the entity tag in `If-Match`.",
     413: "The body is too large.",
     422: "A field is not valid.",
     503: "The database, the file store or the key service is not available, or not set up.",

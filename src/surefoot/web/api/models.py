@@ -110,6 +110,7 @@ class Summary(BaseModel):
     finished_at: datetime | None
     sealed: bool = Field(description="Its content is encrypted, and left out unless the server has the key.")
     erased: bool = Field(description="Its content is gone, since its task's `keep_content` has passed.")
+    etag: str = Field(description="Send it as `If-Match` to act on the job only if it has not changed since.")
 
 
 class RunLog(BaseModel):

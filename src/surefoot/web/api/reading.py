@@ -9,7 +9,9 @@ from starlette.responses import Response
 
 from surefoot._admin.story import read_job
 from surefoot._client import encryption
+from surefoot._client.control import version
 from surefoot._common import validation
+from surefoot._common.records import JobInfo
 from surefoot._db import search
 from surefoot._db.search import Summary
 from surefoot._states import State
@@ -52,7 +54,7 @@ async def list_jobs(
     service = caller.service
     ids, resume = await service.search(where, str(cursor) if cursor else None, limit, _SEARCH_SECONDS)
     found = await search.summaries(service.pool, ids)
-    return answer({"jobs": [job._asdict() for job in found], "next_cursor": resume and _cursor(resume, ids)})
+    return answer({"jobs": [_fields(job) for job in found], "next_cursor": resume and _cursor(resume, ids)})
 
 
 def _cursor(resume: str, ids: list[str]) -> str:
@@ -89,4 +91,14 @@ async def answer_with_job(caller: Caller, reached: Summary) -> Response:
             content["logs"] = [run._asdict() for run in logs]
     if job.sealed or job.erased:  # null would say that there was none
         content = {name: value for name, value in content.items() if value is not None}
-    return answer({name: getattr(job, name) for name in (*Summary._fields, "progress", "waiting_for")} | content)
+    response = answer(_fields(job) | {"progress": job.progress, "waiting_for": job.waiting_for} | content)
+    response.headers["ETag"] = etag(job)
+    return response
+
+
+def etag(job: Summary | JobInfo) -> str:
+    return f'"{version(job)}"'
+
+
+def _fields(job: Summary | JobInfo) -> dict[str, Any]:
+    return {name: etag(job) if name == "etag" else getattr(job, name) for name in models.Summary.model_fields}

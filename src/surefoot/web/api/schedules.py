@@ -58,7 +58,7 @@ async def put_schedule(caller: Known, name: str, tenant: Tenant = None) -> Respo
         _check_not_in_code(former)
     whose = _tenant(caller, tenant)
     rule, job = await bodies.read_aside(await bodies.read_text(caller.request), lambda text: _read(caller, text, whose))
-    is_new = await scheduling.schedule(caller.service.client, name, job, rule, False, awaited=True)
+    is_new = await scheduling.schedule(caller.service.client, name, job, rule, False, awaited=True, act=caller.act())
     return answer(_fields(await _reach(caller, name, tenant)), 201 if is_new else 200)
 
 
@@ -112,7 +112,7 @@ async def _steer(caller: Caller, verb: Verb, name: str, tenant: str | None) -> s
         _check_not_in_code(stored)
     elif stored.in_code:
         caller.check_admin()
-    if (done := await schedules.steer(caller.service.pool, verb, name, stored.tenant)) is None:
+    if (done := await schedules.steer_as(caller.service.pool, caller.act(), verb, name, stored.tenant)) is None:
         raise _no_schedule()
     return done
 

@@ -1,116 +1,164 @@
-"""Changing jobs from the dashboard. Whatever cannot be taken back, or touches many jobs, is confirmed first."""
+"""Changing jobs, queues and schedules. Whatever cannot be taken back, or touches many jobs, is confirmed first.
 
+Every form starts with the macro `form_fields` and is answered with a redirect, so that going back never posts again.
+"""
+
+import secrets
 from typing import Any, Literal
-from uuid import UUID
 
 from fastapi import APIRouter
-from pydantic import AwareDatetime, BaseModel, Json, ValidationError
+from pydantic import BaseModel, Json, ValidationError
 from starlette.responses import Response
 
+from surefoot._admin import words
 from surefoot._admin.bulk import Sweep
-from surefoot._client.control import ACTIONS, Action, Command
 from surefoot._common import validation
-from surefoot._db import search
-from surefoot._db.actions import Verb
-from surefoot._db.search import Summary
+from surefoot._db import actions, schedules, search
+from surefoot._db.actions import Act
+from surefoot.errors import ContentExpired, InvalidInput, JobNotFound, WrongState
 from surefoot.web import bodies, problems
 from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard import cookies
+from surefoot.web.dashboard.cookies import Notice
+from surefoot.web.dashboard.orders import Order
 from surefoot.web.dashboard.pages.frame import figures_of, page
 from surefoot.web.dashboard.routing import ClosedPage, local, redirect
+from surefoot.web.problems import Problem
 
 router = APIRouter(route_class=ClosedPage)
 
 _MOST_COUNTED = 10_000
 _COUNT_SECONDS = 0.1
-
-
-class _Group(BaseModel):
-    state: Literal["failed", "uncertain"]
-    kind: str
-    code: str
-    ended_by: AwareDatetime  # jobs that joined the group after it was shown are left alone
-
-
-class _Order(BaseModel):
-    verb: Verb
-    ids: list[UUID]
-    group: Json[_Group] | None = None
-    result: str = ""
-    confirmed: bool = False
-    back: str = "/"
-
-    @property
-    def action(self) -> Action:
-        return ACTIONS[self.verb]
-
-    @property
-    def where(self) -> dict[str, Any]:
-        if (group := self.group) is None:
-            return self.action.narrow({"ids": list(map(str, self.ids))})
-        if group.state not in self.action.states:
-            raise problems.invalid("verb", f"does not apply to {group.state} jobs")
-        texts = {"kind": validation.label("kind", group.kind), "code": validation.label("code", group.code)}
-        return self.action.narrow(
-            {"states": [group.state], "ended_by": validation.instant("ended_by", group.ended_by), **texts}
-        )
+_LISTED_OF_A_GROUP = 5
+_NOT_JSON = 'Nothing was done. Write it as JSON, in which text has double quotes: "ch_123". It '
 
 
 @router.post("/jobs")
 async def change(caller: Known) -> Response:
-    form = await cookies.read_form(caller.request)
-    try:
-        order = _Order.model_validate({**form, "ids": form.getlist("id")})
-    except ValidationError as error:
-        raise problems.invalid_fields(error.errors(include_url=False, include_input=False)) from None
-    if order.result.strip() and (order.verb != "succeeded" or len(order.ids) != 1 or order.group):
-        raise problems.invalid("result", "only one job that is resolved as succeeded can be given one")
+    order = Order.of(await cookies.read_form(caller.request))
     if not (order.ids or order.group):
-        return redirect(caller.request, order.back, "Select some jobs first.")
-    job = await caller.reach(str(order.ids[0])) if len(order.ids) == 1 and not order.group else None
-    if not (order.confirmed or (job and order.verb == "retry")):
-        return await _ask(caller, order, job, form.get("group"))
+        return redirect(caller.request, order.back, Notice("Select some jobs first.", is_refusal=True))
+    if order.needs_asking:
+        return redirect(caller.request, order.address(secrets.token_urlsafe(9)))
     try:
-        notice = await (_change_one(caller, order, job) if job else _change_many(caller, order))
+        result = await caller.checked(order.result, "result") if order.takes_result else "null"
+    except Problem as problem:
+        return await _ask(caller, order, _NOT_JSON + problem.detail.removeprefix("result: "))
+    try:
+        notice = await (_change_one if order.only else _change_many)(caller, order, result)
     finally:
         figures_of(caller).forget()
-    is_gone = job and order.verb == "delete" and str(job.id) in order.back
+    is_gone = order.only and str(order.only) in order.back and not await caller.service.summary(str(order.only))
     return redirect(caller.request, "/jobs" if is_gone else order.back, notice)
 
 
-async def _ask(caller: Caller, order: _Order, job: Summary | None, group: object) -> Response:
-    ids, more = await caller.service.search(order.where, None, _MOST_COUNTED, _COUNT_SECONDS)
+@router.get("/confirm")
+async def confirm(caller: Known) -> Response:
+    return await _ask(caller, Order.of(caller.request.query_params))
+
+
+async def _ask(caller: Caller, order: Order, fault: str = "") -> Response:
+    """The form names just the jobs that the page counts, each as it is now."""
+    pool, values = caller.service.pool, dict[str, Any]()
+    if order.group:
+        ids, more = await caller.service.search(order.where, None, _MOST_COUNTED, _COUNT_SECONDS)
+        jobs = await search.summaries(pool, ids[:_LISTED_OF_A_GROUP])
+        values = {"count": len(ids), "is_counted": more is None, "left_out": []}
+    else:
+        selected = await search.summaries(pool, order.where["ids"])
+        jobs = [job for job in selected if order.action.applies_to(job) and not order.has_changed(job)]
+        values = {"count": len(jobs), "is_counted": True, "left_out": [job for job in selected if job not in jobs]}
     return await page(
         caller,
         "confirm",
+        status=422 if fault else 200,
+        address=order.address(order.once),
         order=order,
-        group=group,
+        jobs=jobs,
+        fault=fault,
+        done=await actions.record(pool, _act(caller, order).id),
         back=local(order.back),
-        job=job,
-        count=len(ids),
-        is_counted=more is None,
-        some=await search.summaries(caller.service.pool, ids[:5]),
+        **values,
     )
 
 
-async def _change_one(caller: Caller, order: _Order, job: Summary) -> str:
-    await caller.command(job, order.verb, order.result if order.verb == "succeeded" else "null")
-    return f"{order.action.past} 1 job."
+def _act(caller: Caller, order: Order) -> Act:
+    """A list has one form for all its jobs, so a retry that needs no confirming is also told apart by its job."""
+    is_direct = not (order.confirmed or order.needs_asking) and caller.request.method == "POST"
+    return caller.act(order.once and f"{order.once} {order.verb} {order.only if is_direct else ''}")
 
 
-async def _change_many(caller: Caller, order: _Order) -> str:
-    pool = caller.service.pool
-    sweep = Sweep(Command(order.verb, act=caller.act()), order.where)
+async def _change_one(caller: Caller, order: Order, result: str) -> Notice:
+    job_id = str(order.only)
+    try:
+        await order.command(result, _act(caller, order)).apply_to(
+            caller.service.pool, job_id, order.versions.get(job_id)
+        )
+    except JobNotFound:
+        return Notice(f"Nothing was done: job {job_id} has been deleted.", is_refusal=True)
+    except (WrongState, ContentExpired, InvalidInput) as error:
+        return Notice(f"Nothing was done: {error}.", is_refusal=True)
+    return Notice(f"Sent the signal “{order.name}”." if order.verb == "signal" else f"{order.action.past} 1 job.")
+
+
+async def _change_many(caller: Caller, order: Order, result: str) -> Notice:
+    pool, act = caller.service.pool, _act(caller, order)
+    sweep = Sweep(order.command(result, act), order.where | ({"versions": order.versions} if order.seen else {}))
     await sweep.pick(pool)
+    if order.count is not None and sweep.total > order.count:
+        return Notice("Nothing was done: the group has grown since you were asked.", is_refusal=True)
     for batch in sweep.batches:
         await sweep.apply(pool, batch)
-    return f"{sweep.report} Of the others, {order.action.refusal}." if sweep.refused else sweep.report
+    record = await actions.record(pool, act.id)  # which also counts what an earlier click has done
+    done = record.jobs if record else 0
+    asked = len(order.ids) or order.count or max(sweep.total, done)
+    if done == asked:
+        return Notice(f"{order.action.past} {words.counted(done, 'job')}.")
+    why = order.action.refusal if sweep.refused else "they have changed since you were asked"
+    part = f"{order.action.past} {done:,} of {asked:,} jobs. The others were left alone"
+    return Notice(f"{part if done else 'Nothing was done'}: {why}.", is_refusal=True)
 
 
 @router.post("/queues")
 async def pause(caller: Known) -> Response:
     form = await cookies.read_form(caller.request)
-    queue, paused = bodies.parse(str(form.get("queue")), "queue"), form.get("verb") == "pause"
+    field, paused = str(form.get("queue")), form.get("verb") == "pause"
+    queue = bodies.parse(field, "queue")
     await caller.set_paused(queue, paused)
     figures_of(caller).forget()
-    return redirect(caller.request, form.get("back"), "Paused the queue." if paused else "Resumed the queue.")
+    notice = Notice(f"{'Paused' if paused else 'Resumed'} the queue “{queue}”.", about=field)
+    return redirect(caller.request, form.get("back"), notice)
+
+
+class _Steering(BaseModel):
+    verb: Literal["pause", "resume", "fire"]
+    schedule: Json[tuple[str, str | None]]  # its name and tenant
+    once: str = ""
+
+
+_STEERING: dict[str, tuple[schedules.Verb, str]] = {
+    "pause": ("pause_schedule", "Paused"),
+    "resume": ("resume_schedule", "Resumed"),
+    "fire": ("fire_schedule", "Enqueued a job of"),
+}
+
+
+@router.post("/schedules")
+async def steer(caller: Known) -> Response:
+    form = await cookies.read_form(caller.request)
+    try:
+        given = _Steering.model_validate(dict(form))
+    except ValidationError as error:
+        raise problems.invalid_fields(error.errors(include_url=False, include_input=False)) from None
+    (verb, past), (name, tenant) = _STEERING[given.verb], given.schedule
+    act = caller.act(given.once if given.verb == "fire" else "")  # the others are harmless to repeat
+    try:
+        name, tenant = validation.name("name", name), tenant and validation.label("tenant", tenant)
+        if await schedules.steer_as(caller.service.pool, act, verb, name, tenant):
+            notice = Notice(f"{past} the schedule “{name}”.", about=str(form["schedule"]))
+        else:
+            notice = Notice(f"Nothing was done: the schedule “{name}” has been removed.", is_refusal=True)
+    except InvalidInput as error:
+        notice = Notice(f"Nothing was done: {error}.", is_refusal=True)
+    figures_of(caller).forget()
+    return redirect(caller.request, form.get("back"), notice)

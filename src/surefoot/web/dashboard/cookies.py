@@ -3,7 +3,8 @@
 import hmac
 import secrets
 from functools import partial
-from urllib.parse import parse_qsl
+from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 from starlette.datastructures import FormData
 from starlette.requests import Request
@@ -17,9 +18,37 @@ from surefoot.web.problems import Problem, invalid
 SESSION, NOTICE, _SEED = "surefoot_session", "surefoot_notice", "surefoot_csrf"
 
 
+def _own_name(request: Request, name: str) -> str:
+    """A browser shares cookies between the ports of a host, and between a path and those below it."""
+    port = request.headers.get("host", "").rpartition(":")[2]
+    place = (port if port.isdecimal() else "") + url(request, "")
+    return f"{name}_{digest(place)[:8]}" if place else name
+
+
+def get_cookie(request: Request, name: str) -> str:
+    return request.cookies.get(_own_name(request, name), "")
+
+
 def set_cookie(request: Request, response: Response, name: str, value: str, seconds: int | None = None) -> None:
-    secure = request.url.scheme == "https"
-    response.set_cookie(name, value, seconds, path=url(request, "") or "/", secure=secure, httponly=True)
+    secure, path = request.url.scheme == "https", url(request, "") or "/"
+    response.set_cookie(_own_name(request, name), value, seconds, path=path, secure=secure, httponly=True)
+
+
+class Notice(NamedTuple):
+    """What the next page says, once, of an action."""
+
+    text: str
+    is_refusal: bool = False
+    about: str = ""  # a field's value: the notice goes when the buttons of that form change
+
+    def keep_in(self, request: Request, response: Response) -> None:
+        fields = {"text": self.text[:300], "refusal": "1" * self.is_refusal, "about": self.about[:200]}
+        set_cookie(request, response, NOTICE, urlencode(fields, errors="replace"), 60)
+
+    @classmethod
+    def of(cls, request: Request) -> "Notice | None":
+        fields = dict(parse_qsl(get_cookie(request, NOTICE)))
+        return cls(fields["text"], "refusal" in fields, fields.get("about", "")) if "text" in fields else None
 
 
 class CsrfToken:
@@ -27,11 +56,11 @@ class CsrfToken:
 
     def __init__(self, request: Request) -> None:
         self._request = request
-        self._seed = request.cookies.get(_SEED) or secrets.token_urlsafe(24)
-        self.value = digest(f"proof {self._seed} {request.cookies.get(SESSION, '')}")
+        self._seed = get_cookie(request, _SEED) or secrets.token_urlsafe(24)
+        self.value = digest(f"proof {self._seed} {get_cookie(request, SESSION)}")
 
     def keep_in(self, response: Response) -> None:
-        if self._seed != self._request.cookies.get(_SEED):
+        if self._seed != get_cookie(self._request, _SEED):
             set_cookie(self._request, response, _SEED, self._seed)
 
 

@@ -20,6 +20,11 @@ def visible(value: object) -> object:
     return _UNSEEN.sub(lambda found: found[0].encode("unicode_escape").decode(), value)
 
 
+def abridged(text: str, longest: int = 100) -> str:
+    """Long names mostly differ at their ends, so it is the middle that goes."""
+    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[-longest // 2 :]}"
+
+
 def number(count: int) -> str:
     return f"{count:,}"
 

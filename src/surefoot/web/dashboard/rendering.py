@@ -1,8 +1,9 @@
 """From a template to a response. All that is put into a page is escaped, and the page may run only its own script."""
 
+import secrets
 from functools import partial
 from typing import Any
-from urllib.parse import quote, unquote, urlencode
+from urllib.parse import quote, urlencode
 
 import jinja2
 from starlette.requests import Request
@@ -10,6 +11,7 @@ from starlette.responses import Response
 
 from surefoot._admin import words
 from surefoot._admin.verbatim import to_json
+from surefoot._client.control import ACTIONS, version
 from surefoot.web.caller import CALLER, url
 from surefoot.web.dashboard import assets, cookies, display
 from surefoot.web.problems import Problem
@@ -37,23 +39,25 @@ _templates = jinja2.Environment(
 )
 for _filter in (
     *(words.counted, words.duration, words.instant, words.progress_text, to_json),
+    *(display.abridged, version),
     *(display.age, display.compact, display.complaint, display.indented, display.number, display.percent),
 ):
     _templates.filters[_filter.__name__] = _filter
+_templates.globals |= {"actions": ACTIONS, "nonce": partial(secrets.token_urlsafe, 9)}
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     token, caller = cookies.CsrfToken(request), request.scope.get(CALLER)
-    notice = None if "x-refresh" in request.headers else request.cookies.get(cookies.NOTICE)
+    notice = None if "x-refresh" in request.headers else cookies.Notice.of(request)
     page = _templates.get_template(f"{template}.html").render(
-        {"needing": None} | values,
+        {"needing": None, "address": None} | values,
         url=partial(_link, request),
         asset=lambda name: url(request, assets.path_of(name)),
         here=own_path(request),
         csrf=token.value,
         who=caller.access.name if caller else None,
         can_sign_out=Service.of(request).uses_tokens,
-        notice=notice and unquote(notice),
+        notice=notice,
     )
     response = Response(page, status, _HEADERS, "text/html")
     token.keep_in(response)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Coroutine
 from typing import Any
-from urllib.parse import quote, urlencode
+from urllib.parse import urlencode
 
 from fastapi.routing import APIRoute
 from starlette.requests import Request
@@ -36,7 +36,7 @@ class ClosedPage(OpenPage):
         service = Service.of(request)
         access = await service.authorize(request)
         if access is None and service.uses_tokens:
-            session = request.cookies.get(cookies.SESSION)
+            session = cookies.get_cookie(request, cookies.SESSION)
             if not session or (access := await service.access_for_session(session)) is None:
                 wanted = own_path(request) if request.method == "GET" else "/"
                 return redirect(request, "/sign-in" + ("" if wanted == "/" else f"?{urlencode({'next': wanted})}"))
@@ -53,9 +53,9 @@ def local(path: object) -> str:
     return str(path) if is_own else "/"
 
 
-def redirect(request: Request, path: object, notice: str | None = None) -> Response:
+def redirect(request: Request, path: object, notice: cookies.Notice | None = None) -> Response:
     """The next page shows the notice once."""
     response = RedirectResponse(url(request, local(path)), 303, {"Cache-Control": "no-store"})
     if notice:
-        cookies.set_cookie(request, response, cookies.NOTICE, quote(notice[:300], safe=""), 60)
+        notice.keep_in(request, response)
     return response

@@ -58,5 +58,5 @@ async def sign_out(request: Request) -> Response:
 
 
 async def _close_session(request: Request) -> None:
-    if session := request.cookies.get(cookies.SESSION):
+    if session := cookies.get_cookie(request, cookies.SESSION):
         await tokens.close_session(Service.of(request).pool, session_digest(session))

@@ -1,5 +1,15 @@
 -- What producers and operators do to jobs. Each function gives the ids of the jobs that it applied to.
 
+create or replace function lock_for_change(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  -- An open producer may hold one of these. Wait for that before holding any job that a worker needs.
+  perform lock_jobs(array(
+    select id from job j
+    where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
+  perform lock_jobs(ids);
+end $$;
+
 create or replace function cancel(ids uuid[]) returns uuid[]
 language plpgsql as $$
 declare
@@ -8,11 +18,7 @@ declare
   active uuid[];
 begin
   while ids <> '{}' loop
-    -- An open producer may hold one of these. Wait for that before holding any job that a worker needs.
-    perform lock_jobs(array(
-      select id from job j
-      where id = any(ids) and coalesce_on is not null and (select true from run_of(j.id)) is null));
-    perform lock_jobs(ids);
+    perform lock_for_change(ids);
     idle := withdraw(ids);
     active := array(select distinct id from unnest(ids) id where (select true from run_of(id)));
     if accepted is null then
@@ -64,7 +70,8 @@ begin
     ids := children_of(spared || array(select id from job where id = any(revived) and cancelled));
     allowed := '{cancelled}';
 
-    update job set spent = 0, cancelled = false, restored = restored and not force, error_code = null, error = null
+    update job set spent = 0, cancelled = false, restored = restored and not force, error_code = null, error = null,
+                   revision = coalesce(revision, 0) + 1
     where id = any(revived);
     delete from cancellation where id = any(revived);
     delete from step where job_id = any(revived) and call = 'once' and state = 'open';
@@ -167,6 +174,7 @@ begin
   perform lock_jobs(ids);
   accepted := array(select id from outcome where id = any(ids) and state::text = 'uncertain');
   perform check_content_for(accepted, 'the result', content);
+  update job set revision = coalesce(revision, 0) + 1 where id = any(accepted);
   foreach doubtful in array accepted loop
     update step set state = 'done', value = content, finished_at = clock_timestamp()
     where succeeded and job_id = doubtful and name = (

@@ -63,7 +63,8 @@ select
   (is_sealed(j.payload::text) or is_sealed(j.meta::text)) is true or t.encrypted is true as sealed,
   j.payload is null as erased,
   case when w.id is not null then waits_of(j.id, w.steps) end as waiting_for,
-  case when (select may_read_content()) and j.payload is not null then coalesce(j.meta, '{}') end as meta
+  case when (select may_read_content()) and j.payload is not null then coalesce(j.meta, '{}') end as meta,
+  coalesce(j.revision, 0) as revision
 from job j
 left join outcome o on o.id = j.id
 left join lateral (  -- not `run_of`, since a function here would need its caller's rights to the table
@@ -79,7 +80,7 @@ declare
 begin
   if num_nonnulls(new.id, new.parent_id, new.state, new.reason, new.attempts, new.result, new.error_code, new.error,
                   new.progress, new.created_at, new.started_at, new.finished_at, new.sealed, new.erased,
-                  new.waiting_for) > 0 then
+                  new.waiting_for, new.revision) > 0 then
     perform refuse(
       'an insert into surefoot.jobs may set only kind, payload, queue, priority, tenant, key, lock, run_at and meta');
   end if;

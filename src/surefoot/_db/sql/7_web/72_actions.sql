@@ -1,16 +1,13 @@
--- Changing jobs in somebody's name: the change and its record commit together.
+-- Changing jobs, queues and schedules in somebody's name: the change and its record commit together.
+--
+-- An action has an id, which its batches share. Sending it again changes nothing a second time.
 
--- The batches of one bulk action share an id. Records are kept for a year.
-create or replace function record_action(of_action uuid, who text, what text, ids uuid[], of_queue text) returns void
+-- Records are kept for a year.
+create or replace function record_action(done action, changed action_job[] default '{}') returns void
 language plpgsql as $$
 begin
-  if ids = '{}' and of_queue is null then
-    return;
-  end if;
-  insert into action as a (id, at, actor, verb, queue, jobs)
-  values (of_action, clock_timestamp(), who, what, of_queue, cardinality(ids))
-  on conflict (id) do update set jobs = a.jobs + excluded.jobs;
-  insert into action_job select of_action, unnest(ids) on conflict do nothing;
+  insert into action as a select (done).* on conflict (id) do update set jobs = a.jobs + excluded.jobs;
+  insert into action_job select * from unnest(changed);
   with old as (
     delete from action where id = any(array(
       select id from action where at < now() - interval '1 year' order by at limit 2 for update skip locked))
@@ -19,28 +16,80 @@ begin
   delete from action_job where action_id = any(array(select id from old));
 end $$;
 
-create or replace function cancel_as(of_action uuid, who text, ids uuid[]) returns uuid[]
+-- Those of these locked jobs that match a search filter. Its `versions` map each id to `revision.state.attempts`, or to
+-- the revision alone.
+create or replace function still_matching(ids uuid[], guard jsonb) returns uuid[]
 language plpgsql as $$
-declare
-  accepted uuid[] := cancel(ids);
 begin
-  perform record_action(of_action, who, 'cancel', accepted, null);
-  return accepted;
+  ids := find_jobs(guard || jsonb_build_object('ids', ids), null, greatest(cardinality(ids), 1));
+  return array(
+    select u.id from unnest(ids) u (id) where not guard ? 'versions' or (
+      select guard -> 'versions' ->> j.id::text in (j.revision::text, concat_ws('.', j.revision, j.state, j.attempts))
+      from jobs j where j.id = u.id));
 end $$;
 
-create or replace function change_as(of_action uuid, who text, ids uuid[], what text, result text, from_step text)
-returns uuid[]
+-- `name` is a signal's, or the step to retry from.
+create or replace function carry_out(ids uuid[], what text, value text, name text) returns uuid[]
 language plpgsql as $$
-declare
-  accepted uuid[];
 begin
   case what
-    when 'retry', 'force' then accepted := retry_from(ids, what = 'force', from_step);
-    when 'succeeded', 'failed' then accepted := resolve(ids, what = 'succeeded', result);
-    when 'delete' then accepted := delete(ids);
+    when 'cancel' then return cancel(ids);
+    when 'signal' then return array(select id from unnest(ids) id where signal(id, name, value));
+    when 'retry', 'force' then return retry_from(ids, what = 'force', name);
+    when 'succeeded', 'failed' then return resolve(ids, what = 'succeeded', value);
+    when 'delete' then return delete(ids);
   end case;
-  perform record_action(of_action, who, what, accepted, null);
-  return accepted;
+end $$;
+
+-- Gives the jobs that passed the guard, and those of them that the change applied to. With no action, nothing is recorded.
+create or replace function change_as(
+  of_action uuid, who text, ids uuid[], guard jsonb, what text, value text, name text,
+  out matched uuid[], out accepted uuid[])
+language plpgsql as $$
+declare
+  earlier uuid[];
+  changed action_job[];
+begin
+  if of_action is null and guard is null then
+    select ids, carry_out(ids, what, value, name) into matched, accepted;
+    return;
+  end if;
+  perform lock_for_change(ids);
+  earlier := array(select id from unnest(ids) id
+                   where (select true from action_job where action_id = of_action and job_id = id));
+  ids := array(select id from unnest(ids) id where id <> all(earlier));
+  matched := case when guard is null then ids else still_matching(ids, guard) end;
+  changed := array(select row(of_action, id, kind, tenant)::action_job from job
+                   where id = any(matched) and of_action is not null);
+  begin
+    accepted := carry_out(matched, what, value, name);
+    -- A worker takes a job without its lock, so only now is it certain that one which had to be queued still was.
+    if what = 'cancel' and exists (
+      select from unnest(accepted) id
+      where guard -> 'versions' ->> id::text like '%.queued.%' and (select true from run_of(id))
+    ) then
+      raise sqlstate 'SF412';
+    end if;
+  exception when sqlstate 'SF412' then
+    select '{}', '{}' into matched, accepted;
+  end;
+  changed := array(select c from unnest(changed) c where c.job_id = any(accepted));
+  if changed <> '{}' then
+    perform record_action(row(of_action, clock_timestamp(), who, what, null, cardinality(changed), name, null), changed);
+  end if;
+  select matched || earlier, accepted || earlier into matched, accepted;
+end $$;
+
+-- The part of `change_as` that is open to a producer.
+create or replace function request_as(
+  of_action uuid, who text, ids uuid[], guard jsonb, what text, value text, name text,
+  out matched uuid[], out accepted uuid[])
+language plpgsql as $$
+begin
+  if what not in ('cancel', 'signal') then
+    perform refuse('a producer may only cancel and signal jobs');
+  end if;
+  select * into matched, accepted from change_as(of_action, who, ids, guard, what, value, name);
 end $$;
 
 create or replace function set_paused_as(of_action uuid, who text, queue_name text, paused boolean) returns boolean
@@ -49,27 +98,78 @@ begin
   if not set_paused(queue_name, paused) then
     return false;
   end if;
-  perform record_action(of_action, who, case when paused then 'pause' else 'resume' end, '{}', queue_name);
+  perform record_action(
+    row(of_action, clock_timestamp(), who, case when paused then 'pause' else 'resume' end, queue_name, 0, null, null));
   return true;
 end $$;
 
--- Newest first: those on one job, or else all before an instant. `job_id` is one of an action's jobs.
-create or replace function list_actions(of_job uuid, before timestamptz, count integer)
-returns table (at timestamptz, actor text, verb text, queue text, jobs bigint, job_id text)
+create or replace function store_schedule_as(
+  of_action uuid, who text, name text, cron text, every float8, tz text, options json, payload text) returns boolean
+language plpgsql as $$
+declare
+  is_new boolean := store_schedule(name, cron, every, tz, options, payload);
+begin
+  perform record_action(row(of_action, clock_timestamp(), who, case when is_new then 'schedule' else 'reschedule' end,
+                            null, 0, name, options -> 0 ->> 'tenant'));
+  return is_new;
+end $$;
+
+-- Gives null if there is no such schedule. Otherwise `fire_schedule` gives the job's id.
+create or replace function steer_schedule_as(of_action uuid, who text, what text, name text, tenant text) returns text
+language plpgsql as $$
+#variable_conflict use_variable
+declare
+  was_paused boolean := (
+    select s.paused from schedule s where s.id = reach_schedule(name, tenant, tenant is null) for no key update);
+  answer text;
+  fired action_job[] := '{}';
+begin
+  if exists (select from action a where a.id = of_action) then
+    return coalesce((select job_id::text from action_job where action_id = of_action), 'true');
+  end if;
+  case what
+    when 'unschedule' then answer := unschedule(name, tenant, tenant is null);
+    when 'pause_schedule' then answer := pause_schedule(name, tenant, tenant is null);
+    when 'resume_schedule' then answer := resume_schedule(name, tenant, tenant is null);
+    when 'fire_schedule' then
+      answer := fire_schedule(name, tenant, tenant is null);
+      fired := array(select row(of_action, j.id, j.kind, j.tenant)::action_job from job j where j.id = answer::uuid);
+  end case;
+  if answer <> 'false' and (what, was_paused) not in (('pause_schedule', true), ('resume_schedule', false)) then
+    perform record_action(row(of_action, clock_timestamp(), who, what, null, cardinality(fired), name, tenant), fired);
+  end if;
+  return nullif(answer, 'false');
+end $$;
+
+-- Newest first: one by its id, those on one job, or else all before an instant.
+create or replace function list_actions(of_action uuid, of_job uuid, before timestamptz, count integer) returns setof action
 language plpgsql stable as $$
 begin
-  if of_job is null then
+  if of_action is not null then
+    return query select * from action where id = of_action;
+  elsif of_job is not null then
     return query
-    select a.at, a.actor, a.verb, a.queue, a.jobs,
-           (select j.job_id::text from action_job j where j.action_id = a.id order by j.job_id limit 1)
-    from action a where a.at < coalesce(before, 'infinity') order by a.at desc limit count;
-  else
-    return query
-    select a.at, a.actor, a.verb, a.queue, a.jobs, of_job::text
-    from action_job j join action a on a.id = any(array[j.action_id])
+    select a.* from action_job j join action a on a.id = any(array[j.action_id])
     where j.job_id = of_job order by a.at desc limit count;
+  else
+    return query select * from action where at < coalesce(before, 'infinity') order by at desc limit count;
   end if;
 end $$;
 
-select allow('{producer}', 'cancel_as');
-select allow('{admin}', 'change_as', 'set_paused_as', 'list_actions');
+-- Up to `count` jobs of each action, oldest first. `state` is null for one that has been deleted.
+create or replace function jobs_of_actions(actions uuid[], after uuid, count integer)
+returns table (action_id uuid, id uuid, kind text, tenant text, key text, state text)
+language plpgsql stable as $$
+begin
+  return query
+  select a.action_id, a.job_id, a.kind, a.tenant, j.key, j.state
+  from unnest(actions) u (id),
+       lateral (select * from action_job x
+                where x.action_id = u.id and x.job_id > coalesce(after, '00000000-0000-0000-0000-000000000000')
+                order by x.job_id limit count) a
+  left join lateral (select v.key, v.state from jobs v where v.id = a.job_id offset 0) j on true
+  order by a.job_id;
+end $$;
+
+select allow('{producer}', 'request_as', 'store_schedule_as', 'steer_schedule_as');
+select allow('{admin}', 'change_as', 'set_paused_as', 'list_actions', 'jobs_of_actions');

@@ -1,0 +1,120 @@
+"""What a form asks to be done to jobs, and the address of the page that confirms it."""
+
+import base64
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+from urllib.parse import urlencode
+from uuid import UUID
+
+from pydantic import AwareDatetime, BaseModel, Json, ValidationError, model_validator
+from starlette.datastructures import ImmutableMultiDict
+
+from surefoot._client.control import ACTIONS, Action, Command, version
+from surefoot._common import validation
+from surefoot._db.actions import Act, Verb
+from surefoot._db.search import Summary
+from surefoot.web import problems
+
+
+class Group(BaseModel):
+    state: Literal["failed", "uncertain"]
+    kind: str
+    code: str
+    ended_by: AwareDatetime  # jobs that joined the group after it was shown are left alone
+
+
+class Order(BaseModel):
+    verb: Verb
+    ids: list[UUID]
+    seen: dict[UUID, str]  # the version of each job on the page that the form is from
+    group: Json[Group] | None = None
+    name: str = ""  # a signal's
+    from_step: str = ""
+    result: str = ""  # with a verdict, or a signal's value
+    once: str = ""  # see `Caller.act`
+    confirmed: bool = False
+    count: int | None = None  # how many of a group were confirmed, if all were counted
+    back: str = "/"
+
+    @classmethod
+    def of(cls, fields: ImmutableMultiDict[str, Any]) -> Self:
+        ids = [*fields.getlist("id"), *_unpack(fields.get("jobs", ""))]
+        seen = dict(each.partition(" ")[::2] for each in fields.getlist("seen"))
+        try:
+            return cls.model_validate({**fields, "ids": [*dict.fromkeys(ids)], "seen": seen})
+        except ValidationError as error:
+            raise problems.invalid_fields(error.errors(include_url=False, include_input=False)) from None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.result.strip() and not self.takes_result:
+            raise problems.invalid("result", "only one job that is resolved as succeeded can be given one")
+        if self.group and self.group.state not in self.action.states:
+            raise problems.invalid("verb", f"does not apply to {self.group.state} jobs")
+        if self.verb == "signal":
+            validation.name("a signal's name", self.name)
+        if self.from_step:
+            validation.name("from_step", self.from_step)
+        if (self.verb == "signal" or self.from_step) and not self.only:
+            raise problems.invalid("id", "a signal, or a retry from a step, is for one job")
+        return self
+
+    @property
+    def action(self) -> Action:
+        return ACTIONS[self.verb]
+
+    @property
+    def only(self) -> UUID | None:
+        """The job, if it is about a single one."""
+        return self.ids[0] if len(self.ids) == 1 and not self.group else None
+
+    @property
+    def takes_result(self) -> bool:
+        return bool(self.only) and self.verb in ("succeeded", "signal")
+
+    @property
+    def needs_asking(self) -> bool:
+        return not (self.confirmed or (self.only and self.verb == "retry" and not self.from_step))
+
+    @property
+    def versions(self) -> dict[str, str]:
+        """A job that has not ended moves on by itself, and to cancel or signal it, only its revision must stay."""
+        moves = self.verb in ("cancel", "signal")
+        return {str(each): seen.partition(".")[0] if moves else seen for each, seen in self.seen.items()}
+
+    def has_changed(self, job: Summary) -> bool:
+        return self.versions.get(str(job.id)) not in (None, version(job), str(job.revision))
+
+    @property
+    def where(self) -> dict[str, Any]:
+        if (group := self.group) is None:
+            return self.action.narrow({"ids": list(map(str, self.ids))})
+        texts = {"kind": validation.label("kind", group.kind), "code": validation.label("code", group.code)}
+        return self.action.narrow(
+            {"states": [group.state], "ended_by": validation.instant("ended_by", group.ended_by), **texts}
+        )
+
+    def command(self, result: str, act: Act) -> Command:
+        return Command(self.verb, result, self.from_step or None, self.name if self.verb == "signal" else None, act)
+
+    def address(self, once: str) -> str:
+        """Of the page that asks. A proxy allows a few kilobytes, so the ids are packed."""
+        fields: Mapping[str, object] = {
+            "verb": self.verb,
+            "jobs": base64.urlsafe_b64encode(b"".join(each.bytes for each in self.ids)).decode(),
+            "seen": self.only in self.seen and f"{self.only} {self.seen[self.ids[0]]}",
+            "group": self.group and self.group.model_dump_json(),
+            "name": self.name,
+            "from_step": self.from_step,
+            "once": once,
+            "back": self.back,
+        }
+        return f"/confirm?{urlencode({name: value for name, value in fields.items() if value})}"
+
+
+def _unpack(packed: str) -> list[bytes]:
+    try:
+        ids = base64.urlsafe_b64decode(packed)
+    except ValueError:
+        raise problems.invalid("jobs", "is not a list of jobs: go back, and select them again") from None
+    return [ids[start : start + 16] for start in range(0, len(ids), 16)]
