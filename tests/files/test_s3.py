@@ -21,6 +21,11 @@ def calls(files):
     ]
 
 
+def test_an_express_bucket_is_refused_since_its_files_would_not_expire():
+    with pytest.raises(ConfigurationError, match="general purpose bucket"):
+        _ = Files("s3://documents--use1-az4--x-s3/prefix").directory  # which reads the URL, and connects to nothing
+
+
 def test_wrong_credentials_are_named_and_not_shown(s3):
     for call in calls(Files(s3.url, s3={"secret_access_key": "hunter2"})):
         with pytest.raises(FileDenied, match="check the credentials") as caught:

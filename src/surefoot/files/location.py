@@ -56,6 +56,10 @@ def _directory_of(url: str) -> Path | None:
         )
     if parts.scheme == "file" and parts.netloc in ("", "localhost") and parts.path:
         return Path(unquote(parts.path))
+    if parts.scheme == "s3" and parts.netloc.endswith("--x-s3"):
+        raise ConfigurationError(
+            "an S3 Express bucket lists its files in no order, so expired ones would stay; use a general purpose bucket"
+        )
     if parts.scheme == "s3" and parts.netloc:
         return None
     raise ConfigurationError(f"a file store's {parts.scheme}:// URL is malformed; give {_FORMS}")
