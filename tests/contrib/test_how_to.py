@@ -67,6 +67,8 @@ def test_django(blank_site, request):
     assert "failed" not in listing
     assert (server.wait(), tests.wait(120)) == (0, 0)
     assert "Ran 4 tests" in tests.log()
+    assert "kind=shop.tasks.send_invoice" in tests.log()  # in a real worker, which must send no mail either
+    assert "Subject: Invoice" not in tests.log()
     assert not site.sql("select 1 from pg_database where datname = 'test_shop'")
     assert project.unused == []
 

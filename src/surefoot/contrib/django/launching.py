@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from django.conf import settings
+from django.core import mail
 from django.core.management import BaseCommand, CommandError
 from django.db import connections
 
@@ -18,6 +19,7 @@ from surefoot.errors import ConfigurationError
 APP_PATH = "surefoot.contrib.django.project:app"
 BACKEND_VARIABLE = "SUREFOOT_DJANGO_BACKEND"
 _NAMES_VARIABLE = "SUREFOOT_DJANGO_DATABASE_NAMES"
+_TESTING_VARIABLE = "SUREFOOT_DJANGO_TESTING"
 
 
 class Launcher(BaseCommand):
@@ -71,6 +73,7 @@ def _describe_project(backend: str | None) -> dict[str, str]:
         "PYTHONPATH": os.pathsep.join(_own_paths()),
         "PYTHON_DOTENV_DISABLED": "1",  # a .env that the project has not loaded must not apply to workers alone
         BACKEND_VARIABLE: backend or "",
+        _TESTING_VARIABLE: "1" if hasattr(mail, "outbox") else "",  # which Django's test environment adds
         _NAMES_VARIABLE: json.dumps(
             {alias: connections[alias].settings_dict["NAME"] for alias in connections}, default=str
         ),
@@ -90,3 +93,11 @@ def adopt_databases() -> None:
         os.environ.pop("PYTHON_DOTENV_DISABLED", None)
         for alias, name in json.loads(names).items():
             settings.DATABASES[alias]["NAME"] = name
+
+
+def adopt_test_environment() -> None:
+    """If a test started this process, keep its tasks' mail from being sent, as Django does for the test itself."""
+    if os.environ.get(_TESTING_VARIABLE):
+        from django.test.utils import setup_test_environment
+
+        setup_test_environment()

@@ -14,13 +14,14 @@ from surefoot._common import logs
 from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.connections import check_health
 from surefoot.contrib.django.hosting import app_for
-from surefoot.contrib.django.launching import BACKEND_VARIABLE, adopt_databases
+from surefoot.contrib.django.launching import BACKEND_VARIABLE, adopt_databases, adopt_test_environment
 from surefoot.contrib.django.loading import load_tasks
 
 if not apps.ready:
     adopt_databases()
     check_health(settings.DATABASES)  # before a pool is made
     django.setup()
+    adopt_test_environment()
 
 app = app_for(database_of(os.environ.get(BACKEND_VARIABLE)))
 load_tasks(app)
