@@ -157,17 +157,18 @@ def test_a_session_is_the_dashboards_alone_and_ends_at_sign_out(deployment):
     assert "HttpOnly" in cookie
     assert "SameSite=lax" in cookie
     assert token not in cookie
-    session = client.cookies["surefoot_session"]
+    name, _, session = cookie.partition(";")[0].partition("=")
+    assert deployment.client().get("/", headers={"Cookie": f"{name}={session}"}).status_code == 200
     assert client.get("/v1/jobs").status_code == 401
     assert deployment.client(session).get("/v1/jobs").status_code == 401
     assert sign_in(deployment.client(), session).status_code == 401
 
     sign_in(client, token)
-    assert deployment.client().get("/", headers={"Cookie": f"surefoot_session={session}"}).status_code == 303
-    session = client.cookies["surefoot_session"]
+    assert deployment.client().get("/", headers={"Cookie": f"{name}={session}"}).status_code == 303
+    session = client.cookies[name]
 
     client.post("/sign-out", data={"csrf": hidden(client.get("/jobs"), "csrf")})
-    assert deployment.client().get("/", headers={"Cookie": f"surefoot_session={session}"}).status_code == 303
+    assert deployment.client().get("/", headers={"Cookie": f"{name}={session}"}).status_code == 303
 
 
 @pytest.mark.parametrize(
