@@ -1,6 +1,8 @@
 """Schedules over HTTP."""
 
-from tests.web.deployment import problem, sign_in, unique
+from tests.support.waiting import until
+from tests.web.deployment import problem, unique
+from tests.web.viewing import texts, tree
 
 YEARLY = {"kind": "add", "payload": {"a": 1}, "cron": "@yearly"}
 
@@ -52,10 +54,51 @@ def test_a_fault_is_named(client):
     problem(client.get("/v1/schedules", params={"cursor": "AA=="}), 422, "invalid")
 
 
-def test_the_dashboard_lists_them(deployment):
-    deployment.app.schedule("<i>poll</i>", deployment.app.job("add"), every=5400)
-    deployment.app.pause_schedule("<i>poll</i>")
-    visitor = deployment.client()
-    sign_in(visitor, deployment.token(admin=True))
-    card = visitor.get("/").text.partition("<h2>Schedules</h2>")[2]
-    assert all(text in card for text in ("&lt;i&gt;poll", "every 5400 s", ">paused<", "0 0 1 1 *"))
+def test_the_dashboard_pages_and_searches_them(deployment, admin, tenant):
+    def names(page):
+        return texts(page, "//tbody//*[@class='title']")
+
+    app, many = deployment.app, [f"<i>Poll {number:02}" for number in range(52)]
+    for name in many:
+        app.schedule(name, app.job("add", tenant=tenant), every=5400)
+    app.pause_schedule(many[0], tenant=tenant)
+    first = tree(admin.get("/schedules", params={"tenant": f" {tenant}"}))
+    assert texts(first, "//tbody/tr[1]/td")[1:4] == ["every 5400 s", "paused", "none yet"]
+    second = tree(admin.get(*first.xpath("//a[@rel='next']/@href")))
+    assert (names(first), names(second), second.xpath("//a[@rel='next']")) == (many[:50], many[50:], [])
+    for search, found in {"POLL 5": many[50:], tenant[2:]: many[:50], "%": [], "yearl": ["yearly"]}.items():
+        assert names(tree(admin.get("/schedules", params={"search": search}))) == found
+    assert "0 0 1 1 *" in admin.get("/").text.partition("<h2>Schedules</h2>")[2]
+
+    for access in {"tenant": "other"}, {"tenant": "other", "admin": True}:
+        refused = deployment.client(deployment.token(**access)).get("/schedules", params={"tenant": tenant})
+        assert (refused.status_code, "Poll" in refused.text) == (403, False)
+
+
+def test_a_schedule_shows_its_last_ten_runs(deployment, admin, tenant):
+    def shown():
+        links = tree(admin.get("/schedules", params={"tenant": tenant})).xpath("//*[@class='runs']//a/@href")
+        return [link.removeprefix("/jobs/") for link in links]
+
+    def made():
+        query = "select id::text from surefoot.jobs where tenant = %s order by id desc"
+        return [job_id for (job_id,) in deployment.site.sql(query, tenant)]
+
+    app, job = deployment.app, deployment.app.job("echo", tenant=tenant)
+    app.schedule("often", job, every=0.1)
+    with deployment.site.connect() as conn:  # whose open transaction holds up no tick
+        conn.execute("select surefoot.fire_schedule('often', %s)", [tenant])
+        before = len(made())
+        until(lambda: len(made()) > before + 1)
+    app.pause_schedule("often", tenant=tenant)
+    assert shown() == made()[:10]
+    for _ in range(12):
+        app.fire_schedule("often", tenant=tenant)
+    assert shown() == made()[:10]
+    assert (
+        deployment.site.value("select count(*) from surefoot.manual_run where strpos(schedule_id, %s) = 1", tenant)
+        == 10
+    )
+    app.unschedule("often", tenant=tenant)
+    app.schedule("often", job, every=5400)
+    assert shown() == []

@@ -151,12 +151,15 @@ def _waiting(story: Story, step: Step) -> Advice:
 
 def _failed(story: Story) -> Advice:
     job = story.job
-    remedy = f"Once that is fixed, run it again with `surefoot retry {job.id}`."
+    why = f"It failed because {_cause(story)}, and will not run again by itself."
     if job.erased:
-        remedy = _GONE
-    elif story.count_children(State.FAILED, State.CANCELLED):
-        remedy = f"Retry its children with `surefoot retry --parent {job.id}`, then `surefoot retry {job.id}`."
-    return Advice(f"It failed because {_cause(story)}, and will not run again by itself.", remedy)
+        return Advice(why, _GONE)
+    if count := story.children_to_retry:
+        return Advice(
+            f"{why} Retry {'that child' if count == 1 else f'those {count:,} children'} first, or it will fail again.",
+            f"Run `surefoot retry --parent {job.id}`, then `surefoot retry {job.id}`.",
+        )
+    return Advice(why, f"Once that is fixed, run it again with `surefoot retry {job.id}`.")
 
 
 def _uncertain(story: Story) -> Advice:

@@ -50,6 +50,13 @@ class Story:
         alike = [list(group) for _, group in itertools.groupby(failed, lambda event: (event.error_code, event.error))]
         return [Failure(_attempts(events[0].attempt, events[-1].attempt), events[-1]) for events in alike]
 
+    @property
+    def children_to_retry(self) -> int:
+        """The children that a failed job would fail through again."""
+        failed = [step.children or {} for step in self.steps if step.state == "failed"]
+        count = sum(children.get(state, 0) for children in failed for state in (State.FAILED, State.CANCELLED))
+        return count if self.job.state == State.FAILED and self.job.error_code == "child_failed" else 0
+
     def count_children(self, *states: State) -> int:
         return sum(step.children.get(state, 0) for step in self.steps if step.children for state in states)
 

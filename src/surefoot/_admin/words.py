@@ -1,6 +1,7 @@
 """Times, counts and errors, as people read them."""
 
 import re
+from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from surefoot._common.records import Progress, WaitingFor
@@ -33,6 +34,10 @@ def relative(moment: datetime, now: datetime) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:3])) + (f" and {len(names) - 3:,} more" if names[3:] else "")
 
 
 def progress_text(progress: Progress) -> str:

@@ -131,6 +131,8 @@ class WorkerInfo(NamedTuple):
     queues: list[str] | None
     started_at: datetime
     silent_for: float
+    alive: bool  # it holds its lease
+    running: int
 
 
 def load_json(text: str | None) -> Any:

@@ -1,4 +1,4 @@
-"""What a worker's health endpoints and `surefoot doctor` ask of surefoot's schema."""
+"""What a worker's health endpoints, `surefoot doctor` and the dashboard's warnings ask of surefoot's schema."""
 
 from typing import NamedTuple
 
@@ -22,6 +22,11 @@ class Route(NamedTuple):
     keyless: bool  # none of the workers that serve it can open its content
 
 
+class Shortages(NamedTuple):
+    has_workers: bool
+    unserved: dict[str, list[str]]  # by queue, the kinds that have jobs due and no worker
+
+
 async def is_writable(session: Session) -> bool:
     """A standby's transactions are read-only too."""
     [(read_only,)] = await session.fetch("select current_setting('transaction_read_only')::boolean")
@@ -31,6 +36,11 @@ async def is_writable(session: Session) -> bool:
 async def overview(session: Session) -> Overview:
     [(workers, declared_queues)] = await session.fetch("select * from surefoot.fleet()")
     return Overview(workers, declared_queues, await jobs.backlog(session))
+
+
+async def shortages(session: Session) -> Shortages:
+    [(has_workers, unserved)] = await session.fetch("select * from surefoot.shortages()")
+    return Shortages(has_workers, dict(sorted(unserved.items())))
 
 
 async def routes(session: Session) -> list[Route]:

@@ -32,14 +32,31 @@ class LimitInfo(NamedTuple):
     running: int
 
 
-class Load(NamedTuple):
-    jobs: int
-    is_silent: bool
+class TaskFigures(NamedTuple):
+    kind: str
+    succeeded: int
+    unsuccessful: int
+    waited: list[float] | None  # the median and the 95th percentile, in seconds
+    took: list[float] | None
+
+    @property
+    def ended(self) -> int:
+        return self.succeeded + self.unsuccessful
 
 
 async def throughput(session: Session, seconds: int, count: int) -> list[Period]:
     sql = "select * from surefoot.throughput($1::integer, $2::integer)"
     return [Period(*row) for row in await session.fetch(sql, seconds, count)]
+
+
+async def ended_within(session: Session, seconds: int) -> int:
+    [(count,)] = await session.fetch("select surefoot.ended_within($1::integer)", seconds)
+    return int(count)
+
+
+async def task_figures(session: Session, seconds: int, sample: int) -> list[TaskFigures]:
+    sql = "select * from surefoot.task_figures($1::integer, $2::integer)"
+    return [TaskFigures(*row) for row in await session.fetch(sql, seconds, sample)]
 
 
 async def troubles(session: Session) -> list[Trouble]:
@@ -48,10 +65,6 @@ async def troubles(session: Session) -> list[Trouble]:
 
 async def limits(session: Session) -> list[LimitInfo]:
     return [LimitInfo(*row) for row in await session.fetch("select * from surefoot.list_limits()")]
-
-
-async def worker_loads(session: Session) -> dict[str, Load]:
-    return {row[0]: Load(*row[1:]) for row in await session.fetch("select * from surefoot.worker_loads()")}
 
 
 async def now(session: Session) -> datetime:

@@ -74,6 +74,13 @@ class Firing(NamedTuple):
     error: str | None
 
 
+class LastRun(NamedTuple):
+    job_id: str
+    state: str
+    created_at: datetime
+    is_manual: bool
+
+
 async def store(session: Session, name: str, rule: Rule, job: NewJob, act: Act | None = None) -> bool:
     """Returns whether it is new."""
     call = "store_schedule_as($7::uuid, $8::text, " if act else "store_schedule("
@@ -99,9 +106,18 @@ async def steer_as(session: Session, act: Act, verb: Verb, name: str, tenant: st
 async def find(
     session: Session, where: Mapping[str, Any], after: str | None = None, most: int | None = None
 ) -> list[StoredSchedule]:
-    """By tenant and name, after an id. `where` may have `tenant`, with it `name`, and `kinds`."""
+    """By tenant and name, after an id. `where` may have `tenant`, with it `name`, `kinds` and `text`."""
     sql = "select * from surefoot.list_schedules($1::text::jsonb, $2::text, $3::integer)"
     return [StoredSchedule(*row) for row in await session.fetch(sql, json.dumps(where), after, most)]
+
+
+async def last_runs(session: Session, ids: Sequence[str]) -> dict[str, list[LastRun]]:
+    """By schedule, newest first."""
+    runs: dict[str, list[LastRun]] = {each: [] for each in ids}
+    sql = "select * from surefoot.last_runs(array(select json_array_elements_text($1::text::json)))"
+    for schedule_id, *run in await session.fetch(sql, json.dumps(ids)):
+        runs[schedule_id].append(LastRun(*run))
+    return runs
 
 
 async def next_tick_in(session: Session) -> float | None:

@@ -70,3 +70,10 @@ async def read(session: Session, readers: list[Reader]) -> dict[Reader, Page]:
         readers[index]: Page(is_missing, erased, state, json.loads(page or "[]"))
         for index, is_missing, erased, state, page in rows
     }
+
+
+async def tails(session: Session, job_id: str, most_streams: int, most_rows: int, most_bytes: int) -> dict[str, Page]:
+    """The last rows of each of a job's streams, by name."""
+    sql = "select * from surefoot.stream_tails($1::uuid, $2::integer, $3::integer, $4::integer)"
+    rows = await session.fetch(sql, job_id, most_streams, most_rows, most_bytes)
+    return {stream: Page(False, False, None, json.loads(page)) for stream, page in rows}

@@ -6,12 +6,12 @@ from typing import Annotated
 import typer
 
 from surefoot._admin.verbatim import columns, to_json
-from surefoot._admin.words import duration, instant
+from surefoot._admin.words import duration, instant, some_of
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
 from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
 from surefoot._common import validation
-from surefoot._db import jobs
+from surefoot._db import jobs, monitor
 from surefoot._db.session import blocking
 from surefoot._states import State
 
@@ -21,21 +21,30 @@ Queue = Annotated[str, typer.Argument(metavar="QUEUE", help="The queue's name.")
 def stats(as_json: AsJson = False) -> None:
     """Count each queue's jobs, and list the workers.
 
-    It also shows the age of each queue's oldest due job that waits for no lock.
+    It also shows the age of each queue's oldest due job that waits for no lock, and which due jobs no worker serves.
     """
     session = App().client.database.blocking
     queues = [queue for queue in blocking(jobs.backlog(session)) if queue.paused or any(_counts(queue).values())]
     workers = blocking(jobs.workers(session))
+    has_workers, unserved = blocking(monitor.shortages(session))
     if as_json:
         listed = [
-            {"queue": q.queue, "paused": q.paused, "counts": _counts(q), "oldest_due": q.oldest_due} for q in queues
+            {"queue": q.queue, "paused": q.paused, "counts": _counts(q), "oldest_due": q.oldest_due}
+            | {"unserved": unserved.get(q.queue, [])}
+            for q in queues
         ]
         say(to_json({"queues": listed, "workers": list(map(columns, workers))}))
         return
     queue_table = Table("queue", *State, "oldest due", "", numeric=range(1, len(State) + 2))
     worker_table = Table("worker", "host", "pid", "started", "last seen", "queues")
     say(*(queue_table.lines(map(_queue_row, queues)) if queues else ["There are no jobs."]), "")
-    say(*(worker_table.lines(map(_worker_row, workers)) if workers else ["No worker is running."]))
+    if workers:
+        say(*worker_table.lines(map(_worker_row, workers)))
+    if not has_workers:
+        say("No worker is running.")
+        return
+    for queue, kinds in unserved.items():
+        say(plain(f"The queue {queue!r} has jobs due that no worker serves: {some_of(kinds)}."))
 
 
 def _counts(queue: jobs.Backlog) -> dict[State, int]:
@@ -53,7 +62,7 @@ def _queue_row(queue: jobs.Backlog) -> list[str]:
 
 def _worker_row(worker: jobs.WorkerInfo) -> list[str]:
     queues = "(all)" if worker.queues is None else plain(", ".join(worker.queues))
-    seen = f"{duration(worker.silent_for)} ago"
+    seen = f"{duration(worker.silent_for)} ago" + ("" if worker.alive else paint(", silent", State.FAILED))
     return [worker.id, clipped(worker.host), str(worker.pid), instant(worker.started_at), seen, queues]
 
 

@@ -11,7 +11,12 @@ from surefoot.web.problems import Problem
 
 router = APIRouter()
 
-_TYPES = {"dashboard.css": "text/css", "dashboard.js": "text/javascript", "icon.svg": "image/svg+xml"}
+_TYPES = {
+    "dashboard.css": "text/css",
+    "views.css": "text/css",
+    "dashboard.js": "text/javascript",
+    "icon.svg": "image/svg+xml",
+}
 
 
 @cache

@@ -15,6 +15,10 @@ class Window(NamedTuple):
     period: str
     ticks: tuple[str, ...]
 
+    @property
+    def minutes(self) -> int:
+        return self.seconds * PERIODS // 60
+
 
 WINDOWS = {
     "5m": Window("5 minutes", 5, "5 seconds", ("5 min", "4 min", "3 min", "2 min", "1 min", "now")),
@@ -35,11 +39,6 @@ class Chart:
     @property
     def unsuccessful(self) -> int:
         return sum(period.unsuccessful for period in self.periods)
-
-    @property
-    def per_minute(self) -> float:
-        """In the last period that is over."""
-        return (self.periods[-2].succeeded + self.periods[-2].unsuccessful) * 60 / self.window.seconds
 
     @property
     def top(self) -> int:

@@ -37,6 +37,16 @@ def compact(amount: float) -> str:
     return f"{amount:.3g}" if amount >= 1 else f"{amount:.2f}".rstrip("0").rstrip(".")
 
 
+def rate(amount: float) -> str:
+    """Only nothing reads as 0."""
+    return "<0.01" if 0 < amount < 0.01 else compact(amount)
+
+
+def share(part: float) -> str:
+    """Only none reads as 0%, and only all as 100%."""
+    return "<0.1%" if 0 < part < 0.001 else ">99.9%" if 0.999 < part < 1 else f"{round(part * 100, 1):g}%"
+
+
 def age(moment: datetime, now: datetime) -> str:
     """Rough enough that a live page holds still."""
     ahead = (moment - now).total_seconds()

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 from surefoot._client import encryption
 from surefoot._common.records import JobInfo
 from surefoot._db import jobs, overview
-from surefoot._db.overview import Trouble
+from surefoot._db.overview import TaskFigures, Trouble
 from surefoot.web.dashboard.chart import PERIODS, WINDOWS, Chart, Window
 from surefoot.web.service import Service
 
@@ -18,6 +18,7 @@ T = TypeVar("T")
 _QUICK = 0.1  # seconds
 _OLDEST_SHOWN = 120.0
 _GROUPS_WITH_JOBS = 20
+SAMPLE = 1000  # jobs of a kind whose times are read
 
 
 class Figure(Generic[T]):
@@ -75,12 +76,14 @@ class Figures:
         self._service = service
         self.backlog = Figure(lambda: jobs.backlog(service.pool))
         self.groups = Figure(self._groups)
+        self.per_minute = Figure(lambda: overview.ended_within(service.pool, 60))
         self.charts = {name: Figure(partial(self._chart, window)) for name, window in WINDOWS.items()}
+        self.tasks = {name: Figure(partial(self._tasks, window)) for name, window in WINDOWS.items()}
 
     def forget(self) -> None:
         """After an action, whose effect the next page must show."""
-        self.backlog.forget()
-        self.groups.forget()
+        for figure in self.backlog, self.groups, self.per_minute, *self.charts.values(), *self.tasks.values():
+            figure.forget()
 
     async def needing(self) -> int | None:
         """How many jobs wait for a person."""
@@ -89,6 +92,9 @@ class Figures:
 
     async def _chart(self, window: Window) -> Chart:
         return Chart(window, await overview.throughput(self._service.pool, window.seconds, PERIODS))
+
+    async def _tasks(self, window: Window) -> list[TaskFigures]:
+        return await overview.task_figures(self._service.pool, window.minutes * 60, SAMPLE)
 
     async def _groups(self) -> list[Group]:
         pool = self._service.pool

@@ -38,9 +38,10 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 for _filter in (
-    *(words.counted, words.duration, words.instant, words.progress_text, to_json),
+    *(words.counted, words.duration, words.instant, words.progress_text, words.some_of, to_json),
     *(display.abridged, version),
     *(display.age, display.compact, display.complaint, display.indented, display.number, display.percent),
+    *(display.rate, display.share),
 ):
     _templates.filters[_filter.__name__] = _filter
 _templates.globals |= {"actions": ACTIONS, "nonce": partial(secrets.token_urlsafe, 9)}

@@ -10,6 +10,11 @@ create or replace function since(s schedule) returns timestamptz
 language sql immutable
 return greatest(s.declared_at, s.fired_at);
 
+-- How many of its last jobs a schedule remembers.
+create or replace function runs_kept() returns integer
+language sql immutable
+return 10;
+
 -- The id of the schedule that a caller means, who must stay inside the tenant of the run that it is part of.
 create or replace function reach_schedule(name text, tenant text, tenantless boolean) returns text
 language plpgsql as $$
@@ -115,6 +120,7 @@ declare
   its_id text := reach_schedule(name, tenant, tenantless);
 begin
   perform check_not_in_code(its_id);
+  delete from manual_run where schedule_id = its_id;
   delete from schedule where id = its_id and app is null;
   return found;
 end $$;
@@ -149,6 +155,7 @@ language plpgsql as $$
 declare
   its_id text := reach_schedule(name, tenant, tenantless);
   s schedule := (select t from schedule t where id = its_id and not retired);
+  added uuid;
 begin
   if s.id is null then
     return null;
@@ -156,11 +163,19 @@ begin
     perform refuse('the job of this schedule is not stored yet: start a worker of %s, with a key if its task is '
                    'encrypted', s.app);
   end if;
-  return (add_jobs(array(
+  added := (add_jobs(array(
     select b from read_batches(json_build_array(as_batch(s.options, s.tenant, 1)), s.payload) b), null))[1];
+  if current_setting('transaction_isolation') = 'read committed' then  -- any other could fail on a row that is gone
+    delete from manual_run where ctid = any(array(
+      select ctid from manual_run where schedule_id = its_id order by job_id desc offset runs_kept() - 1
+      for update skip locked));
+  end if;
+  insert into manual_run values (its_id, added);
+  return added;
 end $$;
 
--- A page, by tenant and name. `filter` may have `tenant`, with it `name`, and `kinds`.
+-- A page, by tenant and name. `filter` may have `tenant`, with it `name`, `kinds`, and `text`, which
+-- is any part of a name, tenant or kind, in any case.
 create or replace function list_schedules(filter jsonb default '{}', after text default null, most integer default null)
 returns table (id text, name text, tenant text, kind text, expression text, every float8, tz text, paused boolean,
                in_code boolean, error text, declared_at timestamptz, fired_at timestamptz, now timestamptz)
@@ -168,6 +183,7 @@ language plpgsql as $$
 declare
   lowest text := '';
   highest text;
+  wanted text := lower(filter ->> 'text');
 begin
   if filter ? 'tenant' then
     lowest := schedule_id(filter ->> 'tenant', coalesce(filter ->> 'name', ''));
@@ -182,9 +198,31 @@ begin
   where s.id between greatest(lowest, after collate "C") and highest and s.id is distinct from after and not s.retired
     and (not filter ? 'tenant' or s.tenant is not distinct from filter ->> 'tenant')
     and (filter -> 'kinds' ? s.kind) is not false
+    and (wanted is null or strpos(lower(concat_ws(chr(1), s.name, s.tenant, s.kind)), wanted) > 0)
   order by s.id limit most;
+end $$;
+
+-- The last jobs of these schedules that are still stored, newest first.
+create or replace function last_runs(ids text[])
+returns table (schedule_id text, job_id text, state text, created_at timestamptz, is_manual boolean)
+language plpgsql stable as $$
+#variable_conflict use_column
+begin
+  return query
+  select u.id, r.id::text,
+         coalesce((select state::text from outcome where id = r.id), (select state from jobs where id = r.id)),
+         j.created_at, r.is_manual
+  from unnest(ids) u (id), lateral (
+    select id, bool_and(is_manual) as is_manual from (
+      select unnest(tick_jobs), false from schedule where id = u.id collate "C"
+      union all
+      (select job_id, true from manual_run where schedule_id = u.id collate "C" order by job_id desc limit runs_kept())
+    ) runs (id, is_manual)
+    group by id order by id desc limit runs_kept()) r
+  join job j on j.id = any(array[r.id])
+  order by r.id desc;
 end $$;
 
 select allow('{producer,task}', 'schedule', 'store_schedule', 'unschedule', 'pause_schedule', 'resume_schedule',
              'fire_schedule'),
-       allow('{producer}', 'list_schedules');
+       allow('{producer}', 'list_schedules'), allow('{admin}', 'last_runs');

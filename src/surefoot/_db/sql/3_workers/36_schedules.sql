@@ -99,8 +99,6 @@ begin
   if exists (select from unnest(ticks) where options ? 'coalesce_on') then
     set local lock_timeout = '2ms';
   end if;
-  update schedule s set fired_at = moment, due_at = t.due_at, error = null
-  from unnest(ticks) t where s.ctid = t.place;
   batches := array(
     select b from (
       select json_agg(as_batch(options, tenant, ordinality)) as options, string_agg(payload, chr(29)) as payloads
@@ -109,6 +107,9 @@ begin
     perform checked_batches(array(select b from unnest(batches) b where not (ticks[b.first]).checked));
   end if;
   ids := add_jobs(batches, null);
+  update schedule s set fired_at = moment, due_at = t.due_at, error = null,
+                        tick_jobs = ids[t.ordinality] || s.tick_jobs[:runs_kept() - 1]
+  from unnest(ticks) with ordinality t where s.ctid = t.place;
   update job set restored = true where id = any(array(
     select ids[ordinality] from unnest(ticks) with ordinality where at <= (select restored_at from database_identity)));
   update job set is_tick = true where created_at >= moment and id = any(array(

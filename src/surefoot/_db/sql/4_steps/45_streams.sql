@@ -75,4 +75,25 @@ begin
   where f.erased is null or f.state is not null or f.page is not null;
 end $$;
 
-select allow('{worker}', 'store_chunks', 'load_chunks'), allow('{producer}', 'read_chunks');
+-- The end of each of a job's first streams: its last row, and those before it that fit the limits.
+create or replace function stream_tails(of_job uuid, most_streams integer, most_rows integer, most_bytes integer)
+returns table (stream text, page text)
+language plpgsql stable as $$
+#variable_conflict use_column
+begin
+  return query
+  with recursive streams (name) as (
+    select min(stream) from chunks where job_id = of_job
+    union all
+    select (select min(stream) from chunks where job_id = of_job and stream > s.name) from streams s where name is not null
+  )
+  select s.name, json_agg(json_build_array(position, discards, sealed, content) order by position)::text
+  from (select name from streams limit most_streams) s, lateral (
+    select *, sum(size) over (order by position desc) as bytes from (
+      select * from chunks where job_id = of_job and stream = s.name and content is not null
+      order by position desc limit most_rows) last) tail
+  where bytes <= greatest(most_bytes, size) group by s.name order by s.name;
+end $$;
+
+select allow('{worker}', 'store_chunks', 'load_chunks'), allow('{producer}', 'read_chunks'),
+       allow('{admin}', 'stream_tails');

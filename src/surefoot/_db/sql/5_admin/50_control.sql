@@ -202,7 +202,13 @@ begin
   ), unnamed as (
     delete from job_name n using gone g where g.digest is not null and n.digest = any(array[g.digest]) and n.job_id = g.id
   ), over as (
-    delete from outcome o using gone g where o.id = any(array[g.id]) returning o.state, g.kind, g.queue
+    delete from outcome o using gone g where o.id = any(array[g.id]) returning o.id, o.state, o.finished_at, g.kind, g.queue
+  ), unlisted as (  -- for `endings`
+    insert into retention_queue (at, state, erased, again, deleted, kind, ids)
+    select d.at, 'succeeded', true, true, true, d.kind, d.ids
+    from (select finished_at as at, kind, array_agg(id) as ids from over
+          where state = 'succeeded' and finished_at > now() - interval '24 hours' group by 1, 2) d
+    where (select true from retention_queue e where e.at = d.at and not e.again and e.ids && d.ids limit 1)
   )
   insert into tally (jobs, state, kind, queue) select -count(*), state, kind, queue from over group by 2, 3, 4;
   delete from event where job_id = any(ids);

@@ -30,10 +30,14 @@ begin
           from step where job_id = of_job and name = steps[1] limit 1);
 end $$;
 
+-- The latest report, unless the job has been retried since. A snooze or a wait goes on with the same work.
 create or replace function progress_of(of_job uuid) returns json
 language plpgsql stable as $$
 begin
-  return (select progress::json from event where job_id = of_job and progress is not null order by at desc limit 1);
+  return (
+    select progress::json from event
+    where job_id = of_job and (progress is not null or state = 'queued' and (error_code is not null or started_at is null))
+    order by at desc limit 1);
 end $$;
 
 create or replace view jobs as

@@ -4,6 +4,17 @@ create or replace function queue_for(of_kind text, own_queue text) returns text
 language sql stable
 return coalesce(own_queue, (select t.queue from task t where t.kind = of_kind), 'default');
 
+-- Jobs in `blocked` or `waiting` that the next `advance` will make ready. One may come up twice.
+create or replace function jobs_behind() returns table (id uuid, kind text, queue text, at timestamptz)
+language sql stable
+begin atomic
+  select next.*, at from due_timers(), unnest(subjects) subject, lateral (
+    (select id, kind, queue from blocked where purpose = 'admit' and lock = subject and run_at <= statement_timestamp()
+       and (select true from holder_of(subject)) is null order by run_at, id limit 1)
+    union all
+    select id, kind, queue from waiting where purpose = 'resume' and id = subject) next;
+end;
+
 -- Jobs whose time has come. With no worker running, some have not been moved to `ready`, and their tenant is unknown.
 -- Those that are `behind` are still in `blocked` or `waiting`.
 create or replace function due_jobs()
@@ -16,13 +27,7 @@ begin atomic
   select kind, queue_for(kind, queue), '', count(*), epoch(min(run_at)), false
   from scheduled where run_at <= statement_timestamp() group by kind, queue
   union all
-  select kind, queue_for(kind, queue), '', count(distinct id), epoch(min(at)), true
-  from due_timers(), unnest(subjects) subject, lateral (
-    (select id, kind, queue from blocked where purpose = 'admit' and lock = subject and run_at <= statement_timestamp()
-       and (select true from holder_of(subject)) is null order by run_at, id limit 1)
-    union all
-    select id, kind, queue from waiting where purpose = 'resume' and id = subject) next
-  group by kind, queue;
+  select kind, queue_for(kind, queue), '', count(distinct id), epoch(min(at)), true from jobs_behind() group by kind, queue;
 end;
 
 -- For an autoscaler: the jobs that run, and those that pauses and limits would let start, in one queue or in all.

@@ -99,14 +99,19 @@ begin
   from step s where s.job_id = of_job order by s.started_at, s.turn;
 end $$;
 
+-- A worker whose lease has run out is listed until another has rescued its jobs, and is not `alive`.
 create or replace function list_workers()
-returns table (id text, host text, pid integer, queues text[], started_at timestamptz, silent_for float8)
+returns table (id text, host text, pid integer, queues text[], started_at timestamptz, silent_for float8, alive boolean,
+               running bigint)
 language plpgsql stable as $$
 begin
   return query
   select lpad(to_hex(w.id), 16, '0'), w.host, w.pid, w.queues, w.started_at,
-         epoch(clock_timestamp()) - epoch(w.renewed_at)
-  from worker w where not w.lost order by w.started_at;
+         epoch(clock_timestamp()) - epoch(w.renewed_at), holds_lease(w), coalesce((held ->> w.id::text)::bigint, 0)
+  from worker w, (
+    select jsonb_object_agg(worker_id, jobs) as held
+    from (select worker_id, sum(cardinality(ids)) as jobs from running group by 1) each) loads
+  where not w.lost order by w.started_at;
 end $$;
 
 select allow('{producer}', 'get_jobs', 'list_tasks', 'outcomes', 'events', 'with_news'),

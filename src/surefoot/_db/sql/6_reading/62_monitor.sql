@@ -31,4 +31,17 @@ begin
   order by 1, 2;
 end $$;
 
-select allow('{worker}', 'fleet'), allow('{producer}', 'routes');
+-- Whether any worker holds a lease, and for each queue the kinds that have jobs due and no such worker. It is a part
+-- of `routes` that is quick enough for every page of the dashboard.
+create or replace function shortages(out has_workers boolean, out unserved jsonb)
+language plpgsql stable as $$
+begin
+  has_workers := exists (select from worker w where holds_lease(w));
+  select coalesce(jsonb_object_agg(queue, kinds), '{}') into unserved from (
+    select queue, array_agg(distinct kind) as kinds
+    from (select kind_of(route) as kind, queue_for(kind_of(route), own_queue_of(route)) as queue
+          from ready_routes() limit 1000) due
+    where (select true from served_by(kind, queue) limit 1) is null group by queue) queues;
+end $$;
+
+select allow('{worker}', 'fleet'), allow('{producer}', 'routes'), allow('{admin}', 'shortages');

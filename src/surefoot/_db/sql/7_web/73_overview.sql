@@ -1,4 +1,17 @@
--- What the dashboard sums up. None of it reads a succeeded job.
+-- What the dashboard sums up. Of the succeeded jobs, it reads only a sample.
+
+-- How many of the stored jobs got their present outcome when, from an instant in the last 24 hours on. Cancelled ones
+-- are left out. A success is final unless the job is deleted, and any other outcome may have been taken back.
+create or replace function endings(since timestamptz)
+returns table (at timestamptz, kind text, succeeded bigint, unsuccessful bigint)
+language sql stable
+begin atomic
+  select at, kind,
+         case when state <> 'succeeded' then 0 when deleted then -cardinality(ids) else cardinality(ids) end,
+         case when state = 'succeeded' then 0 else (
+           select count(*) from outcome o where o.id = any(e.ids) and o.finished_at = e.at) end
+  from retention_queue e where at >= since and state <> 'cancelled' and (deleted or not again);
+end;
 
 -- Jobs that ended in each of the last `count` periods, of which the last is still under way.
 create or replace function throughput(seconds integer, count integer)
@@ -10,9 +23,50 @@ declare
 begin
   return query
   select p.start, e.* from generate_series(latest - (count - 1) * period, latest, period) p (start), lateral (
-    select coalesce(sum(cardinality(ids)) filter (where state = 'succeeded'), 0),
-           coalesce(sum(cardinality(ids)) filter (where state in ('failed', 'uncertain')), 0)
-    from retention_queue where at >= p.start and at < p.start + period and not again) e;
+    select greatest(sum(e.succeeded), 0)::bigint, coalesce(sum(e.unsuccessful), 0)::bigint
+    from endings(p.start) e where e.at < p.start + period) e;
+end $$;
+
+create or replace function ended_within(seconds integer) returns bigint
+language plpgsql stable as $$
+begin
+  return (select greatest(sum(succeeded + unsuccessful), 0) from endings(now() - make_interval(secs => seconds)));
+end $$;
+
+-- The seconds for which the last runs of these `endings` waited, and took: of every `stride`th job of a kind.
+create or replace function sampled_times(of_kind text, since timestamptz, stride integer)
+returns table (waited float8, took float8)
+language sql stable
+begin atomic
+  select greatest(epoch(o.started_at) - epoch((select run_at from job where id = o.id)), 0),
+         epoch(o.finished_at) - epoch(o.started_at)
+  from (
+    select at, ids[generate_series(first, cardinality(ids), stride)] as id
+    from retention_queue, lateral (select 1 + (uuid_hash(ids[1]) & 2147483647) % stride as first) chosen
+    where kind = of_kind and state = any('{succeeded,failed,uncertain}') and erased = any('{f,t}') and at >= since
+      and not again and first <= cardinality(ids)) e
+  join outcome o on o.id = any(array[e.id]) and o.finished_at = e.at and o.started_at is not null;
+end;
+
+-- For each kind that is published or has `endings` in so many seconds: those, and the median and 95th percentile of
+-- the times of all its jobs, or of at least about `sample` of them.
+create or replace function task_figures(seconds integer, sample integer)
+returns table (kind text, succeeded bigint, unsuccessful bigint, waited float8[], took float8[])
+language plpgsql stable as $$
+#variable_conflict use_column
+declare
+  since timestamptz := now() - make_interval(secs => seconds);
+begin
+  return query
+  select k.*, t.* from (
+    select kind, greatest(sum(succeeded), 0)::bigint as succeeded, sum(unsuccessful)::bigint as unsuccessful
+    from (select kind, succeeded, unsuccessful from endings(since) union all select kind, 0, 0 from task) e
+    group by kind) k,
+  lateral (
+    select percentile_disc('{0.5,0.95}'::float8[]) within group (order by waited),
+           percentile_disc('{0.5,0.95}'::float8[]) within group (order by took)
+    from sampled_times(k.kind, since, greatest((k.succeeded + k.unsuccessful) / sample, 1)::integer)) t
+  order by k.kind;
 end $$;
 
 -- The jobs that wait for a person, grouped by what went wrong.
@@ -41,15 +95,4 @@ begin
   from task_limit l group by l.name order by l.name;
 end $$;
 
--- By the id that `list_workers` gives: how many jobs each worker holds, and whether its lease has run out.
-create or replace function worker_loads() returns table (id text, jobs bigint, is_silent boolean)
-language plpgsql stable as $$
-begin
-  return query
-  select lpad(to_hex(w.id), 16, '0'),
-         (select coalesce(sum(cardinality(r.ids)), 0) from running r where r.worker_id = w.id),
-         not holds_lease(w)
-  from worker w;
-end $$;
-
-select allow('{admin}', 'throughput', 'troubles', 'list_limits', 'worker_loads');
+select allow('{admin}', 'throughput', 'ended_within', 'task_figures', 'troubles', 'list_limits');

@@ -25,6 +25,12 @@ begin
     case when filter ? 'code' then format(
       $q$coalesce(j.error_code, '') = %L and (select state from outcome where id = j.id) is distinct from 'succeeded'$q$,
       filter ->> 'code') end,
+    case filter ->> 'due'  -- as `backlog_by_queue` counts them
+      when 'now' then $q$(j.id in (select id from jobs_behind()) or j.run_at <= statement_timestamp() and coalesce(
+        (select false from outcome where id = j.id), (select false from blocked where id = j.id),
+        (select false from waiting where id = j.id), (select false from run_of(j.id)), true))$q$
+      when 'later' then $q$coalesce((select true from blocked where id = j.id),
+        (select run_at > statement_timestamp() from scheduled where id = j.id), false)$q$ end,
     case when filter ? 'ended_by' then format(
       '(select finished_at from outcome where id = j.id) <= %L', filter ->> 'ended_by') end);
 end $$;
@@ -99,14 +105,19 @@ begin
     return;
   end if;
   foreach source in array indexed loop
-    if cardinality(indexed) = 1 and not filter ?| '{states,kind}' or is_short(source, filter, before, few) then
+    if cardinality(indexed) = 1 and not filter ?| '{states,kind,due}' or is_short(source, filter, before, few) then
       sources := array[source];
       return;
     end if;
   end loop;
 
   source := format('select unnest(ids) from retention_queue where kind = %L', kind);
-  if states <> '{}' and (can_sort_ready or 'queued' <> all(states))
+  if filter ->> 'due' = 'later' then
+    sources := '{select id from blocked, select id from scheduled}';
+  elsif filter ? 'due' and can_sort_ready then
+    sources := array[ready_ids(kind), 'select id from jobs_behind()',
+                     'select id from (select id from scheduled where run_at <= statement_timestamp() offset 0) due'];
+  elsif states <> '{}' and (can_sort_ready or 'queued' <> all(states))
      and ('succeeded' <> all(states) or filter - 'states' = '{}') then  -- most jobs succeed, so that narrows nothing
     sources := array(select ids_by_state(states, kind));
     exact := true;

@@ -4,7 +4,7 @@ from typing import Any
 
 from starlette.responses import Response
 
-from surefoot._db import overview
+from surefoot._db import monitor, overview
 from surefoot.web.caller import Caller
 from surefoot.web.dashboard.figures import Figures
 from surefoot.web.dashboard.rendering import render
@@ -20,4 +20,4 @@ async def page(caller: Caller, template: str, **values: Any) -> Response:
         values["needing"] = await figures_of(caller).needing()
     if "now" not in values:
         values["now"] = await overview.now(caller.service.pool)
-    return render(caller.request, template, **values)
+    return render(caller.request, template, shortages=await monitor.shortages(caller.service.pool), **values)

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 from uuid import UUID
 
 from fastapi import APIRouter
@@ -33,6 +33,7 @@ async def list_jobs(
     key: str = "",
     code: str = "",
     id: str = "",
+    due: Literal["now", "later"] | None = None,
     parent: UUID | None = None,
     before: UUID | None = None,
 ) -> Response:
@@ -45,6 +46,8 @@ async def list_jobs(
         if state not in set(State):
             raise problems.invalid("state", f"must be one of {', '.join(State)}")
         where["states"] = [state]
+    if due:
+        where["due"] = given["due"] = due
     if parent:
         where["parent_id"] = given["parent"] = str(parent)
 

@@ -15,14 +15,16 @@ from surefoot.web.dashboard.routing import ClosedPage
 
 router = APIRouter(route_class=ClosedPage)
 
-_SCHEDULES_SHOWN = 25
+_SCHEDULES_SHOWN = 8
 
 
 @router.get("/")
 async def show_overview(caller: Known, window: str = "5m") -> Response:
     figures, pool = figures_of(caller), caller.service.pool
     window = window if window in WINDOWS else "5m"
-    queues, chart, values = await asyncio.gather(figures.backlog.read(), figures.charts[window].read(), _lists(caller))
+    queues, chart, per_minute, values = await asyncio.gather(
+        figures.backlog.read(), figures.charts[window].read(), figures.per_minute.read(), _lists(caller)
+    )
     total = queues is not None and {
         name: sum(getattr(queue, name) for queue in queues)
         for name in ("ready", "scheduled", "blocked", "waiting", "running", "failed", "uncertain")
@@ -36,6 +38,7 @@ async def show_overview(caller: Known, window: str = "5m") -> Response:
         needing=total["failed"] + total["uncertain"] if total else None,
         oldest=max((queue.oldest_due or 0 for queue in queues or ()), default=0),
         chart=chart,
+        per_minute=per_minute,
         window=window,
         windows=WINDOWS,
         now=await overview.now(pool),
@@ -44,11 +47,9 @@ async def show_overview(caller: Known, window: str = "5m") -> Response:
 
 async def _lists(caller: Caller) -> dict[str, Any]:
     pool = caller.service.pool
-    listed = await schedules.find(pool, {}, None, _SCHEDULES_SHOWN + 1)
+    listed = await schedules.find(pool, {}, None, _SCHEDULES_SHOWN)
     return {
         "workers": await jobs.workers(pool),
-        "loads": await overview.worker_loads(pool),
         "limits": await overview.limits(pool),
-        "schedules": [describe(stored) for stored in listed[:_SCHEDULES_SHOWN]],
-        "has_more_schedules": len(listed) > _SCHEDULES_SHOWN,
+        "schedules": [describe(stored) for stored in listed],
     }
