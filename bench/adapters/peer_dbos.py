@@ -3,17 +3,18 @@
 import sqlalchemy
 from dbos import DBOS, AsyncSQLAlchemyDatasource, DBOSClient, SQLAlchemyDatasource
 
-from protocol import SHAPE, record, settings
+from protocol import SHAPE, record, settings, tokens
 
 SETTINGS = settings(processes=1, sync_tasks=0, worker_concurrency=200, polling_interval_sec=0.02)
 META = {
     "package": "dbos",
     "n": 3_000,
-    "features": ["transactional", "steps"],
+    "features": ["transactional", "steps", "stream"],
     "history": "workflow row kept, with input, steps and result",
     "guarantee": "steps at least once, transactions exactly once; recovered at a restart, or by Conductor",
     "stored": "select count(*) from dbos.workflow_status",
     "done": "select count(*) from dbos.workflow_status where status = 'SUCCESS'",
+    "chunks": "select count(*) from dbos.streams",
 }
 TARGET = {"queue_name": "default", "workflow_name": "job", "app_version": "1"}
 INSERT = sqlalchemy.text("insert into effect values (:i)")
@@ -55,12 +56,20 @@ async def declare_async_workflow(url):
     async def echo(value):
         return value
 
+    @DBOS.step()
+    async def answer():  # outside a step, each chunk would be a step too
+        async for token in tokens():
+            await DBOS.write_stream_async("answer", token)
+
     @DBOS.workflow(name="job")
     async def job(payload):
         if SHAPE.task == "transactional":
             await insert(payload["i"])
-        for number in range(SHAPE.size):
-            await echo(number)
+        elif SHAPE.task == "stream":
+            await answer()
+        else:
+            for number in range(SHAPE.size):
+                await echo(number)
         record(payload["i"], payload["t"])
 
 

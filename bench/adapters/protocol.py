@@ -1,5 +1,6 @@
 """What a Python adapter and the driver tell each other. protocol.mjs is the same for Node."""
 
+import asyncio
 import fcntl
 import json
 import mmap
@@ -29,6 +30,14 @@ def draws():
 def compute():
     """What a job that computes does."""
     return sum(number * number for number in range(SHAPE.size))
+
+
+async def tokens():
+    """What a job that streams is sent by its model."""
+    for number in range(SHAPE.size):
+        if SHAPE.pause:
+            await asyncio.sleep(SHAPE.pause)
+        yield f"token {number} "
 
 
 def say(**message):

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 import surefoot
 
-from protocol import SCRATCH, SHAPE, URL, compute, record
+from protocol import SCRATCH, SHAPE, URL, compute, record, tokens
 
 app = surefoot.App(URL)
 
@@ -93,6 +93,25 @@ async def echo(value: int) -> int:
 async def steps(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
     for number in range(SHAPE.size):
         await ctx.step(f"step {number}", echo, number)
+    record(i, t)
+
+
+@app.task("stream")
+async def stream(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
+    async def answer() -> None:
+        async for token in tokens():
+            await ctx.emit("answer", token)
+
+    await ctx.step("answer", answer)
+    record(i, t)
+
+
+PROVIDER = surefoot.Limit("provider", rate="5000/2s")
+
+
+@app.task("acquire")
+async def acquire(ctx: surefoot.AsyncContext, i: int, t: int, pad: str) -> None:
+    await ctx.acquire("call", PROVIDER, cost=SHAPE.size)
     record(i, t)
 
 

@@ -30,7 +30,11 @@ PLANS = {
         "at_most_once": "surefoot,graphile:processes=1",
         "locks": "surefoot,graphile:processes=1",
         "tenants": "surefoot,graphile:processes=1:localQueue=500,pgboss:processes=1",
+    },
+    "pipelines": {
         "steps": "surefoot,dbos",
+        "streams": "surefoot:concurrency=1000,dbos:worker_concurrency=1000",
+        **dict.fromkeys(("chunks_50k", "chunks_500k", "waiters_1k", "waiters_10k"), "surefoot"),
     },
     # surefoot against its own bounds.
     "bounds": {

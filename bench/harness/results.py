@@ -8,6 +8,8 @@ from harness.errors import Invalid
 
 # What the tables show of a workload: the first of these groups that its results have.
 HEADLINES = [
+    ("chunks_s", "busy_connections", "secs", "peak_pss_mb", "noise_cores"),
+    ("cpu_secs", "worker_us_job", "db_us_job", "secs"),
     ("jobs_s", "worker_us_job", "db_us_job", "producer_us_job", "p50_ms", "p99_ms"),
     ("jobs_s", "worker_us_job", "db_us_job", "pgbench_jobs_s"),
     ("buffers", "buffers_job", "secs"),

@@ -8,7 +8,8 @@ FEATURES = ("locks", "tenants", "crowd", "kinds", "drawn_tenants", "raises", "fl
 @dataclass(frozen=True)
 class Shape:
     task: str = "noop"  # or the name of another task in adapters/surefoot_tasks.py
-    size: int = 0  # the seconds, rounds, steps, children or progress calls of one job
+    size: int = 0  # the seconds, rounds, steps, children, chunks, progress calls or cost of one job
+    pause: float = 0  # seconds before each chunk
     quick: int = 0  # this many `sleep` jobs come first and return at once
     locks: int = 0  # job i takes lock i % locks
     tenants: int = 0  # job i belongs to tenant i % tenants

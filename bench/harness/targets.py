@@ -160,7 +160,10 @@ FLOW_CONTROL = [
     ),
 ]
 STEPS = [
-    versus_peers("1,000 jobs of 10 steps", "steps", among=("dbos",), at_least=3),
+    versus_peers("1,000 jobs of 10 steps", "steps", among=("dbos",), at_least=5),
+    versus_peers("1,000 jobs that stream", "streams", "chunks_s", "surefoot:concurrency=1000", ("dbos",), at_least=3),
+    Target("500,000 chunks: time", Figure("chunks_500k", "secs"), Figure("chunks_50k", "secs"), at_most=12.5),
+    Target("10,000 waiters: CPU", Figure("waiters_10k", "cpu_secs"), Figure("waiters_1k", "cpu_secs"), at_most=12.5),
     *tenfold("10,000 steps", "steps_1k", "steps_10k"),
     *tenfold("100,000 children", "children_10k", "children_100k"),
     Target("1,000,000 progress calls", Figure("progress", "secs"), at_most=2),

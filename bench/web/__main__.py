@@ -3,11 +3,11 @@
 import argparse
 import sys
 
-from bench.web import accept, pages, streams
+from bench.web import accept, chunks, pages, streams
 
 parser = argparse.ArgumentParser(prog="python -m bench.web", description=__doc__)
 parts = parser.add_subparsers(required=True)
-for part in accept, streams, pages:
+for part in accept, streams, chunks, pages:
     options = parts.add_parser(part.__name__.rpartition(".")[2], help=part.__doc__)
     options.set_defaults(measure=part.measure)
     for name, default in part.OPTIONS.items():

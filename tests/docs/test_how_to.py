@@ -110,3 +110,17 @@ def test_streams(open_page):
     page.worker()
     page.run("handle.stream")
     assert page["handle"].result(30) == "".join(page["shown"].values())
+
+
+def test_agent(open_page):
+    page = open_page("docs/how-to/agent.md")
+    worker = page.worker()
+    page.run("handle.signal")
+    declined = page["agent"].enqueue("And again?")
+    assert reaches(declined, "waiting").waiting_for["signals"] == ["approve-1"]
+    declined.signal("approve-1", False)
+    assert declined.result(30) == "The refund was declined."
+    assert worker.log().count("refunding 7") == 1
+
+    wordy = page["agent"].enqueue("a" * 400_000)
+    assert "never fit the limit 'tokens'" in reaches(wordy, "failed").error

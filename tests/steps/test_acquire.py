@@ -2,6 +2,8 @@
 
 import asyncio
 import math
+import os
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
@@ -12,6 +14,10 @@ from surefoot import Limit
 from surefoot._db import runs
 from surefoot._db.session import blocking
 from surefoot.testing import StandIn
+from tests.support import effects
+from tests.support.leases import kill_and_expire
+from tests.support.site import COMMAND
+from tests.support.waiting import reaches, until
 
 TOKENS = Limit("tokens", rate="10/hour")
 HOUR = 3600
@@ -200,3 +206,62 @@ def test_a_stand_in_notes_what_is_acquired():
     ctx.acquire("first", TOKENS, 10)
     ctx.acquire("second", TOKENS)
     assert ctx.acquired == {"first": ("tokens", 10), "second": ("tokens", 1)}
+
+
+def test_the_timeline_and_the_advice_name_the_wait(app, queue):
+    spend = spender(app)
+    handle = [spend.enqueue(10), spend.enqueue(10)][1]
+    queue.drain()
+    shown = subprocess.run(
+        [*COMMAND, "show", str(handle.id)],
+        env=os.environ | {"SUREFOOT_DATABASE_URL": queue.url},
+        capture_output=True,
+        text=True,
+    ).stdout
+    assert all(text in shown for text in ("waits in 'take' for the limit 'tokens'", "acquire take", "in line")), shown
+
+
+app_of_workers = surefoot.App()
+RATE, PERIOD = 6, 0.5
+
+
+@app_of_workers.task("payer")
+def payer(ctx, pays: bool):
+    if pays:
+        ctx.once("pay", effects.record, "pay", job=str(ctx.id))
+        ctx.wait_for("go")
+    for turn in range(2):
+        ctx.acquire(f"take-{turn}", Limit("calls", rate=f"{RATE}/{PERIOD}s"), 2)
+
+
+def test_killing_workers_that_wait_exceeds_no_rate_and_repeats_no_once(site):
+    site.sql("create table taken as select * from surefoot.start_count")
+    site.sql(
+        "create function note() returns trigger language plpgsql as "
+        "'begin insert into public.taken select new.*; return null; end'; "
+        "create trigger note after insert on surefoot.start_count for each row execute function note()"
+    )
+    paying, worker = payer.enqueue(pays=True), site.worker(app=f"{__name__}:app_of_workers")
+    reaches(paying, "waiting")
+    handles = [paying]
+    paying.signal("go")
+
+    def is_frozen_with_a_line():
+        if all(handle.info().state.ended for handle in handles[1:]):
+            handles.extend(app_of_workers.enqueue_many([payer.job(pays=False)] * 6))
+        worker.freeze()
+        return site.value("select count(*) from surefoot.limit_waiter") or worker.thaw()
+
+    until(is_frozen_with_a_line)
+    kill_and_expire(worker, site.sql)
+    site.workers(2, app=f"{__name__}:app_of_workers")
+    for handle in handles:
+        reaches(handle, "succeeded")
+    busiest = (
+        "select max(total) from "
+        f"(select sum(after - before) over (order by at range '{PERIOD - 1e-6} s' preceding) from taken) t (total)"
+    )
+    assert site.value(busiest) <= RATE
+    assert site.value("select sum(after - before) from taken") == len(handles) * 2 * 2
+    assert len(effects.recorded("pay")) == 1
+    app_of_workers.close()

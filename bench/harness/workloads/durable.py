@@ -1,4 +1,7 @@
-"""Jobs that make durable calls."""
+"""Jobs that make durable calls, or stream."""
+
+import contextlib
+import threading
 
 from harness.backlog import empty_backlog
 from harness.errors import require
@@ -20,3 +23,42 @@ def one_job(peer, options, task, size):
         figures = empty_backlog(trial, 1 + size if task == "children" else 1, options, memory_every=0.1)
     require(not figures["capped"], f"the job did not end in {options.cap} s")
     return {"size": size} | {key: figures[key] for key in ("secs", "peak_pss_mb", "grown_mb", "noise_cores")}
+
+
+def streams(peer, options, jobs, chunks, pause=0):
+    """The peer's settings must let all the jobs run at once."""
+    n, size = (options.jobs(jobs), chunks) if jobs > 1 else (1, options.scaled(chunks))
+    with fresh_trial(peer, Shape("stream", size=size, pause=pause)) as trial:
+        trial.add_backlog(n)
+        with counting_connections(trial.store) as counts:
+            figures = empty_backlog(trial, n, options, memory_every=0.1 if n == 1 else 0.5)
+        stored = trial.store.count(trial.meta["chunks"])
+    require(figures["capped"] or stored == n * size, f"{n * size} chunks were emitted, and {stored} stored")
+    return {"chunks_s": round(stored / figures["secs"]), "busy_connections": max(counts)} | figures
+
+
+@contextlib.contextmanager
+def counting_connections(store):
+    counts, is_over = [], threading.Event()
+
+    def count():
+        while not is_over.wait(0.05):
+            counts.append(store.connections())
+
+    thread = threading.Thread(target=count)
+    thread.start()
+    try:
+        yield counts
+    finally:
+        is_over.set()
+        thread.join()
+
+
+def waiters(peer, options, jobs):
+    """The rate sets the time, so what counts is the CPU."""
+    n = options.jobs(jobs)
+    with fresh_trial(peer, Shape("acquire", size=10)) as trial:
+        trial.add_backlog(n)
+        figures = empty_backlog(trial, n, options)
+    require(not figures["capped"], f"the line did not end in {options.cap} s")
+    return {"cpu_secs": round(n * (figures["worker_us_job"] + figures["db_us_job"]) / 1e6, 2)} | figures
