@@ -1,12 +1,17 @@
 """Faults that chaos runs have found."""
 
+import asyncio
 import contextlib
+import socket
 
 import pytest
 
 import surefoot
 from surefoot._db.operations import unless_barred
 from surefoot._db.session import blocking
+from surefoot._worker import protocol
+from surefoot._worker.board import Board
+from surefoot._worker.pool.forks import ForkedRunner
 from tests.support import effects
 from tests.support.proxy import Proxy
 from tests.support.waiting import throughout
@@ -46,3 +51,17 @@ def test_a_connection_lost_during_the_sweep_of_files_is_an_outage_like_any_other
 
         with pytest.raises(surefoot.DatabaseUnavailable):
             blocking(sweep())
+
+
+def test_a_message_for_a_runner_that_has_died_is_dropped():
+    """As when it dies while its jobs are held back, to see whether they compute, and that limit is then lifted."""
+
+    async def send_too_late():
+        ours, theirs = socket.socketpair()
+        runner = ForkedRunner(ours, Board(bytearray(Board.blank(1))), news=None, isolated=False)
+        theirs.close()
+        runner.close()
+        runner.send(protocol.LIMIT, 1)
+        return runner
+
+    assert not asyncio.run(send_too_late())._unsent

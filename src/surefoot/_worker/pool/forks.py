@@ -43,8 +43,9 @@ class ForkedRunner(Runner):
         self._loop.add_reader(channel, self._receive)
 
     def send(self, *message: Any) -> None:
-        self._unsent += protocol.pack(*message)
-        self._flush()
+        if self._channel.fileno() >= 0:  # or it has died, and been closed
+            self._unsent += protocol.pack(*message)
+            self._flush()
 
     def kill(self) -> None:
         if self.pid is not None and not self.killed:
