@@ -2,72 +2,79 @@
 
 import argparse
 import logging
+import pickle
 import shutil
 import signal
 import sys
 import tempfile
-from collections import Counter
 from pathlib import Path
 
+from tests.chaos import namespaces
 from tests.chaos.broken import BREAKS
+from tests.chaos.checker import check
 from tests.chaos.faults import WEIGHTS
-from tests.chaos.run import Run
-
-_SHOWN = 5  # violations of each rule
+from tests.chaos.run import Plan, Run
+from tests.chaos.summary import Summary
 
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/chaos", description=__doc__)
-    parser.add_argument("--seed", type=int, default=1, help="picks the jobs and the faults (default: 1)")
-    parser.add_argument("--seconds", type=_positive, default=20, help="for how long faults are injected (default: 20)")
-    parser.add_argument("--rate", type=_positive, default=2500, help="bulk jobs a second (default: 2500)")
-    parser.add_argument("--lease", type=_positive, default=2, help="longer than this machine ever stalls (default: 2)")
-    parser.add_argument("--fault", action="append", choices=WEIGHTS, help="inject only this kind; may be repeated")
-    parser.add_argument(
-        "--broken", nargs="*", choices=BREAKS, help="run these broken builds, or all, and exit with 1 if one is missed"
-    )
+    add = parser.add_argument
+    add("--seed", type=int, default=1, help="picks the jobs and the faults (default: 1)")
+    add("--seconds", type=_positive, default=20, help="for how long faults are injected (default: 20)")
+    add("--rounds", type=int, default=1, help="run this often, with the following seeds, and add up (default: 1)")
+    add("--rate", type=_positive, default=100, help="the most jobs a second that are enqueued singly (default: 100)")
+    add("--lease", type=_positive, default=3, help="of the workers, in seconds (default: 3)")
+    add("--fault", action="append", choices=WEIGHTS, help="inject only this kind; may be repeated")
+    add("--fault-every", type=_positive, default=0.7, help="the mean seconds between faults (default: 0.7)")
+    add("--namespaces", action="store_true", help="give each host a network namespace of its own (Linux only)")
+    add("--broken", nargs="*", choices=BREAKS, help="run these broken builds, or all, and exit with 1 if one is missed")
     options = parser.parse_args()
+
+    weights = dict.fromkeys(options.fault, 1) if options.fault else dict(WEIGHTS)
+    if not namespaces.enter(network=options.namespaces):
+        if options.namespaces or "full disk" in (options.fault or []):
+            parser.error("that needs namespaces, and `unshare` is missing or may not make them here")
+        if weights.pop("full disk", None):
+            print("No disk is filled, since `unshare` is missing or may not make a namespace here.")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers and servers are stopped
     logging.getLogger("psycopg").setLevel(logging.ERROR)  # it warns of each rollback on a broken connection
     sys.setswitchinterval(0.001)  # the proxies share this process with the producers
 
-    if options.broken is None:
-        return bool(_run(options, options.fault))
-    missed = []
-    for name in options.broken or BREAKS:
-        caught_by, faults, edits = BREAKS[name]
-        print(f"broken build: {name}")
-        caught = caught_by in _run(options, options.fault or faults, edits)
-        print(f"{name} was {'caught' if caught else 'MISSED'} by the rule {caught_by!r}\n", flush=True)
-        missed += [] if caught else [name]
-    return bool(missed)
+    plan = Plan(
+        options.seed, options.seconds, options.rate, options.lease, weights, options.fault_every, options.namespaces
+    )
+    if options.broken is not None:
+        return not all([_is_caught(name, plan) for name in options.broken or BREAKS])  # noqa: C419 (each must run)
+    total = Summary()
+    for seed in range(plan.seed, plan.seed + options.rounds):
+        _run(plan._replace(seed=seed), total)
+    if options.rounds > 1:
+        print(f"all {options.rounds} rounds\n{total}")
+    return bool(total.violations)
 
 
-def _run(options, faults, edits=()):
-    """Gives the number of violations of each rule."""
+def _is_caught(name, plan):
+    caught_by, faults, edits = BREAKS[name]
+    print(f"broken build: {name}")
+    _run(plan._replace(weights=dict.fromkeys(faults, 1), edits=edits), summary := Summary())
+    caught = caught_by in summary.violations
+    print(f"{name} was {'caught' if caught else 'MISSED'} by the rule {caught_by!r}\n", flush=True)
+    return caught
+
+
+def _run(plan, total):
     folder = Path(tempfile.mkdtemp(prefix="surefoot-chaos-"))
-    report = Run(folder, options.seed, options.seconds, options.rate, options.lease, faults, edits).perform()
-    print(f"seed: {options.seed}")
-    print(f"jobs: {report.jobs.total()} ({_listed(report.jobs)})")
-    print(f"on the way: {_listed(report.happenings)}")
-    print(f"faults: {report.faults.total()} ({_listed(report.faults)})")
-    print(f"violations: {len(report.violations)}")
-    counts = Counter()
-    for rule, text in report.violations:
-        counts[rule] += 1
-        if counts[rule] <= _SHOWN:
-            print(f"  {rule}: {text}")
-    if counts:
-        print(f"  by rule: {_listed(counts)}")
-    if counts and not edits:
-        print(f"The outside record and the workers' logs are in {folder}")
+    evidence = Run(folder, plan).perform()
+    violations, summary = check(evidence), Summary()
+    for each in (summary, total):
+        each.add(evidence, violations)
+    print(f"seed: {plan.seed}\n{summary}", flush=True)
+    if violations and not plan.edits:
+        (folder / "evidence.pickle").write_bytes(pickle.dumps(evidence))
+        print(f"The evidence and the workers' logs are in {folder}", flush=True)
     else:
         shutil.rmtree(folder)
-    return counts
-
-
-def _listed(counts):
-    return ", ".join(f"{name} {count}" for name, count in sorted(counts.items()))
 
 
 def _positive(text):

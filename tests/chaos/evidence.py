@@ -1,6 +1,11 @@
-"""What the checker goes by: the outside record, and the database as the run left it."""
+"""What the checker goes by: the outside record, and the database as the run left it.
+
+All times are on the machine's monotonic clock.
+"""
 
 import json
+import math
+import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,8 +13,9 @@ from typing import Any, NamedTuple
 
 from surefoot import sealing
 from surefoot._db.session import blocking
-from tests.chaos.overlaps import answerable_spans
+from tests.chaos.timeline import Timeline
 
+CLOCK_DRIFT = 0.05  # between the database's clock and that one
 _QUEUE_TABLES = ["blocked", "scheduled", "waiting", "ready", "running", "lock_holder", "permit"]
 
 
@@ -24,90 +30,186 @@ class Job(NamedTuple):
     key: str | None = None
     parent: str | None = None
     sealed: bool = False
+    order: int | None = None
+    ended_at: float = math.inf
+
+
+class Claim(NamedTuple):
+    attempt: int
+    token: int
+    host: str
+    at: float
+    silence: float | None = None  # if its worker has gone: for how long that had not renewed its lease
+
+
+class Setback(NamedTuple):
+    """The end of a run that did not succeed."""
+
+    attempt: int
+    since: float
+    at: float
+    state: str
+    code: str | None
+    error: str | None = None
+
+    @property
+    def is_takeover(self):
+        return self.code == "lost" and (self.error or "").endswith("its lease")
 
 
 @dataclass(slots=True)
 class Run:
     job: str
     attempt: int
+    token: int
     order: int | None
     act: str
+    host: str
     worker: str
+    pid: int
     since: float
     until: float  # its last sign of life
+    calls: int = 1  # of the task's function, other than after a move
 
 
 @dataclass
 class Evidence:
     lines: list  # the outside record
     jobs: dict  # by id
+    lease: float
+    claims: dict = field(default_factory=dict)  # each job's, in order
+    setbacks: dict = field(default_factory=dict)  # likewise
     endings: dict = field(default_factory=dict)  # each job's outcomes, in order
-    lost_runs: set = field(default_factory=set)  # each job and attempt that was taken from its worker
     writes: list = field(default_factory=list)  # job, attempt, and the job that it is about
     purchases: set = field(default_factory=set)
-    rated_claims: list = field(default_factory=list)  # times
-    firings: list = field(default_factory=list)  # times
+    firings: dict = field(default_factory=dict)  # each schedule's times
     leftovers: dict = field(default_factory=dict)  # rows by table
     logs: dict = field(default_factory=dict)  # by worker
 
     def all(self, what):
         return self._by_what.get(what, [])
 
+    def kept(self, what):
+        """Without the lines that a restore may have undone."""
+        return [line for line in self.all(what) if not self.may_be_undone(line.get("since", line["at"]), line["at"])]
+
+    def may_be_undone(self, since, until):
+        """An answer from the old server is recorded a little after it was given."""
+        return any(
+            until >= restore["since"] and (since < restore["at"] or self.timeline.unstalled(restore["at"], since) < 1)
+            for restore in self.all("restore")
+        )
+
+    def orders(self, fate):
+        return self._orders_by_fate[fate]
+
+    def claimed_setbacks(self):
+        """Each with its job and its claim: the last of its attempt, since a job may be given back unstarted."""
+        for job, setbacks in self.setbacks.items():
+            claims = {claim.attempt: claim for claim in self.claims.get(job, [])}
+            yield from ((job, each, claims[each.attempt]) for each in setbacks if each.attempt in claims)
+
+    def is_remembered(self, line):
+        """Whether the database knows the run that wrote this line."""
+        return any(claim.token == line["token"] for claim in self.claims.get(line["job"], []))
+
+    def is_forgotten(self, line):
+        """Whether this line is of a run that was claimed in a past that a restore has lost."""
+        return not self.is_remembered(line) and any(
+            line["at"] >= since and line["token"] < next_token for since, next_token in self._lost_pasts
+        )
+
+    @cached_property
+    def timeline(self):
+        return Timeline(self.all("trouble"), self.all("stall"), self.lease)
+
     @cached_property
     def runs(self):
         """By job, in order."""
-        runs = defaultdict(list)
-        moves = {(line["job"], line["attempt"]): line["at"] for line in self.all("moved")}
+        runs = {}
+        moves = {(line["job"], line["token"]) for line in self.all("moved")}
         for line in self.all("start"):
-            job, at = line["job"], line["at"]
-            if moves.get((job, line["attempt"]), at) < at:  # the same run, in a process of its own
-                del moves[job, line["attempt"]]
+            if self.is_forgotten(line):
                 continue
-            runs[job].append(Run(job, line["attempt"], line["order"], line["act"], line["worker"], at, at))
+            if (name := (line["job"], line["token"])) not in runs:
+                details = (line[key] for key in ("job", "attempt", "token", "order", "act", "host", "worker", "pid"))
+                runs[name] = Run(*details, line["at"], line["at"])
+            elif name in moves:  # the same run, in a process of its own
+                moves.remove(name)
+            else:
+                runs[name].calls += 1
         for line in self.all("alive"):
-            for run in runs[line["job"]]:
-                if run.attempt == line["attempt"]:
-                    run.until = max(run.until, line["at"])
-        return dict(runs)
-
-    @cached_property
-    def spans(self):
-        return answerable_spans(self)
+            if run := runs.get((line["job"], line["token"])):
+                run.until = max(run.until, line["at"])
+        return _grouped((run.job, run) for run in runs.values())
 
     @cached_property
     def _by_what(self):
-        grouped = defaultdict(list)
-        for line in self.lines:
-            grouped[line["what"]].append(line)
-        return grouped
+        return _grouped((line["what"], line) for line in self.lines)
+
+    @cached_property
+    def _lost_pasts(self):
+        """When each began, and the first token after it."""
+        claims = [claim for claims in self.claims.values() for claim in claims]
+        return [
+            (restore["since"], min((claim.token for claim in claims if claim.at > restore["at"]), default=math.inf))
+            for restore in self.all("restore")
+        ]
+
+    @cached_property
+    def _orders_by_fate(self):
+        """Where the answer to a commit was lost, the row that was written with the jobs tells."""
+        orders = defaultdict(list)
+        for order in self.all("order"):
+            fate = order["fate"]
+            if fate != "rolled back" and self.may_be_undone(order["since"], order["at"]):
+                fate = "unknown"
+            elif fate == "as its purchase":
+                fate = "committed" if order["order"] in self.purchases else "rolled back"
+            orders[fate].append(order)
+        return orders
 
 
-def gather(conn, ledger, folder):
+def gather(conn, ledger, folder, lease):
+    offset = time.time() - time.monotonic()
+
     def rows(query):
         return conn.execute(query).fetchall()
 
-    def column(query):
-        return [value for (value,) in rows(query)]
+    def clock(column):
+        return f"surefoot.epoch({column}) - {offset}"
 
-    jobs = rows("""
+    jobs = rows(f"""
         select id::text, kind, state::text, coalesce(o.attempts, j.attempts), result::text, error_code, tenant, lock,
-               key, parent_id::text, surefoot.is_sealed(payload::text)
+               key, parent_id::text, surefoot.is_sealed(payload::text), (payload ->> 'order')::integer,
+               coalesce({clock("finished_at")}, 'infinity')
         from surefoot.job j left join surefoot.outcome o using (id)""")
-    endings = defaultdict(list)
-    for job, state in rows("select job::text, state from chaos.ending order by position"):
-        endings[job].append(state)
+    claims = rows(f"""
+        select unnest(jobs)::text, attempt, token, host, {clock("at")}, extract(epoch from silence)::float8
+        from chaos.claim left join chaos.lapse using (worker) order by token""")
+    setbacks = rows(f"""
+        select job_id::text, attempt, {clock("started_at")}, {clock("at")}, state::text, error_code, right(error, 200)
+        from surefoot.event where started_at is not null order by at""")
     return Evidence(
         lines=ledger.lines(),
         jobs={row[0]: Job(*row[1:4], _opened(row[4]), *row[5:]) for row in jobs},
-        endings=dict(endings),
-        lost_runs=set(rows("select job_id::text, attempt from surefoot.event where error like '%its lease'")),
+        lease=lease,
+        claims=_grouped((job, Claim(*details)) for job, *details in claims),
+        setbacks=_grouped((job, Setback(*details)) for job, *details in setbacks),
+        endings=_grouped(rows("select job::text, state from chaos.ending order by position")),
         writes=rows("select job::text, attempt, about::text from chaos.write"),
-        purchases=set(column("select number from chaos.purchase")),
-        rated_claims=column("select surefoot.epoch(min(at)) from chaos.rated_claim group by job, token order by 1"),
-        firings=column("select surefoot.epoch(at) from chaos.firing"),
-        leftovers={table: column(f"select count(*) from surefoot.{table}")[0] for table in _QUEUE_TABLES},
+        purchases={number for (number,) in rows("select number from chaos.purchase")},
+        firings=_grouped(rows(f"select schedule, {clock('at')} from chaos.firing order by at")),
+        leftovers={table: rows(f"select count(*) from surefoot.{table}")[0][0] for table in _QUEUE_TABLES},
         logs={path.stem: path.read_text(errors="replace") for path in folder.glob("worker-*.log")},
     )
+
+
+def _grouped(pairs):
+    groups = defaultdict(list)
+    for key, value in pairs:
+        groups[key].append(value)
+    return dict(groups)
 
 
 def _opened(result):

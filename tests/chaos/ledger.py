@@ -16,9 +16,6 @@ class Ledger:
         self._unparsed = []
         self._payments = []
 
-    def size(self):
-        return self._path.stat().st_size
-
     def payments(self):
         """The lines that `effects_of` needs, up to now."""
         self._read_on()
@@ -41,15 +38,15 @@ class Ledger:
 
 
 def effects_of(lines):
-    """For each job, the attempts whose effect took hold.
+    """For each job, the tokens of the runs whose effect took hold.
 
     The record stands for a bank. Before the operator asks whether a job has paid, it has the bank void that job's
-    attempts so far: a worker that was frozen could otherwise pay just after the answer.
+    runs so far: a worker that was frozen could otherwise pay just after the answer.
     """
     effects, voided = defaultdict(list), {}
     for line in lines:
         if line["what"] == "void":
-            voided[line["job"]] = line["attempt"]
-        elif line["what"] == "effect" and line["attempt"] > voided.get(line["job"], 0):
-            effects[line["job"]].append(line["attempt"])
+            voided[line["job"]] = line["token"]
+        elif line["what"] == "effect" and line["token"] > voided.get(line["job"], 0):
+            effects[line["job"]].append(line["token"])
     return effects

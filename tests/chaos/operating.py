@@ -18,8 +18,9 @@ def settle_uncertain_jobs(conn, ledger):
         # A late report must not move a job on between the look and the verdict.
         conn.execute("select from surefoot.job where id = any(%s::uuid[]) order by id for no key update", [ids])
         doubts = [row for row in conn.execute(_UNCERTAIN) if row[0] in ids]
+        [(token,)] = conn.execute("select last_value from surefoot.token")
         for job, attempts, _, code in doubts:
-            record("void", job=job, attempt=attempts, code=code)
+            record("void", job=job, attempt=attempts, token=token, code=code)
         effects = effects_of(ledger.payments())
         paid = [job for job, *_ in doubts if job in effects]
         unwanted = [job for job, _, cancelled, _ in doubts if cancelled and job not in effects]

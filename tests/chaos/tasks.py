@@ -6,6 +6,7 @@ A job's `order` is the number of the request that made it. Its `act` is what it 
 import asyncio
 import contextlib
 import functools
+import logging
 import os
 import random
 import signal
@@ -19,8 +20,14 @@ from tests.support.effects import record
 CONCURRENCY = 2  # of `limited`, for each tenant
 RATE = 3  # of `rated`, per second
 CHILDREN = 3
-WORKER = os.environ.get("CHAOS_WORKER")
+TOKENS = 12  # that `spend` may acquire, per second
+BATCH_SIZE = 8
+WORDS = 4  # that `narrate` emits inside its step
+PRIVATE = "not for the log"
+HOST, WORKER = os.environ.get("CHAOS_HOST"), os.environ.get("CHAOS_WORKER")
+RELEASE = int(os.environ.get("CHAOS_RELEASE", 0))
 
+log = logging.getLogger(__name__)
 app = surefoot.App()
 patient = surefoot.Retry(attempts=1000, delay=0.05, max_delay=0.3)  # so that no run of bad luck fails a job
 
@@ -31,14 +38,16 @@ def stamp(job_id, attempt):
 
 
 def note(ctx, what, **details):
-    record(what, job=str(ctx.id), attempt=ctx.attempt, **details)
+    record(what, job=str(ctx.id), attempt=ctx.attempt, token=ctx._run.token, **details)
 
 
 @contextlib.contextmanager
 def running(ctx, order=None, act="work"):
-    note(ctx, "start", order=order, act=act, worker=WORKER)
+    note(ctx, "start", order=order, act=act, host=HOST, worker=WORKER)
+    if act == "garble":
+        note(ctx, "acted")
     try:
-        yield stamp(ctx.id, ctx.attempt)
+        yield object() if act == "garble" else stamp(ctx.id, ctx.attempt)
     except Move:
         note(ctx, "moved")
         raise
@@ -46,19 +55,30 @@ def running(ctx, order=None, act="work"):
         note(ctx, "alive")
 
 
-def pauses(ctx, act):
-    """Act, and give the seconds to sleep in between. Written once for sync and async tasks."""
-    yield random.uniform(0.01, 0.15)
+def mishap(ctx, act):
+    """The exception that this act raises in this attempt, or None."""
     first = ctx.attempt == 1
     if act == "refuse":
-        raise surefoot.Fail("refused")
-    if act == "break" or (act == "stumble" and first):
-        raise RuntimeError(act)
-    if act == "snooze" and first:
-        raise surefoot.Snooze(0.2)
-    if act == "crash" and first:
+        error = surefoot.Fail("refused", PRIVATE)
+    elif act == "break" or (act == "stumble" and first) or (act == "spoil" and ctx.attempt < 3):
+        error = RuntimeError(PRIVATE)
+    elif act == "snooze" and first:
+        error = surefoot.Snooze(0.2)
+    else:
+        return None
+    note(ctx, "acted")
+    return error
+
+
+def pauses(ctx, act):
+    """Act, and give the seconds to sleep in between. Written once for sync and async tasks."""
+    yield random.uniform(0.005, 0.08)
+    if error := mishap(ctx, act):
+        raise error
+    if act == "crash" and ctx.attempt == 1:
+        record("trouble", harms=["process"], host=HOST, since=time.monotonic())
         os.kill(os.getpid(), signal.SIGKILL)
-    while act == "hang" or (act == "stall" and first):
+    while act == "hang" or (act == "stall" and ctx.attempt == 1):
         note(ctx, "alive")
         yield 0.05
 
@@ -82,8 +102,8 @@ def quick(ctx, order, act="work"):
     """Writes its line by hand, since `record` would cost more than all the rest of the job."""
     job, attempt = str(ctx.id), ctx.attempt
     line = (
-        f'{{"what": "start", "at": {time.monotonic():.6f}, "job": "{job}", "attempt": {attempt}, "order": {order}, '
-        f'"act": "{act}", "worker": "{WORKER}"}}\n'
+        f'{{"what": "start", "pid": {os.getpid()}, "at": {time.monotonic():.6f}, "job": "{job}", "attempt": {attempt}, '
+        f'"token": {ctx._run.token}, "order": {order}, "act": "{act}", "host": "{HOST}", "worker": "{WORKER}"}}\n'
     )
     os.write(_effects_file(), line.encode())
     return stamp(job, attempt)
@@ -106,6 +126,7 @@ async def fleeting(ctx, order: int):
 
 def plain(ctx, order: int, act: str = "work"):
     with running(ctx, order, act) as result:
+        log.info("working")
         work(ctx, act)
         return result
 
@@ -135,6 +156,8 @@ async def tick(ctx):
 
 
 app.cron("each second", "* * * * * *", tick.job())
+for number in range(1, RELEASE + 1):
+    app.task(f"new in {number}", retry=patient)(aplain)
 
 sync = app.task("sync", retry=patient, timeout=1)(plain)
 coroutine = app.task("async", retry=patient, timeout=1)(aplain)
@@ -205,5 +228,117 @@ async def saga(ctx, order: int, act: str = "work"):
         return result
 
 
+@app.task("race", retry=patient)
+async def race(ctx, order: int, act: str = "work"):
+    async def draw(name):
+        note(ctx, "called", step=name)
+        await awork(ctx)
+        return random.random()
+
+    async def branch(name):
+        value = await ctx.step(name, draw, name)
+        finishers.append(name)
+        note(ctx, "saw", step=name, value=value)
+
+    with running(ctx, order, act) as result:
+        finishers = []
+        async with asyncio.TaskGroup() as branches:
+            for name in "abc":
+                branches.create_task(branch(name))
+        note(ctx, "saw", step="finishers", value=finishers)
+        await ctx.sleep("nap", 0.05)
+        await awork(ctx, act)
+        return result
+
+
+tokens = surefoot.Limit("tokens", rate=f"{TOKENS}/s")
+
+
+@app.task("spend", retry=patient)
+async def spend(ctx, order: int, act: str = "work"):
+    with running(ctx, order, act) as result:
+        await ctx.acquire("turn", tokens, cost=(cost := 1 + order % 5))
+        note(ctx, "acquired", cost=cost)
+        await awork(ctx, act)
+        return result
+
+
+@app.task("narrate", retry=patient)
+async def narrate(ctx, order: int, act: str = "work"):
+    async def speak():
+        for word in range(WORDS):
+            await ctx.emit("text", [ctx.attempt, word])
+            if word == 1:
+                await awork(ctx, act)
+        return ctx.attempt
+
+    with running(ctx, order, act) as result:
+        await ctx.emit("text", "opening")
+        note(ctx, "saw", step="speak", value=await ctx.step("speak", speak))
+        await ctx.emit("text", "closing")
+        await awork(ctx)
+        return result
+
+
+@app.task("archive", retry=patient)
+def archive(ctx, order: int, act: str = "work"):
+    with running(ctx, order, act) as result:
+        file = ctx.files.put(result.encode() * 500, expires=5)
+        with ctx.files.open(file) as stream:
+            note(ctx, "filed", is_whole=stream.read() == result.encode() * 500)
+        work(ctx, act)
+        return result
+
+
+@contextlib.contextmanager
+def running_together(ctx, items):
+    """Gives the outcomes. An item that is to `spoil` breaks its whole batch."""
+    with contextlib.ExitStack() as stack:
+        record("batch", jobs=[str(job.id) for job in ctx.jobs])
+        outcomes = []
+        for job, (order, act) in zip(ctx.jobs, items, strict=True):
+            result = stack.enter_context(running(job, order, act))
+            outcomes.append(mishap(job, act) or result)
+        yield outcomes
+        if any(act == "spoil" and isinstance(end, Exception) for (_, act), end in zip(items, outcomes, strict=True)):
+            for job in ctx.jobs:
+                note(job, "acted")
+            raise RuntimeError(PRIVATE)
+
+
+@app.batch("together", size=BATCH_SIZE, wait=0.2, retry=patient)
+async def together(ctx, items: list[tuple[int, str]]):
+    with running_together(ctx, items) as outcomes:
+        await awork(ctx)
+        return outcomes
+
+
+@app.batch("book_together", size=BATCH_SIZE, wait=0.2, retry=patient, guarantee="transactional")
+def book_together(ctx, items: list[tuple[int, str]]):
+    with running_together(ctx, items) as outcomes:
+        for job in ctx.jobs:
+            ctx.conn.execute("insert into chaos.write values (%s, %s, null)", [job.id, job.attempt])
+        work(ctx)
+        return outcomes
+
+
+@app.batch("pay_together", size=BATCH_SIZE, wait=0.2, guarantee="at_most_once")
+def pay_together(ctx, items: list[tuple[int, str]]):
+    with running_together(ctx, items) as outcomes:
+        for job in ctx.jobs:
+            note(job, "effect")
+        work(ctx)
+        return outcomes
+
+
 TRANSACTIONAL = {kind for kind, task in app.tasks.items() if task.guarantee == "transactional"}
-WITH_EFFECT = {"pay_alone", "pay_shared", "charge"}
+AT_MOST_ONCE = {kind for kind, task in app.tasks.items() if task.guarantee == "at_most_once"}
+WITH_EFFECT = AT_MOST_ONCE | {"charge"}
+BATCHED = {kind for kind, task in app.tasks.items() if task.batch_size}
+SUSPENDING = {"saga", "race", "spend"}
+IN_BULK = {"bulk", "bulk_sync", "fleeting"}
+
+
+def declared(kind):
+    """The task of a kind. Those of later releases are like `receipt`."""
+    return app.tasks.get(kind, receipt)

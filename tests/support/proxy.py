@@ -1,4 +1,4 @@
-"""A TCP proxy on loopback that fails the way networks do."""
+"""A TCP proxy that fails the way networks do."""
 
 import contextlib
 import socket
@@ -28,9 +28,10 @@ class Proxy:
     Bytes to look for are matched in any letter case.
     """
 
-    def __init__(self, target):
+    def __init__(self, target, host="127.0.0.1"):
         self.target = target
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.host = host
+        self._listener = socket.create_server((host, 0))
         self.port = self._listener.getsockname()[1]
         self._lock = threading.Lock()
         self._connections = set()
@@ -52,8 +53,8 @@ class Proxy:
         for thread in self._threads:
             thread.join()
 
-    def url(self, database="postgres"):
-        return f"postgresql://postgres@127.0.0.1:{self.port}/{database}?sslmode=disable&gssencmode=disable"
+    def url(self, database="postgres", user="postgres"):
+        return f"postgresql://{user}@{self.host}:{self.port}/{database}?sslmode=disable&gssencmode=disable"
 
     def blackhole(self, when=None):
         """Discard traffic and keep the sockets open, so that neither end hears anything, not even a close.
@@ -90,6 +91,11 @@ class Proxy:
         with self._lock:
             self._traps.append((to.lower(), dropped))
         return dropped
+
+    def disarm(self, dropped):
+        """Take back a `drop_answer` whose request has not come."""
+        with self._lock:
+            self._traps = [trap for trap in self._traps if trap[1] is not dropped]
 
     def _accept(self):
         self._listener.settimeout(0.05)
