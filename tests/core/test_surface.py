@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import surefoot
+from surefoot._client.options import OPTIONS, JobOptions
 from tests.support import snapshot
 
 EXPORTS = {
@@ -56,3 +57,7 @@ def test_each_entry_of_the_top_level_is_private_or_documented():
     names = [found.name for found in pkgutil.iter_modules(surefoot.__path__)]
     assert [name for name in names if not name.startswith("_") and f"surefoot.{name}" not in manual] == []
     assert len(names) <= 20  # besides __init__.py and py.typed
+
+
+def test_type_checkers_know_each_option_of_a_job():
+    assert list(JobOptions.__annotations__) == list(OPTIONS)

@@ -93,11 +93,13 @@ class Client:
             return []
         if self.eager:
             await self.eager.prepare(awaited=awaited)
-        session = await self.transaction(conn, awaited=awaited)
+        run = boundaries.enclosing()
+        is_alone = awaited and conn is None and run is None  # then there is no transaction to look for
+        session = None if is_alone else await self.transaction(conn, awaited=awaited)
         borrowed = session is not None
         if session is None:
             session = self.database.awaited if awaited else self.database.blocking
-        if run := boundaries.enclosing():
+        if run:
             new = boundaries.inherit(run, new)
         if self.on_enqueue:
             new = enqueueing.through_hooks(self.on_enqueue, new)

@@ -1,10 +1,10 @@
-"""The options of one enqueue."""
+"""The options of one enqueue. The command line and the HTTP API make their own from `OPTIONS`."""
 
 import json
 from collections.abc import Callable, Mapping
 from datetime import datetime
 from functools import partial
-from typing import Any, Generic, TypedDict, TypeVar
+from typing import Any, Generic, Literal, NamedTuple, TypedDict, TypeVar
 
 from surefoot._client import meta
 from surefoot._client.policy import Retry, RetryFields
@@ -53,20 +53,47 @@ def _retry(option: str, value: object) -> str:
     return json.dumps(value.describe() if isinstance(value, Retry) else value)
 
 
-_CHECKS: dict[str, Callable[[str, object], object]] = {
-    "delay": validation.seconds,
-    "run_at": validation.instant,
-    "expires": partial(validation.seconds, positive=True),
-    "queue": validation.name,
-    "priority": validation.integer,
-    "tenant": validation.label,
-    "key": validation.label,
-    "lock": validation.label,
-    "coalesce": validation.label,
-    "encrypted": validation.flag,
-    "timeout": partial(validation.seconds, positive=True),
-    "retry": _retry,
-    "meta": lambda _, value: meta.encode(value),
+class Form(NamedTuple):
+    """A sort of value. What `check` returns goes to SQL: text, a whole number, a flag, or seconds as a float."""
+
+    check: Callable[[str, object], object]
+    type: type  # as the command line takes it
+    metavar: str
+
+
+SECONDS = Form(validation.seconds, float, "SECONDS")
+PERIOD = Form(partial(validation.seconds, positive=True), float, "SECONDS")
+INSTANT = Form(validation.instant, str, "TIME")
+NAME = Form(validation.name, str, "NAME")
+LABEL = Form(validation.label, str, "NAME")
+INTEGER = Form(validation.integer, int, "N")
+FLAG = Form(validation.flag, bool, "")
+RETRY = Form(_retry, str, "JSON")
+META = Form(lambda _, value: meta.encode(value), str, "JSON")
+
+
+class Option(NamedTuple):
+    form: Form
+    help: str
+    http: Literal["nobody", "anyone", "admins"] = "nobody"  # who may give it in the body of a request
+    in_schedules: bool = True
+
+
+OPTIONS = {
+    "delay": Option(SECONDS, "Start no earlier than in so many seconds.", http="anyone", in_schedules=False),
+    "run_at": Option(INSTANT, "Start no earlier than this (ISO 8601).", http="anyone", in_schedules=False),
+    "expires": Option(PERIOD, "Fail if not started within so many seconds of being due.", http="anyone"),
+    "queue": Option(NAME, "Instead of the task's queue."),
+    "priority": Option(INTEGER, "Instead of the task's. Higher goes first."),
+    "tenant": Option(LABEL, "Whose job it is."),
+    "key": Option(LABEL, "Reusing a key returns the first job.", in_schedules=False),
+    "lock": Option(LABEL, "Jobs with one lock run one at a time."),
+    "coalesce": Option(LABEL, "Update the unstarted job of this name, if there is one."),
+    "encrypted": Option(FLAG, "Encrypt the payload. An encrypted task requires it."),
+    # With these two, a tenant could keep a slot for as long as it likes.
+    "timeout": Option(PERIOD, "Seconds for one run, instead of the task's.", http="admins"),
+    "retry": Option(RETRY, """Instead of these fields of the task's, as in '{"attempts": 3}'.""", http="admins"),
+    "meta": Option(META, "An object of at most 64 KiB, which the task reads as ctx.meta.", http="anyone"),
 }
 
 _CELERYS_NAMES = {"countdown": "delay", "eta": "run_at", "headers": "meta", "soft_time_limit": "timeout"}
@@ -80,12 +107,12 @@ def with_options(base: Options, given: Mapping[str, Any], retry: Retry | None = 
     """
     options = dict(base)
     for option, value in given.items():
-        if option not in _CHECKS:
-            hint = validation.suggestion(_CELERYS_NAMES.get(option, option), _CHECKS)
-            hint = hint or f": the options are conn, {', '.join(_CHECKS)}"
+        if option not in OPTIONS:
+            hint = validation.suggestion(_CELERYS_NAMES.get(option, option), OPTIONS)
+            hint = hint or f": the options are conn, {', '.join(OPTIONS)}"
             raise InvalidInput(f"there is no option {option!r}{hint}")
         if value is not None:
-            options["coalesce_on" if option == "coalesce" else option] = _CHECKS[option](option, value)
+            options["coalesce_on" if option == "coalesce" else option] = OPTIONS[option].form.check(option, value)
     if "meta" in base and given.get("meta") is not None:
         options["meta"] = meta.merge(base["meta"], options["meta"])
     if given.get("retry") is not None:

@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import fields
 from datetime import datetime, timedelta
 from decimal import Decimal
-from functools import cache
 from typing import Any, NamedTuple, Protocol
 
 from surefoot._common import validation
@@ -22,16 +21,14 @@ _JSON_COLUMNS = ("payload", "result", "progress", "waiting_for", "meta")
 _SEALED_COLUMNS = ("payload", "result", "error", "meta")
 _COLUMNS = ", ".join(f"{f.name}::text" if f.name in _JSON_COLUMNS else f.name for f in fields(JobInfo))
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
-_ARGUMENTS = {  # of the SQL function `enqueue`, for options that are not text
-    "priority": "priority => {}::integer",
+_CASTS = {int: "{}::integer", bool: "{}::boolean", float: "make_interval(secs => {}::float8)"}  # all else is text
+_ARGUMENTS = {  # of the SQL function `enqueue`, for options whose type in Python does not say how to pass them
     "run_at": "run_at => {}::text::timestamptz",
     "delay": "run_at => statement_timestamp() + make_interval(secs => {}::float8)",
-    "expires": "expires => make_interval(secs => {}::float8)",
-    "timeout": "timeout => make_interval(secs => {}::float8)",
     "retry": "retry => {}::text::jsonb",
     "meta": "meta => to_jsonb({}::text)",
-    "restored": "restored => {}::boolean",
 }
+_calls_of_enqueue: dict[tuple[str, ...], str] = {}  # by the names of the options
 
 
 class NewJob(Protocol):
@@ -158,7 +155,8 @@ async def enqueue(
     if len(new) == 1 and not (differs or (borrowed and ("key" in first or _is_tenantless(first)))):
         options = first | common
         options.pop("encrypted", None)
-        [(job_id,)] = await session.fetch(_call_of_enqueue(*options), new[0].payload, *options.values())
+        sql = _calls_of_enqueue.get(tuple(options)) or _call_of_enqueue(options)
+        [(job_id,)] = await session.fetch(sql, new[0].payload, *options.values())
         return [job_id]
 
     batches = Batches.of(new, **common)
@@ -215,13 +213,12 @@ async def _incarnation(session: Session) -> str:
     return str(found)
 
 
-@cache
-def _call_of_enqueue(*options: str) -> str:
-    arguments = [
-        _ARGUMENTS.get(name, name + " => {}::text").format(f"${number}")
-        for number, name in enumerate(["payload", *options], 1)
-    ]
-    return f"select surefoot.enqueue({', '.join(arguments)})::text"
+def _call_of_enqueue(options: Options) -> str:
+    arguments = ", ".join(
+        _ARGUMENTS.get(name, f"{name} => {_CASTS.get(type(value), '{}::text')}").format(f"${number}")
+        for number, (name, value) in enumerate({"payload": "", **options}.items(), 1)
+    )
+    return _calls_of_enqueue.setdefault(tuple(options), f"select surefoot.enqueue({arguments})::text")
 
 
 async def get(

@@ -2,7 +2,7 @@
 
 import dataclasses
 from datetime import datetime
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -10,21 +10,7 @@ from surefoot._admin.verbatim import to_json
 from surefoot._admin.words import duration
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
-from surefoot._cli.job_options import (
-    Coalesce,
-    Encrypted,
-    Kind,
-    Lock,
-    MetaJson,
-    Payload,
-    Priority,
-    Queue,
-    RetryJson,
-    Timeout,
-    read_job,
-    read_meta,
-    read_retry,
-)
+from surefoot._cli.job_options import Kind, Payload, read_job, with_job_options
 from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
 from surefoot._client.cron import checked_zone
 from surefoot._client.schedule_info import ScheduleInfo, describe
@@ -40,6 +26,9 @@ Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="Whose schedule
 schedules = typer.Typer()
 
 
+@with_job_options(
+    of_schedule=True, tenant="Whose schedule it is.", expires="Cancel a tick's job that has not started by then."
+)
 def schedule(
     name: Name,
     kind: Kind,
@@ -47,37 +36,11 @@ def schedule(
     cron: Annotated[str | None, typer.Option(metavar="EXPRESSION", help="Such as '0 2 * * *'.")] = None,
     every: Annotated[float | None, typer.Option(metavar="SECONDS", help="An interval, in place of --cron.")] = None,
     tz: Annotated[str, typer.Option(metavar="ZONE", help="The time zone of --cron.")] = "UTC",
-    tenant: Tenant = None,
-    expires: Annotated[
-        float | None, typer.Option(metavar="SECONDS", help="Cancel a tick's job that has not started by then.")
-    ] = None,
-    queue: Queue = None,
-    priority: Priority = None,
-    lock: Lock = None,
-    coalesce: Coalesce = None,
-    encrypted: Encrypted = False,
-    timeout: Timeout = None,
-    retry: RetryJson = None,
-    meta: MetaJson = None,
+    **options: Any,
 ) -> None:
     """Enqueue a job at each tick from now on. This replaces the tenant's schedule of that name."""
     app = App()
-    job = read_job(
-        app,
-        kind,
-        payload,
-        tenant=tenant,
-        expires=expires,
-        queue=queue,
-        priority=priority,
-        lock=lock,
-        coalesce=coalesce,
-        encrypted=encrypted,
-        timeout=timeout,
-        retry=read_retry(retry),
-        meta=read_meta(meta),
-    )
-    app.schedule(name, job, cron=cron, every=every, tz=tz)
+    app.schedule(name, read_job(app, kind, payload, options), cron=cron, every=every, tz=tz)
     say(f"Scheduled {plain(name)}.")
 
 

@@ -1,11 +1,14 @@
 """The shapes of requests and answers. Those of answers serve only the OpenAPI document."""
 
 from datetime import datetime
+from functools import partial
 from typing import Annotated, Any, Literal
 from uuid import UUID
 
+import pydantic
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, StrictBool, ValidationInfo, field_validator
 
+from surefoot._client.options import INSTANT, META, OPTIONS, PERIOD, RETRY, SECONDS, Form
 from surefoot._common import validation
 from surefoot._states import State
 
@@ -28,28 +31,34 @@ class RetryPolicy(_Body):
 class NewJob(_Body):
     kind: str = Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")
     payload: dict[str, Any] = Field({}, description="The task's arguments by name. At most 1 MiB.")
-    expires: Annotated[_Seconds, Field(ge=0.001)] | None = Field(
-        None, description="Fail as `expired` unless started within so many seconds of being due."
-    )
-    timeout: Annotated[_Seconds, Field(ge=0.001)] | None = Field(
-        None, description="Seconds for one run, in place of the task's. For admins only."
-    )
-    retry: RetryPolicy | None = Field(None, description="In place of the task's. For admins only.")
-    meta: dict[str, Any] | None = Field(None, description="What the task reads as `ctx.meta`. At most 64 KiB.")
 
 
-class NewSchedule(NewJob):
+_TYPES: dict[Form, Any] = {
+    SECONDS: Annotated[_Seconds, Field(ge=0)],
+    PERIOD: Annotated[_Seconds, Field(ge=0.001)],
+    INSTANT: AwareDatetime,
+    RETRY: RetryPolicy,
+    META: dict[str, Any],
+}
+
+
+def _with_job_options(*, of_schedule: bool) -> Any:
+    fields: dict[str, Any] = {}
+    for name, (form, text, http, in_schedules) in OPTIONS.items():
+        if http != "nobody" and (in_schedules or not of_schedule):
+            plain = Annotated[form.type, Field(strict=True), pydantic.AfterValidator(partial(form.check, "it"))]  # type: ignore[name-defined]
+            description = f"{text} For admins only." if http == "admins" else text
+            fields[name] = _TYPES.get(form, plain) | None, Field(None, description=description)
+    return pydantic.create_model("NewJob", __base__=NewJob, **fields)
+
+
+class NewSchedule(_with_job_options(of_schedule=True)):  # type: ignore[misc]
     cron: str | None = Field(None, max_length=1000, description="Such as `0 2 * * *`. Give this or `every`.")
     every: _Seconds | None = Field(None, description="An interval in seconds.")
     tz: str = Field("UTC", max_length=200, description="The IANA time zone of `cron`.")
 
 
-class Submission(NewJob):
-    delay: Annotated[_Seconds, Field(ge=0)] | None = Field(
-        None, description="Start no earlier than in so many seconds."
-    )
-    run_at: AwareDatetime | None = Field(None, description="Start no earlier than this.")
-
+class Submission(_with_job_options(of_schedule=False)):  # type: ignore[misc]
     @field_validator("run_at")
     @classmethod
     def _check_start(cls, run_at: datetime | None, others: ValidationInfo) -> datetime | None:

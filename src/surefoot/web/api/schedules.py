@@ -103,7 +103,7 @@ def _read(caller: Caller, body: str, tenant: str | None) -> tuple[Rule, Job[Any]
         checked_zone(given.tz)
     with problems.blaming("cron" if given.every is None else "every"):
         rule = checked_rule(given.cron, given.every, given.tz)
-    return rule, checked_job(caller, given, payload, {"tenant": tenant})
+    return rule, checked_job(caller, given, payload, tenant=tenant)
 
 
 async def _steer(caller: Caller, verb: Verb, name: str, tenant: str | None) -> str:

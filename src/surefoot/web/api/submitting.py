@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from surefoot._client import meta
-from surefoot._client.options import Job, JobOptions
+from surefoot._client.options import OPTIONS, Job
 from surefoot._client.policy import RetryFields
 from surefoot._common import validation
 from surefoot.errors import InvalidInput
@@ -45,25 +45,25 @@ async def submit_job(request: Request) -> Response:
 def _job(caller: Caller, body: str) -> Job[Any]:
     given, payload = bodies.parse_as(models.Submission, body, "payload")
     caller.check_kind(given.kind)
-    options: JobOptions = {"delay": given.delay, "run_at": given.run_at}
-    return checked_job(caller, given, payload, options | {"tenant": caller.access.tenant, "key": _key(caller.request)})
+    return checked_job(caller, given, payload, tenant=caller.access.tenant, key=_key(caller.request))
 
 
-def checked_job(caller: Caller, given: models.NewJob, payload: str | None, options: JobOptions) -> Job[Any]:
+def checked_job(caller: Caller, given: models.NewJob, payload: str | None, **options: Any) -> Job[Any]:
     """Of a kind that the caller may submit."""
     app = caller.service.app
     if payload and not payload.startswith("{"):
         raise problems.invalid("payload", "must be a JSON object")
-    options["expires"] = given.expires
-    if given.timeout or given.retry:
-        caller.check_admin()  # or a tenant could keep a slot for as long as it likes
-        options["timeout"] = given.timeout
-        options["retry"] = RetryFields(given.retry.model_dump(exclude_none=True)) if given.retry else None
-    if given.meta:
+    for name in given.model_fields_set & OPTIONS.keys():
+        if (value := getattr(given, name)) not in (None, {}):
+            if OPTIONS[name].http == "admins":
+                caller.check_admin()
+            options[name] = value
+    if "retry" in options:
+        options["retry"] = RetryFields(options["retry"].model_dump(exclude_none=True))
+    if "meta" in options:
         with problems.blaming("meta"):
-            content.checked(meta.encode(given.meta), caller.access, "meta")
-        options["meta"] = given.meta
-    with problems.blaming("retry" if given.retry else "payload"):  # all else has been checked
+            content.checked(meta.encode(options["meta"]), caller.access, "meta")
+    with problems.blaming("retry" if "retry" in options else "payload"):  # all else has been checked
         job = app.job(given.kind, **options)
     task = app.tasks.get(given.kind)
     job.payload = content.checked(payload or "{}", caller.access, "payload", task.arguments if task else None)

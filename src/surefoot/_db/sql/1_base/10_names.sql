@@ -48,7 +48,7 @@ return (select hashtextextended(
 -- Ids are UUIDv7s, whose clock ticks 4096 times a millisecond.
 create or replace function id_clock(moment timestamptz) returns bigint
 language sql stable
-return (extract(epoch from moment) * 4096000)::bigint;
+return (epoch(moment) * 4096000)::bigint;
 
 -- Milliseconds, version 7, the rest of the tick, the variant, and seven random bytes.
 create or replace function id_at(tick bigint, noise bytea) returns uuid

@@ -92,50 +92,6 @@ begin
   end if;
 end $$;
 
--- What is wrong with a batch's options, if anything.
-create or replace function fault_in(b batch) returns text
-language sql stable
-return case
-  when b.kind is null or not is_name(b.kind) then 'a kind must be 1 to 200 characters, with no control characters'
-  when not is_name(b.queue) then 'a queue name must be 1 to 200 characters, with no control characters'
-  when greatest(octet_length(b.tenant), octet_length(b.key), octet_length(b.lock), octet_length(b.coalesce_on)) > 16384
-    then 'a tenant, key, lock or coalesce name may be at most 16 KiB: use a hash of it'
-  when not is_name(b.on_failure) or not is_name(b.trace) then 'on_failure and trace must be 1 to 200 characters'
-  when b.key is not null and b.coalesce_on is not null
-    then 'key and coalesce_on exclude each other: a key keeps the first arguments, and coalescing the last'
-  when b.run_at not between '0002-01-01 00:00Z' and '9000-01-01 00:00Z'
-    then 'run_at must be between the years 2 and 9000'
-  when b.expires <= interval '0' or b.expires > interval '900 years'
-    then 'expires must be a positive interval of at most 900 years'
-end;
-
--- Batches from a caller, who may be any program with the right to enqueue.
-create or replace function checked_batches(batches batch[]) returns batch[]
-language plpgsql as $$
-declare
-  b batch;
-  jobs integer := 0;
-  encrypted_kinds text[] := array(select kind from task where encrypted);
-begin
-  foreach b in array batches loop
-    if fault_in(b) is not null then
-      perform refuse('%s', fault_in(b));
-    elsif (b.first = jobs + 1 and b.payloads <> '' and b.count = cardinality(string_to_array(b.payloads, chr(30)))
-           and (b.count = 1 or b.key is null and b.coalesce_on is null)) is not true then
-      perform refuse('the batches do not match their payloads: call surefoot.enqueue instead');
-    elsif b.kind = any(encrypted_kinds) and has_plaintext(b.payloads) then
-      perform refuse_plaintext('the payload of ' || b.kind);
-    elsif b.meta is not null and is_sealed(b.payloads) and not is_envelope(b.meta) then
-      perform refuse('the meta of %s must be sealed, since its payload is: enqueue it from Python, or pass its JSON '
-                     'through surefoot.seal()', b.kind);
-    elsif session_has_run_jobs() then
-      perform check_boundaries(b.kind, b.tenant, b.payloads);
-    end if;
-    jobs := jobs + b.count;
-  end loop;
-  return batches;
-end $$;
-
 -- Equal as JSON values, whatever the spacing and the order of keys. jsonb holds no NUL, so that is spelled out.
 create or replace function same_json(a text, b text) returns boolean
 language plpgsql as $$

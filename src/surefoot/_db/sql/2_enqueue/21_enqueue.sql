@@ -1,5 +1,56 @@
--- Every way to enqueue ends in `add_jobs`, except that `enqueue` itself inserts a job that is plainly new and valid.
--- A `batch` is new jobs that share their options.
+-- Checking and storing new jobs. A `batch` is new jobs that share their options. Every way to enqueue ends in
+-- `add_jobs`, except that `enqueue` itself inserts a job that is plainly new.
+
+-- The rules for a batch from a caller, who may be any program with the right to enqueue. Each transaction pays to
+-- set up the expressions that it reaches, so the rules for what few jobs have stand behind one test.
+create or replace function check_batch(b batch, of_encrypted_task boolean) returns void
+language plpgsql as $$
+begin
+  if is_name(b.kind) is not true then
+    perform refuse('a kind must be 1 to 200 characters, with no control characters');
+  elsif not is_name(b.queue) then
+    perform refuse('a queue name must be 1 to 200 characters, with no control characters');
+  elsif greatest(octet_length(b.tenant), octet_length(b.key), octet_length(b.lock), octet_length(b.coalesce_on)) > 16384
+  then
+    perform refuse('a tenant, key, lock or coalesce name may be at most 16 KiB: use a hash of it');
+  elsif num_nonnulls(b.on_failure, b.trace, b.coalesce_on, b.run_at, b.expires, b.meta) > 0 then
+    if not is_name(b.on_failure) or not is_name(b.trace) then
+      perform refuse('on_failure and trace must be 1 to 200 characters');
+    elsif b.key is not null and b.coalesce_on is not null then
+      perform refuse('key and coalesce_on exclude each other: a key keeps the first arguments, and coalescing the last');
+    elsif b.run_at not between '0002-01-01 00:00Z' and '9000-01-01 00:00Z' then
+      perform refuse('run_at must be between the years 2 and 9000');
+    elsif b.expires <= interval '0' or b.expires > interval '900 years' then
+      perform refuse('expires must be a positive interval of at most 900 years');
+    elsif b.meta is not null and is_sealed(b.payloads) and not is_envelope(b.meta) then
+      perform refuse('the meta of %s must be sealed, since its payload is: enqueue it from Python, or pass its JSON '
+                     'through surefoot.seal()', b.kind);
+    end if;
+  end if;
+  if of_encrypted_task and has_plaintext(b.payloads) then
+    perform refuse_plaintext('the payload of ' || b.kind);
+  elsif session_has_run_jobs() then
+    perform check_boundaries(b.kind, b.tenant, b.payloads);
+  end if;
+end $$;
+
+create or replace function checked_batches(batches batch[]) returns batch[]
+language plpgsql as $$
+declare
+  b batch;
+  jobs integer := 0;
+  encrypted_kinds text[] := array(select kind from task where encrypted);
+begin
+  foreach b in array batches loop
+    if (b.first = jobs + 1 and b.payloads <> '' and b.count = cardinality(string_to_array(b.payloads, chr(30)))
+        and (b.count = 1 or b.key is null and b.coalesce_on is null)) is not true then
+      perform refuse('the batches do not match their payloads: call surefoot.enqueue instead');
+    end if;
+    jobs := jobs + b.count;
+  end loop;
+  perform check_batch(one, one.kind = any(encrypted_kinds)) from unnest(batches) one;
+  return batches;
+end $$;
 
 -- Whether this is the transaction of a run that may have happened before a restore.
 create or replace function in_restored_run() returns boolean
@@ -49,68 +100,6 @@ begin
       from unnest(batches), generate_series(first, first + count - 1) i where expires is not null group by 1
     ) e, timers(e.at, 'expire', expiring) a;
   end if;
-end $$;
-
--- Hold a job that has never been claimed until the caller commits. If it has been, no lock on it is kept.
-create or replace function hold_unclaimed(held uuid) returns boolean
-language plpgsql as $$
-begin
-  perform from job where id = held and attempts = 0 and (expires_at > clock_timestamp()) is not false
-  for no key update;
-  if not found or withdraw(array[held]) = '{}' then
-    raise no_data_found;
-  end if;
-  perform place(array[held]);
-  return true;
-exception when no_data_found then
-  return false;
-end $$;
-
--- `add_jobs` for batches of which some have a key or a coalesce name. Those hold one job each.
-create or replace function add_named_jobs(batches batch[], ids uuid[]) returns uuid[]
-language plpgsql as $$
-declare
-  proposed uuid[] := ids;
-  named record;
-begin
-  -- Each name is now either ours or locked by us, in an order that all producers share.
-  insert into job_name as n (digest, job_id)
-  select distinct on (1) name_digest(kind, tenant, key, coalesce_on), ids[first] from unnest(batches)
-  where key is not null or coalesce_on is not null order by 1, first
-  on conflict (digest) do update set job_id = n.job_id where false;
-
-  for named in
-    select distinct on (n.digest) n.digest, n.job_id, ids[b.first] as new_id
-    from unnest(batches) b
-    join job_name n on n.digest = any(array[name_digest(b.kind, b.tenant, b.key, b.coalesce_on)])
-    where b.coalesce_on is not null order by n.digest, b.first
-  loop
-    if named.job_id <> named.new_id and not hold_unclaimed(named.job_id) then
-      update job_name set job_id = named.new_id where digest = named.digest;
-    end if;
-  end loop;
-
-  for named in
-    select b.first, n.job_id from unnest(batches) b
-    join job_name n on n.digest = any(array[name_digest(b.kind, b.tenant, b.key, b.coalesce_on)])
-  loop
-    ids[named.first] := named.job_id;
-  end loop;
-  perform insert_jobs(array(select b from unnest(batches) b where ids[first] = proposed[first]), proposed, null, false);
-
-  for named in
-    select ids[first] as id, key, payloads, meta from unnest(batches) where ids[first] <> proposed[first]
-  loop
-    if named.key is null then
-      update job set payload = checked_json('the payload', named.payloads), meta = named.meta::json
-      where id = named.id;
-    elsif (select not (is_sealed(named.payloads) or is_sealed(payload::text) or same_json(named.payloads, payload::text))
-           from job where id = named.id and payload is not null) then
-      raise sqlstate 'SF409' using message = format(
-        'this key was used for job %s with other arguments: repeat those, or use a new key', named.id);
-    end if;
-  end loop;
-  return ids;
 end $$;
 
 create or replace function add_jobs(batches batch[], parent uuid) returns uuid[]
@@ -164,40 +153,8 @@ begin
   return array_to_string(add_jobs(checked_batches(array(select b from read_batches(options, payloads) b)), null), ',');
 end $$;
 
--- For jobs with keys: a conflict is an answer, not an error, so that it leaves the caller's transaction usable.
---
--- Only a caller with the key can compare sealed arguments. It passes the digests of those that it has `compared`. If a
--- key stands for any other, nothing is stored, and it gets for each the position, job, digest and stored payload.
-create or replace function try_enqueue_many(
-  options json, payloads text, compared text default null, out ids text, out conflict text, out to_compare text)
-language plpgsql as $$
-begin
-  ids := enqueue_many(options, payloads);
-  if compared is not null then
-    to_compare := uncompared(options, payloads, string_to_array(ids, ',')::uuid[], string_to_array(compared, ','));
-    if to_compare is not null then
-      raise sqlstate 'SF409';
-    end if;
-  end if;
-exception when sqlstate 'SF409' then
-  ids := null;
-  conflict := case when to_compare is null then sqlerrm end;
-end $$;
-
-create or replace function uncompared(options json, texts text, ids uuid[], compared text[]) returns text
-language plpgsql as $$
-begin
-  return (
-    select json_agg(json_build_array(b.first, j.id, d, j.payload::text))
-    from read_batches(options, texts) b join job j on j.id = any(array[ids[b.first]]),
-         digest(b.first::text, j.payload::text) d
-    where b.key is not null and j.payload::text <> b.payloads and d::text in (select unnest(compared)) is not true
-      and (is_sealed(j.payload::text) or is_sealed(b.payloads) and may_read_content()));
-end $$;
-
--- Most jobs are enqueued one at a time, and setting up the checks and statements for a batch would cost them more
--- than their rows. So a job whose options are plainly valid, and whose key is new, is inserted here. It skips
--- `fault_in`, so `plain` must be false for whatever that would refuse.
+-- Most jobs are enqueued one at a time, and setting up the statements of `add_jobs` would cost them more than their
+-- rows. So a job that cannot stand for another, and needs no timer to expire, is inserted here.
 create or replace function enqueue(
   kind text, payload anycompatible default '{}'::text, queue text default null, tenant text default null,
   key text default null, lock text default null, coalesce_on text default null, priority integer default null,
@@ -211,9 +168,7 @@ declare
   content text := coalesce(payload::text, '{}');
   moment timestamptz := clock_timestamp();
   added uuid := id_at(id_clock(moment), substr(uuid_send(gen_random_uuid()), 10));
-  plain boolean;
-  overrides jsonb;
-  its_meta text;
+  b batch;
 begin
   if octet_length(content) > 200 or not starts_with(content, '{') then
     if json_typeof(checked_json('the payload', content)) <> 'object' then
@@ -221,43 +176,42 @@ begin
                      json_typeof(content::json));
     end if;
   end if;
-  if session_has_run_jobs() then
-    tenant := or_inherited(tenant);
-    perform check_boundaries(kind, tenant, content);
+  -- Each assignment costs time, so a job with none of these options skips them.
+  b.kind := kind; b.queue := queue; b.payloads := content;
+  if num_nonnulls(tenant, key, lock, coalesce_on, run_at, expires, on_failure, trace, timeout, retry, meta) > 0
+     or session_has_run_jobs() then
+    b.tenant := or_inherited(tenant); b.key := key; b.lock := lock; b.coalesce_on := coalesce_on;
+    b.run_at := run_at; b.expires := expires; b.on_failure := on_failure; b.trace := trace;
+    if num_nonnulls(meta, timeout, retry) > 0 or session_has_run_jobs() then
+      b.meta := with_inherited_meta(meta);
+      b.overrides := case when timeout is not null or retry is not null then overrides_of(kind, timeout, retry) end;
+    end if;
   end if;
-  if meta is not null or timeout is not null or retry is not null or session_has_run_jobs() then
-    its_meta := with_inherited_meta(meta);
-    overrides := case when timeout is not null or retry is not null then overrides_of(kind, timeout, retry) end;
-  end if;
-  perform from task t where t.kind = kind and t.encrypted and not is_envelope(content);
-  plain := not found and coalesce_on is null and expires is null and kind is not null
-    and (its_meta is null or not is_sealed(content) or is_envelope(its_meta))
-    and ('' in (kind, queue, on_failure, trace)) is not true
-    and is_name(concat(kind, queue, tenant, key, lock, on_failure, trace))
-    and (run_at not between '2000-01-01 00:00Z' and '3000-01-01 00:00Z') is not true;
-  if plain and key is not null then
-    insert into job_name (digest, job_id) values (name_digest(kind, tenant, key, null), added) on conflict do nothing;
-    plain := found;
-  end if;
-  if not plain then
-    return (add_jobs(checked_batches(array[row(
-      1, 1, kind, queue, priority, tenant, key, lock, coalesce_on, on_failure, run_at, expires, trace, restored,
-      content::json::text, overrides, its_meta)::batch]), null))[1];
-  end if;
+  perform check_batch(b, exists (select from task t where t.kind = kind and t.encrypted));
 
-  insert into job (id, created_at, run_at, born_in, restored, priority, kind, queue, tenant, key, lock, on_failure,
-                   trace, overrides, meta, payload)
-  values (added, moment, coalesce(run_at, moment), incarnation(), restored is true or in_restored_run(), priority, kind,
-          queue, tenant, key, lock, on_failure, trace, overrides, its_meta::json, content::json);
-  if lock is not null or run_at is not null then
-    perform place(array[added]);
-    return added;
+  if num_nonnulls(key, coalesce_on, expires) > 0 then
+    insert into job_name (digest, job_id)
+    select name_digest(kind, b.tenant, key, null), added where coalesce_on is null and expires is null
+    on conflict do nothing;
+    if not found then
+      b.first := 1; b.count := 1; b.priority := priority; b.restored := restored; b.payloads := content::json;
+      return (add_jobs(array[b], null))[1];
+    end if;
   end if;
+  with stored as (
+    insert into job (id, created_at, run_at, born_in, restored, priority, kind, queue, tenant, key, lock, on_failure,
+                     trace, overrides, meta, payload)
+    values (added, moment, coalesce(run_at, moment), incarnation(), restored is true or in_restored_run(), priority, kind,
+            queue, b.tenant, key, lock, on_failure, trace, b.overrides, b.meta::json, content::json)
+  )
   insert into ready (route, tenant, due, id, size)
-  values (route(kind, queue, priority, 0), tenant_digest(tenant), epoch(moment), added,
-          octet_length(content) + coalesce(octet_length(its_meta), 0));
-  if someone_listens() then
-    perform pg_notify('surefoot', 'ready ' || lane_digest(route(kind, queue, priority, 0), tenant_digest(tenant)));
+  select route(kind, queue, priority, 0), tenant_digest(b.tenant), epoch(moment), added,
+         octet_length(content) + coalesce(octet_length(b.meta), 0)
+  where lock is null and run_at is null;
+  if not found then
+    perform place(array[added]);
+  elsif someone_listens() then
+    perform pg_notify('surefoot', 'ready ' || lane_digest(route(kind, queue, priority, 0), tenant_digest(b.tenant)));
   end if;
   return added;
 end $$;
@@ -274,4 +228,4 @@ begin
   return enqueue($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13);
 end $$;
 
-select allow('{producer,task}', 'enqueue', 'enqueue_v1', 'enqueue_many', 'try_enqueue_many');
+select allow('{producer,task}', 'enqueue', 'enqueue_v1', 'enqueue_many');

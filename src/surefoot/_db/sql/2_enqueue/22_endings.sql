@@ -28,8 +28,9 @@ begin
     perform review_lines(array(select distinct bucket from limit_waiter where job_id = any(ids)));
   end if;
   perform add_jobs(array_agg(handler), null) from (
-    select row(row_number() over (), 1, h.kind, null, null, j.tenant, null, null, null, null, null, null, null,
-               j.restored, format('{"job_id":"%s"}', j.id), null, j.meta::text)::batch as handler
+    select jsonb_populate_record(null::batch, jsonb_build_object(
+      'first', row_number() over (), 'count', 1, 'kind', h.kind, 'tenant', j.tenant, 'restored', j.restored,
+      'payloads', format('{"job_id":"%s"}', j.id), 'meta', j.meta::text)) as handler
     from job j left join task t on t.kind = any(array[j.kind])
     cross join lateral (select case when t.kind is null then j.on_failure else t.on_failure end as kind) h
     where j.id = any(handled) and h.kind is not null) handlers
