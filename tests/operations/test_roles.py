@@ -34,7 +34,7 @@ MAY_CALL = {
         save_log_lines gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         retry_from obstacle_to_retry quarantine lift_quarantine raise_barrier count_running
-        create_token list_tokens revoke_token open_session jobs_of_actions
+        create_token list_tokens revoke_token open_session why_session_ended jobs_of_actions futile_verbs
         close_session change_as set_paused_as list_actions throughput troubles list_limits
         ended_within task_figures shortages last_runs stream_tails""",
 }

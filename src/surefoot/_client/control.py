@@ -37,13 +37,12 @@ class Action(NamedTuple):
     rule: str  # for a job in another state
     warning: str = ""
     refusal: str = "they changed at that very moment"  # for jobs in one of `states`
+    unless: str = ""
 
     @property
     def scope(self) -> str:
         *others, last = self.states
-        children = ", and to a child only with its parent" if self.verb == "delete" else ""
-        erased = ", unless their content is erased" if self.verb in ("retry", "signal") else ""
-        return f"This applies to jobs that are {', '.join(others)}{' or ' * bool(others)}{last}{children}{erased}."
+        return f"This applies to jobs that are {', '.join(others)}{' or ' * bool(others)}{last}{self.unless}."
 
     def applies_to(self, job: Summary | JobInfo) -> bool:
         """As far as the job's own row tells."""
@@ -61,6 +60,7 @@ _RETRY = Action(
     [State.FAILED, State.CANCELLED],
     "only a failed or cancelled job can be retried, or by force an uncertain one, which may repeat",
     refusal="a job whose content has been erased cannot run again, so enqueue it anew",
+    unless=", unless their content has been erased",
 )
 _RESOLVE = Action("resolve", "Resolved", [State.UNCERTAIN], "only an uncertain job can be resolved")
 _DELETABLE = "a job can be deleted once it and its descendants have ended"
@@ -70,6 +70,7 @@ ACTIONS: dict[Verb, Action] = {
         "Cancelled",
         [state for state in State if not state.ended],
         "only a job that has not ended can be cancelled",
+        unless=", unless they are being stopped already",
     ),
     "signal": Action(
         "signal",
@@ -91,6 +92,7 @@ ACTIONS: dict[Verb, Action] = {
         f"{_DELETABLE}, so cancel it first",
         "This cannot be undone, and their descendants go with them.",
         _DELETABLE,
+        ", once their descendants have ended, and to a child only with its parent",
     ),
 }
 

@@ -63,6 +63,11 @@ async def apply(
     return Applied(*row)
 
 
+async def futile(session: Session, ids: Sequence[str]) -> set[tuple[UUID, Verb]]:
+    """Cancelling a job that is being stopped, and deleting one whose children have not ended."""
+    return set(await session.fetch("select * from surefoot.futile_verbs($1::uuid[])", array(ids)))
+
+
 async def set_paused(session: Session, act: Act, queue: str, paused: bool) -> None:
     await session.fetch("select surefoot.set_paused_as($1::uuid, $2::text, $3::text, $4::boolean)", *act, queue, paused)
 

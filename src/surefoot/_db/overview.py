@@ -20,6 +20,8 @@ class Trouble(NamedTuple):
     first_at: datetime
     last_at: datetime
     newest: list[str]  # a few of its jobs
+    can_retry: bool  # some of them
+    can_delete: bool
 
 
 class LimitInfo(NamedTuple):

@@ -58,5 +58,10 @@ async def open_session(session: Session, token_digest: str, digest: str, seconds
     return bool(opened)
 
 
+async def why_session_ended(session: Session, digest: str) -> str:
+    [(why,)] = await session.fetch("select surefoot.why_session_ended($1::text)", digest)
+    return str(why)
+
+
 async def close_session(session: Session, digest: str) -> None:
     await session.fetch("select surefoot.close_session($1::text)", digest)

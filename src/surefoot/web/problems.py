@@ -88,6 +88,8 @@ def problem_for(error: Exception) -> Problem:
             return error
         case RequestValidationError():
             return invalid_fields(error.errors(), skip=1)
+        case HTTPException(status_code=404, detail="Not Found"):
+            return Problem(404, "not_found", "there is nothing at this address")
         case HTTPException():  # from the router, or from an application's `authorize`
             code = HTTPStatus(error.status_code).name.lower()
             return Problem(error.status_code, code, str(error.detail), headers=error.headers)

@@ -50,6 +50,8 @@ class Tracked:
 async def answer_error(request: Request, error: Exception) -> Response:
     problem = report(request.scope, error)
     page: ErrorPage | None = request.scope.get(ERROR_PAGE)
+    if ROUTE not in request.scope and "text/html" in request.headers.get("accept", ""):  # a mistyped address
+        page = getattr(request.app.state, "error_page", None)
     if page:
         return page(request, problem)
     body = json.dumps(problem.document(request.scope[ID]))

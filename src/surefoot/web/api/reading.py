@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from fastapi import Query
+from pydantic import AwareDatetime
 from starlette.responses import Response
 
 from surefoot._admin.story import read_job
@@ -36,6 +37,8 @@ async def list_jobs(
     key: str | None = None,
     code: Annotated[str | None, Query(description="The error code.")] = None,
     parent_id: UUID | None = None,
+    since: Annotated[AwareDatetime | None, Query(description="Created at this instant or later.")] = None,
+    until: Annotated[AwareDatetime | None, Query(description="Created before this instant.")] = None,
     limit: Annotated[int, Query(ge=1, le=500)] = 50,
     cursor: Annotated[UUID | None, Query(description="The `next_cursor` of the page before.")] = None,
 ) -> Response:
@@ -45,6 +48,9 @@ async def list_jobs(
     for name, text in where.items():
         with problems.blaming(name):
             validation.label(name, text)
+    for name, moment in {"since": since, "until": until}.items():
+        with problems.blaming(name):
+            where |= {name: validation.instant(name, moment)} if moment else {}
     if kind is not None:
         caller.check_kind(kind)
     if tenant is not None and not caller.access.has_tenant(tenant):

@@ -19,10 +19,11 @@ from surefoot.errors import ContentExpired, InvalidInput, JobNotFound, WrongStat
 from surefoot.web import bodies, problems
 from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard import cookies
+from surefoot.web.dashboard.addresses import local
 from surefoot.web.dashboard.cookies import Notice
 from surefoot.web.dashboard.orders import Order
 from surefoot.web.dashboard.pages.frame import figures_of, page
-from surefoot.web.dashboard.routing import ClosedPage, local, redirect
+from surefoot.web.dashboard.routing import ClosedPage, redirect
 from surefoot.web.problems import Problem
 
 router = APIRouter(route_class=ClosedPage)
@@ -66,7 +67,9 @@ async def _ask(caller: Caller, order: Order, fault: str = "") -> Response:
         values = {"count": len(ids), "is_counted": more is None, "left_out": []}
     else:
         selected = await search.summaries(pool, order.where["ids"])
-        jobs = [job for job in selected if order.action.applies_to(job) and not order.has_changed(job)]
+        futile = await actions.futile(pool, order.where["ids"])
+        fitting = [job for job in selected if order.action.applies_to(job) and (job.id, order.verb) not in futile]
+        jobs = [job for job in fitting if not order.has_changed(job)]
         values = {"count": len(jobs), "is_counted": True, "left_out": [job for job in selected if job not in jobs]}
     return await page(
         caller,

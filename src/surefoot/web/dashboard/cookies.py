@@ -72,5 +72,5 @@ async def read_form(request: Request) -> FormData:
         raise invalid("body", "has too many fields") from None
     is_ours = request.headers.get("sec-fetch-site", "same-origin") == "same-origin"
     if not (is_ours and hmac.compare_digest(digest(str(form.get("csrf"))), digest(CsrfToken(request).value))):
-        raise Problem(403, "csrf", "this form is out of date, or from another site: go back, reload it and try again")
+        raise Problem(403, "csrf", "this form is from an earlier session, or from another site: go back and try again")
     return form

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Mapping
 from typing import Any, Literal, Self
-from urllib.parse import urlencode
 from uuid import UUID
 
 from pydantic import AwareDatetime, BaseModel, Json, ValidationError, model_validator
@@ -14,6 +13,7 @@ from surefoot._common import validation
 from surefoot._db.actions import Act, Verb
 from surefoot._db.search import Summary
 from surefoot.web import problems
+from surefoot.web.dashboard.addresses import with_query
 
 
 class Group(BaseModel):
@@ -109,7 +109,7 @@ class Order(BaseModel):
             "once": once,
             "back": self.back,
         }
-        return f"/confirm?{urlencode({name: value for name, value in fields.items() if value})}"
+        return with_query("/confirm", {name: value or None for name, value in fields.items()})
 
 
 def _unpack(packed: str) -> list[bytes]:

@@ -3,7 +3,6 @@
 import secrets
 from functools import partial
 from typing import Any
-from urllib.parse import quote, urlencode
 
 import jinja2
 from starlette.requests import Request
@@ -11,9 +10,10 @@ from starlette.responses import Response
 
 from surefoot._admin import words
 from surefoot._admin.verbatim import to_json
-from surefoot._client.control import ACTIONS, version
+from surefoot._client.control import version
 from surefoot.web.caller import CALLER, url
 from surefoot.web.dashboard import assets, cookies, display
+from surefoot.web.dashboard.addresses import came_from, own_path, with_query
 from surefoot.web.problems import Problem
 from surefoot.web.requests import ID
 from surefoot.web.service import Service
@@ -44,17 +44,18 @@ for _filter in (
     *(display.rate, display.share),
 ):
     _templates.filters[_filter.__name__] = _filter
-_templates.globals |= {"actions": ACTIONS, "nonce": partial(secrets.token_urlsafe, 9)}
+_templates.globals["nonce"] = partial(secrets.token_urlsafe, 9)
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> Response:
     token, caller = cookies.CsrfToken(request), request.scope.get(CALLER)
     notice = None if "x-refresh" in request.headers else cookies.Notice.of(request)
     page = _templates.get_template(f"{template}.html").render(
-        {"needing": None, "address": None} | values,
+        {"needing": None} | values,
         url=partial(_link, request),
         asset=lambda name: url(request, assets.path_of(name)),
         here=own_path(request),
+        was_posted=request.method == "POST",
         csrf=token.value,
         who=caller.access.name if caller else None,
         can_sign_out=Service.of(request).uses_tokens,
@@ -68,22 +69,24 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
 
 
 def error_page(request: Request, problem: Problem) -> Response:
-    title = problem.title.capitalize()
-    response = render(request, "error", problem.status, title=title, problem=problem, request_id=request.scope[ID])
+    back = came_from(request)
+    response = render(
+        request,
+        "error",
+        problem.status,
+        title=problem.title.capitalize(),
+        problem=problem,
+        request_id=request.scope[ID],
+        was_action=request.method == "POST" and not own_path(request).startswith("/sign-"),
+        back="/" if back == own_path(request) and request.method == "GET" else back,
+        address=back,
+    )
     response.headers.update(problem.headers)
     return response
 
 
-def own_path(request: Request) -> str:
-    """The request's path and query, without the prefix that the dashboard is mounted under."""
-    scope = request.scope
-    path = quote(scope["path"].removeprefix(scope.get("root_path", "").rstrip("/")), errors="replace") or "/"
-    return f"{path}?{query}" if (query := scope["query_string"].decode("latin-1")) else path
-
-
 def _link(request: Request, path: str, /, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value is not None}
-    return url(request, path) + (f"?{urlencode(given)}" if given else "")
+    return url(request, with_query(path, query))
 
 
 def compile_templates() -> None:

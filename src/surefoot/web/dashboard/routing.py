@@ -1,17 +1,18 @@
 """What every page has in common: only an admin of everything gets in, and errors are pages too."""
 
-import re
 from collections.abc import Callable, Coroutine
 from typing import Any
-from urllib.parse import urlencode
 
 from fastapi.routing import APIRoute
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
+from surefoot._admin.tokens import session_digest
+from surefoot._db import tokens
 from surefoot.web.caller import CALLER, Caller, url
 from surefoot.web.dashboard import cookies
-from surefoot.web.dashboard.rendering import error_page, own_path
+from surefoot.web.dashboard.addresses import came_from, local, own_path, with_query
+from surefoot.web.dashboard.rendering import error_page
 from surefoot.web.problems import Problem
 from surefoot.web.requests import ERROR_PAGE, ROUTE
 from surefoot.web.service import Service
@@ -38,8 +39,7 @@ class ClosedPage(OpenPage):
         if access is None and service.uses_tokens:
             session = cookies.get_cookie(request, cookies.SESSION)
             if not session or (access := await service.access_for_session(session)) is None:
-                wanted = own_path(request) if request.method == "GET" else "/"
-                return redirect(request, "/sign-in" + ("" if wanted == "/" else f"?{urlencode({'next': wanted})}"))
+                return await _to_sign_in(request, session)
         if access is None:
             raise Problem(401, "unauthorized", "sign in to the application that this dashboard is part of")
         request.scope[CALLER] = caller = Caller(request, service, access)
@@ -47,10 +47,15 @@ class ClosedPage(OpenPage):
         return None
 
 
-def local(path: object) -> str:
-    """A page of this dashboard, whatever a client has given as one."""
-    is_own = isinstance(path, str) and re.fullmatch(r"/(?:[\w-]+(?:/[\w-]+)?)?(?:\?[!-~]*)?", path, re.ASCII)
-    return str(path) if is_own else "/"
+async def _to_sign_in(request: Request, session: str) -> Response:
+    was_action = request.method == "POST"
+    wanted = came_from(request) if was_action else own_path(request)
+    query = {
+        "next": wanted != "/" and wanted,
+        "why": session and await tokens.why_session_ended(Service.of(request).pool, session_digest(session)),
+        "undone": was_action and "true",
+    }
+    return redirect(request, with_query("/sign-in", {name: value or None for name, value in query.items()}))
 
 
 def redirect(request: Request, path: object, notice: cookies.Notice | None = None) -> Response:

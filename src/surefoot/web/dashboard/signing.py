@@ -9,6 +9,7 @@ from starlette.responses import Response
 from surefoot._admin.tokens import digest, session_digest
 from surefoot._db import tokens
 from surefoot.web.dashboard import cookies
+from surefoot.web.dashboard.addresses import local, with_query
 from surefoot.web.dashboard.rendering import render
 from surefoot.web.dashboard.routing import OpenPage, redirect
 from surefoot.web.problems import Problem
@@ -18,11 +19,19 @@ from surefoot.web.service import Service
 router = APIRouter(route_class=OpenPage)
 
 _SESSION_SECONDS = 12 * 3600
+_COOKIE_SECONDS = 30 * 24 * 3600  # it outlives its session, so that the next visit can be told why that has ended
+_WHY = {
+    "expired": "Your session has expired.",
+    "revoked": "You were signed out, since your token was revoked.",
+    "token_expired": "You were signed out, since your token has expired.",
+}
 
 
 @router.get("/sign-in")
-async def ask_for_token(request: Request, next: str = "/") -> Response:
-    return render(request, "sign_in", next=next, refusal=None)
+async def ask_for_token(request: Request, next: str = "/", why: str = "", undone: bool = False) -> Response:
+    reason = _WHY.get(why, "You are not signed in." if undone else "")
+    refusal = f"{reason} The action was not carried out." if undone else reason
+    return render(request, "sign_in", next=next, refusal=refusal)
 
 
 @router.post("/sign-in")
@@ -41,10 +50,12 @@ async def sign_in(request: Request) -> Response:
             else Problem(401, "unauthorized", "That token is not valid. It may have expired or been revoked.")
         )
         report(request.scope, refusal)
-        return render(request, "sign_in", refusal.status, next=form.get("next", "/"), refusal=refusal.detail)
+        wanted = local(form.get("next"))
+        address = with_query("/sign-in", {"next": wanted})
+        return render(request, "sign_in", refusal.status, next=wanted, refusal=refusal.detail, address=address)
     await _close_session(request)  # an earlier one, which signing out could no longer reach
     response = redirect(request, form.get("next"))
-    cookies.set_cookie(request, response, cookies.SESSION, session, _SESSION_SECONDS)
+    cookies.set_cookie(request, response, cookies.SESSION, session, _COOKIE_SECONDS)
     return response
 
 

@@ -28,7 +28,6 @@ end $$;
 create or replace function revoke_token(of_token text, forget boolean) returns boolean
 language plpgsql as $$
 begin
-  delete from web_session where token_id = of_token;
   if forget then
     delete from api_token where id = of_token;
   else
@@ -63,6 +62,16 @@ begin
   return found;
 end $$;
 
+-- Why `authenticate` refuses a session: 'revoked', 'token_expired' or 'expired'.
+create or replace function why_session_ended(session_digest text) returns text
+language plpgsql stable as $$
+begin
+  return coalesce((
+    select case when t.id is null or t.revoked_at is not null then 'revoked'
+                when t.expires_at <= clock_timestamp() then 'token_expired' end
+    from web_session s left join api_token t on t.id = s.token_id where s.digest = session_digest), 'expired');
+end $$;
+
 create or replace function close_session(session_digest text) returns boolean
 language plpgsql as $$
 begin
@@ -71,4 +80,5 @@ begin
 end $$;
 
 select allow('{producer}', 'authenticate');
-select allow('{admin}', 'create_token', 'list_tokens', 'revoke_token', 'open_session', 'close_session');
+select allow('{admin}', 'create_token', 'list_tokens', 'revoke_token', 'open_session', 'close_session',
+             'why_session_ended');

@@ -141,6 +141,19 @@ begin
   return nullif(answer, 'false');
 end $$;
 
+-- What the state of these jobs allows, but would change nothing. Only the first children of each are looked at.
+create or replace function futile_verbs(ids uuid[]) returns table (id uuid, verb text)
+language plpgsql stable as $$
+begin
+  return query
+  select u.id, 'cancel' from unnest(ids) u (id)
+  where (select j.cancelled from job j where j.id = u.id) and (select true from cancellation c where c.id = u.id)
+  union all
+  select u.id, 'delete' from unnest(ids) u (id)
+  where exists (select from (select c.id from child c where c.parent_id = u.id limit 100) c
+                where (select true from outcome o where o.id = c.id) is null);
+end $$;
+
 -- Newest first: one by its id, those on one job, or else all before an instant.
 create or replace function list_actions(of_action uuid, of_job uuid, before timestamptz, count integer) returns setof action
 language plpgsql stable as $$
@@ -172,4 +185,4 @@ begin
 end $$;
 
 select allow('{producer}', 'request_as', 'store_schedule_as', 'steer_schedule_as');
-select allow('{admin}', 'change_as', 'set_paused_as', 'list_actions', 'jobs_of_actions');
+select allow('{admin}', 'change_as', 'set_paused_as', 'futile_verbs', 'list_actions', 'jobs_of_actions');

@@ -72,15 +72,15 @@ end $$;
 -- The jobs that wait for a person, grouped by what went wrong.
 create or replace function troubles()
 returns table (state text, kind text, code text, jobs bigint, first_at timestamptz, last_at timestamptz,
-               newest text[])
+               newest text[], can_retry boolean, can_delete boolean)
 language plpgsql stable as $$
 begin
   return query
   select o.state::text, j.kind, coalesce(j.error_code, ''), count(*), min(o.finished_at), max(o.finished_at),
-         (array_agg(o.id order by o.id desc))[1:3]::text[]
+         (array_agg(o.id order by o.id desc))[1:3]::text[], bool_or(j.payload is not null), bool_or(j.parent_id is null)
   from outcome o join job j on j.id = any(array[o.id])
   where o.state in ('failed', 'uncertain') and o.state <> 'succeeded'
-  group by o.state, j.kind, 3 order by o.state desc, 6 desc;
+  group by o.state, j.kind, 3 order by o.state desc, 5 desc, 2, 3;  -- a group keeps its place while it grows
 end $$;
 
 create or replace function list_limits()

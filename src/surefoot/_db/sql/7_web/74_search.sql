@@ -18,6 +18,9 @@ begin
     case when filter ? 'kinds' then format('j.kind = any(%L)', texts(filter -> 'kinds')) end,
     case when filter ? 'tenant' then format('j.tenant is not distinct from %L', filter ->> 'tenant') end,
     case when filter ? 'key' then format('j.key = %L', filter ->> 'key') end,
+    case when filter ? 'since' then format('j.created_at >= %L', filter ->> 'since') end,
+    case when filter ? 'until' then format('j.created_at < %L', filter ->> 'until') end,
+    case when filter ? 'in_id' then format('strpos(j.id::text, %L) > 0', filter ->> 'in_id') end,
     case when filter ? 'parent_id' then format('j.parent_id is not distinct from %L', filter ->> 'parent_id') end,
     case when filter ? 'queue' then format(
       $q$coalesce(j.queue, (select jsonb_object_agg(kind, queue) from task) ->> j.kind, 'default') = %L$q$,
@@ -131,12 +134,19 @@ begin
   end if;
 end $$;
 
+-- The lowest id that is made at an instant.
+create or replace function first_id_at(moment timestamptz) returns uuid
+language sql stable strict
+return id_at(greatest(id_clock(moment), 0), '\x00000000000000');
+
 -- Up to `count` matches below `before`. Unless `resume` is null there may be more, below that id.
 create or replace function search_jobs(
   filter jsonb, before uuid, count integer, budget integer, sortable bigint, out ids uuid[], out resume uuid)
 language plpgsql stable as $$
 declare
-  below uuid := coalesce(before, 'ffffffff-ffff-ffff-ffff-ffffffffffff');
+  slack constant interval := '1 minute';  -- between making a job's id and storing the job
+  below uuid := least(
+    before, first_id_at((filter ->> 'until')::timestamptz + slack), 'ffffffff-ffff-ffff-ffff-ffffffffffff');
   plan record := sources_of(filter, below, sortable);
   conditions text := conditions_of(filter);
   candidates text;
@@ -170,6 +180,9 @@ begin
     from (select *, row_number() over (rows unbounded preceding) as place from (%s) c where fits or n = $3 limit $4) found
     $q$, candidates)
   into ids, resume using filter, below, budget, count;
+  if resume < first_id_at((filter ->> 'since')::timestamptz - slack) then
+    resume := null;
+  end if;
 end $$;
 
 -- The same, however long it takes.

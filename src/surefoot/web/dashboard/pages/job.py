@@ -10,6 +10,7 @@ from surefoot._db import actions
 from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.caller import Known
+from surefoot.web.dashboard import offers
 from surefoot.web.dashboard.pages.frame import page
 from surefoot.web.dashboard.routing import ClosedPage
 
@@ -28,6 +29,7 @@ async def show_job(caller: Known, id: str, full: bool = False) -> Response:
         caller,
         "job",
         job=job,
+        offers=await offers.for_jobs(pool, [job]),
         story=story,
         advice=advise(story),
         bars=bars(story, full=full),

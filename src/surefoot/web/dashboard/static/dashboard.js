@@ -1,9 +1,14 @@
-// Every page works without this. It adds live updates, the theme switch and help with selecting.
+// Every page works without this. It adds live updates, the theme switch and help with forms.
 "use strict";
 
 const root = document.documentElement;
 const all = (selector, within = document) => [...within.querySelectorAll(selector)];
 const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseconds));
+
+const NOTICE_MILLISECONDS = 10000;
+const PATIENCE_MILLISECONDS = 15000;
+
+// The theme
 
 // Set before the first paint, so that no page flashes in the other theme.
 root.dataset.theme = localStorage.getItem("surefoot-theme") ?? "";
@@ -15,18 +20,47 @@ function switchTheme() {
   localStorage.setItem("surefoot-theme", root.dataset.theme);
 }
 
+// Sending forms
+
+let sentAt = -Infinity;
+const isSending = () => performance.now() - sentAt < PATIENCE_MILLISECONDS;
+
+addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (isSending()) return event.preventDefault();
+  sentAt = performance.now();
+  root.classList.add("sending");
+  setTimeout(() => root.classList.remove("sending"), PATIENCE_MILLISECONDS);
+});
+
+// On a fast link, the second half of a double click would land on a button of the next page.
+addEventListener("click", (event) => event.detail > 1 && event.target.closest("form[method=post] button") && event.preventDefault());
+
+// A page that the browser has kept for going back shows the jobs, ticks and notice of that time.
+addEventListener("pageshow", (event) => event.persisted && location.reload());
+
+// Live updates
+
+let pointedAt = null;
+addEventListener("pointermove", (event) => (pointedAt = event.pointerType === "touch" ? null : event.target));
+root.addEventListener("pointerleave", () => (pointedAt = null));
+
+// The button or link in a list that somebody may be about to press.
+function heldControl() {
+  const controls = [pointedAt, document.activeElement].map((node) => node?.closest?.("#main [data-key]:not(form) :is(button, a)"));
+  return controls.find((control) => control?.isConnected);
+}
+
 async function fetchPage(url) {
-  const response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(15000) });
+  const response = await fetch(url, { headers: { "X-Refresh": "1" }, signal: AbortSignal.timeout(PATIENCE_MILLISECONDS) });
   if (response.status >= 500) throw new Error(`status ${response.status}`);
-  if (response.redirected || !response.ok) location.reload(); // signed out, or the job is gone
+  if ((response.redirected || !response.ok) && !isSending()) location.reload(); // signed out, or the job is gone
   return new DOMParser().parseFromString(await response.text(), "text/html");
 }
 
 // Change only what differs, so that the focus, selected text and open details all stay.
-function update(shown, fresh) {
-  if (shown.nodeName !== fresh.nodeName || shown.dataset?.key !== fresh.dataset?.key) {
-    shown.replaceWith(fresh);
-  } else if (shown.nodeType !== Node.ELEMENT_NODE) {
+function update(shown, fresh, held) {
+  if (shown.nodeType !== Node.ELEMENT_NODE) {
     if (shown.data !== fresh.data) shown.data = fresh.data;
   } else if (!shown.isEqualNode(fresh)) {
     for (const name of new Set([...shown.getAttributeNames(), ...fresh.getAttributeNames()])) {
@@ -34,51 +68,112 @@ function update(shown, fresh) {
       if (fresh.hasAttribute(name)) shown.setAttribute(name, fresh.getAttribute(name));
       else shown.removeAttribute(name);
     }
-    const [old, wanted] = [[...shown.childNodes], [...fresh.childNodes]];
-    wanted.forEach((child, index) => (old[index] ? update(old[index], child) : shown.append(child)));
-    old.slice(wanted.length).forEach((child) => child.remove());
+    updateChildren(shown, childrenByKey(fresh), held);
+  }
+}
+
+function childrenByKey(parent) {
+  const [children, counts] = [new Map(), new Map()];
+  for (const child of parent.childNodes) {
+    const key = `${child.nodeName} ${child.dataset?.key ?? ""}`;
+    counts.set(key, (counts.get(key) ?? 0) + 1);
+    children.set(`${counts.get(key)} ${key}`, child);
+  }
+  return children;
+}
+
+// In a list, nothing comes, goes or moves above the held control.
+function updateChildren(parent, fresh, held) {
+  const old = childrenByKey(parent);
+  const isList = [...old.values(), ...fresh.values()].some((node) => node.dataset?.key !== undefined);
+  const isPinned = (node) => held && isList && !(held.compareDocumentPosition(node) & Node.DOCUMENT_POSITION_FOLLOWING);
+  const wanted = new Set([...old.values()].filter(isPinned));
+  const isClosed = isPinned(parent) && !parent.contains(held);
+  for (const [key, node] of fresh) {
+    if (old.has(key)) update(old.get(key), node, held);
+    if (!isClosed) wanted.add(old.get(key) ?? node);
+  }
+  for (const node of old.values()) if (!wanted.has(node)) node.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next || node.contains(document.activeElement)) next = node.nextSibling; // to move it would blur it
+    else parent.insertBefore(node, next);
   }
 }
 
 async function keepFresh(main) {
   while (main.dataset.refresh) {
     await sleep(Number(main.dataset.refresh));
-    if (document.hidden) continue;
+    if (document.hidden || isSending()) continue;
     try {
       const page = await fetchPage(location.href);
-      for (const id of ["main", "sections"]) update(document.getElementById(id), page.getElementById(id));
+      if (isSending()) continue;
+      const held = heldControl();
+      const top = held?.getBoundingClientRect().top;
+      update(document.getElementById("sections"), page.getElementById("sections"));
+      update(main, page.getElementById("main"), held);
+      if (held?.isConnected) scrollBy(0, held.getBoundingClientRect().top - top); // a line above may have wrapped
       document.title = page.title;
       root.classList.remove("offline");
+      root.classList.toggle("held", Boolean(held));
+      dispatchEvent(new Event("refreshed"));
     } catch {
       root.classList.add("offline");
     }
   }
 }
 
+// "Paused the queue" goes after a while, or as soon as the queue's button says otherwise.
+function expire(notice) {
+  const buttons = () => {
+    const field = all("[type=hidden]").find((each) => each.value && each.value === notice.dataset.about);
+    return field && all("[name=verb]", field.form).map((button) => button.value).join();
+  };
+  const atFirst = buttons();
+  addEventListener("refreshed", () => atFirst && buttons() !== atFirst && notice.remove());
+  setTimeout(() => notice.remove(), NOTICE_MILLISECONDS);
+}
+
+// The list of jobs
+
 // One request searches for only so long. Go on until the page is full.
-async function searchFurther() {
-  const rows = document.querySelector(".results tbody");
-  for (let link; (link = document.querySelector("[data-further]")) && rows.children.length < 50; ) {
+async function searchFurther(form) {
+  const rows = form.querySelector("tbody");
+  for (let link; (link = form.querySelector("[data-further]")) && rows.children.length < 50; ) {
     const page = await fetchPage(link.href);
     rows.append(...all(".results tbody tr", page));
     document.getElementById("more").replaceWith(page.getElementById("more"));
+    showSelection(form);
   }
 }
 
 function showSelection(form, changed) {
   const [every, boxes] = [form.querySelector("[data-select-all]"), all("[name=id]", form)];
   if (changed === every) boxes.forEach((box) => (box.checked = every.checked));
-  const states = boxes.filter((box) => box.checked).map((box) => box.dataset.state);
-  every.checked = states.length > 0 && states.length === boxes.length;
-  every.indeterminate = states.length > 0 && !every.checked;
-  form.querySelector("[data-selected]").textContent = `${states.length} selected`;
-  for (const button of all("[data-for]", form)) {
-    button.hidden = !states.some((state) => button.dataset.for.includes(state));
+  const ticked = boxes.filter((box) => box.checked);
+  every.checked = ticked.length > 0 && ticked.length === boxes.length;
+  every.indeterminate = ticked.length > 0 && !every.checked;
+  form.querySelector("[data-selected]").textContent = `${ticked.length} selected`;
+  for (const button of all("[name=verb]", form)) {
+    button.hidden = !ticked.some((box) => box.dataset.verbs.split(" ").includes(button.value));
   }
 }
 
+// The tabs of the states search for what has been typed.
+function carryToTabs(changed) {
+  for (const tab of all(".tabs a")) {
+    const url = new URL(tab.href);
+    if (changed.value) url.searchParams.set(changed.name, changed.value);
+    else url.searchParams.delete(changed.name);
+    tab.href = url;
+  }
+}
+
+// Signing in
+
 // `surefoot dev` prints a link with its token after the #, which no server or log ever gets.
 function signInFromLink(form) {
+  addEventListener("hashchange", () => location.reload()); // a new link in this tab, whose form may be out of date
   if (!location.hash.startsWith("#sf_")) return;
   form.elements.token.value = location.hash.slice(1);
   history.replaceState(null, "", location.pathname);
@@ -86,12 +181,20 @@ function signInFromLink(form) {
 }
 
 addEventListener("DOMContentLoaded", () => {
+  // This page answered a POST, which going back or reloading must not send again.
+  if (root.dataset.address) history.replaceState(null, "", root.dataset.address);
   all("[data-theme-switch]").forEach((button) => button.addEventListener("click", switchTheme));
   all("[data-sign-in]").forEach(signInFromLink);
+  all("[data-about]").forEach(expire);
   all("#main").forEach(keepFresh);
+  for (const filters of all(".filters")) {
+    filters.addEventListener("input", (event) => carryToTabs(event.target));
+    addEventListener("pageshow", () => all("[name]:not([type=hidden])", filters).forEach(carryToTabs));
+  }
   for (const form of all(".results")) {
     form.addEventListener("change", (event) => showSelection(form, event.target));
-    addEventListener("pageshow", () => showSelection(form)); // going back restores the boxes
-    searchFurther().catch(() => {}); // the link is still there to try again
+    // Enter on a box would press the first button, even a hidden one.
+    form.addEventListener("keydown", (event) => event.key === "Enter" && event.target.type === "checkbox" && event.preventDefault());
+    searchFurther(form).catch(() => {}); // the link is still there to try again
   }
 });
