@@ -38,10 +38,12 @@ def test_jobs_share_no_asyncio_task_thread_local_or_connection_object(site):
 
 
 def leave_and_look(site, task, leave):
+    """The worker has one slot, so a job starts only once the last has given its connection back."""
     for fails in False, True:
         left = task.enqueue([*leave, "select pg_backend_pid()"], fails)
         until(lambda left=left: left.info().finished_at)
         assert left.info().error_code == ("undone" if fails else None), left.info().error
+        leaf.enqueue().result(30)  # on another connection
         assert site.value("select pg_try_advisory_xact_lock(7)")
         *found, pid = task.enqueue([LOOK]).result(30)
         assert found == CLEAN
@@ -50,7 +52,7 @@ def leave_and_look(site, task, leave):
 
 def test_a_session_is_as_good_as_new_for_each_job(site):
     site.sql("create sequence numbers")
-    site.worker(app=APP)
+    site.worker("--concurrency", 1, app=APP)
     for task in sql, asql:
         leave_and_look(site, task, [*LEAVE, "prepare mine as select 1"])
         task.enqueue(["select nextval('numbers')"]).result(30)
@@ -61,7 +63,7 @@ def test_a_session_is_as_good_as_new_for_each_job(site):
 def test_so_it_is_behind_pgbouncer(site):
     site.sql("create sequence numbers")
     with pgbouncer(site.postgres, pool_size=1, prepared_statements=False) as bouncer:
-        site.worker(app=APP, env={"TEST_TASK_URL": bouncer.url(site.database)})
+        site.worker("--concurrency", 1, app=APP, env={"TEST_TASK_URL": bouncer.url(site.database)})
         leave_and_look(site, sql, LEAVE)
 
 

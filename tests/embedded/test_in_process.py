@@ -39,8 +39,9 @@ def worker_threads():
     return [thread.name for thread in threading.enumerate() if thread.name in names]
 
 
-def outwait(event):
+def outwait(event, note_start):
     with contextlib.suppress(surefoot.Interrupted):
+        note_start()
         event.wait()
     event.wait()
 
@@ -231,8 +232,7 @@ def test_code_that_outlives_its_timeout_is_never_run_again_beside_itself(app, ru
 
     @app.task("plain", timeout=0.5, retry=AT_ONCE)
     def plain(ctx):
-        starts.append("plain")
-        outwait(release)
+        outwait(release, lambda: starts.append("plain"))
 
     neighbour = app.task("neighbour")(lambda ctx: "ran")
 
@@ -313,7 +313,7 @@ def test_what_does_not_finish_is_stopped(app, how, caplog):
 def test_a_job_that_outlives_the_block_keeps_its_lease(app, site, caplog, monkeypatch):
     monkeypatch.setattr(spawner, "_TIME_TO_STOP", 0.3)
     started, release = threading.Event(), threading.Event()
-    handle = app.task("stubborn")(lambda ctx: started.set() or outwait(release)).enqueue()
+    handle = app.task("stubborn")(lambda ctx: outwait(release, started.set)).enqueue()
 
     async def host():
         async with app.worker(grace=0, lease=1):

@@ -9,7 +9,7 @@ app = surefoot.App()
 ONE = Limit("one", concurrency=1)
 
 free = declare("free", "async", on=app)
-free_sync = declare("free_sync", on=app, timeout=1)
+free_sync = declare("free_sync", on=app)
 slow_retry = declare("slow_retry", "async", on=app, retry=surefoot.Retry(attempts=2, delay=2))
 one = declare("one", "async", on=app, limits=[ONE])
 one_too = declare("one_too", on=app, limits=[Limit("one", concurrency=1)], queue="other")

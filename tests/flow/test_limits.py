@@ -15,7 +15,7 @@ from tests.flow import tasks
 from tests.flow.tasks import app, free, most_at_once, one, spans
 from tests.support import effects
 from tests.support.claiming import Claimant
-from tests.support.leases import kill_and_expire
+from tests.support.leases import freeze_and_expire, kill_and_expire
 from tests.support.site import is_alive
 from tests.support.waiting import throughout, until
 
@@ -56,9 +56,9 @@ def test_a_dead_workers_permit_is_freed(site):
 @pytest.mark.parametrize("end", ["ok", "fail", "snooze:0"])
 def test_a_worker_presumed_dead_frees_no_permit_twice(site, end):
     first = one.enqueue(f"gate:old {end}|gate:new")
-    old = site.worker("--lease", 2, **APP)
+    old = site.worker(**APP)
     effects.await_recorded("start")
-    old.freeze()
+    freeze_and_expire(old, site.sql)
     site.worker(**APP)
     effects.await_recorded("start", attempt=2)
     app.enqueue_many([one.job("gate:new")] * 10)

@@ -6,6 +6,7 @@ import surefoot
 from tests.steps import tasks
 from tests.steps.tasks import app, pipeline, pipelines
 from tests.support import effects
+from tests.support.leases import freeze_and_expire, kill_and_expire
 from tests.support.waiting import reaches, throughout, until
 
 APP = {"app": "tests.steps.tasks:app"}
@@ -28,10 +29,10 @@ def test_results_come_in_order_and_children_are_in_the_parents_tenant(site, task
 
 def test_the_parent_resumes_once_though_children_end_together_and_one_runs_twice(site):
     parent = pipeline.enqueue(["gather g " + "gate " * 20])
-    frozen = site.worker("--lease", 1, "--queue", "default=1", **APP)  # with a cap it claims nothing ahead
+    frozen = site.worker("--queue", "default=1", **APP)  # with a cap it claims nothing ahead
     effects.await_recorded("start")
     site.await_states(waiting=1, running=1, queued=19)
-    frozen.freeze()
+    freeze_and_expire(frozen, site.sql)
     site.workers(2, **APP)
     effects.await_recorded("start", 21)
     assert parent.info().reason == "children"
@@ -76,9 +77,9 @@ def test_each_child_exists_once_though_the_worker_dies_while_spawning(site):
     parent = tasks.fan_out.enqueue(count)
     with site.connect(autocommit=True) as holder:
         holder.execute("select pg_advisory_lock(1)")
-        worker = site.worker("--lease", 1, **APP)
+        worker = site.worker(**APP)
         until(lambda: site.value("select count(*) from pg_stat_activity where wait_event = 'advisory'"), 60)
-        worker.kill()
+        kill_and_expire(worker, site.sql)
     site.burst("--log-level", "warning", **APP)
     assert (parent.result(0), site.states()) == (count, {"succeeded": count + 1})
 
@@ -114,7 +115,7 @@ def test_a_retry_takes_back_the_cancel_of_a_child_that_is_still_stopping(site, t
         worker.freeze()
     parent.cancel()
     if told:
-        site.await_renewals()
+        effects.await_recorded("told to stop")
         worker.freeze()
     parent.retry()
     worker.thaw()

@@ -15,7 +15,7 @@ from tests.support.leases import kill_and_expire
 from tests.support.waiting import reaches, until
 
 THRICE = surefoot.Retry(attempts=3, delay=0)
-SLOWLY = surefoot.Retry(attempts=3, delay=100)
+SLOWLY = surefoot.Retry(attempts=3, delay=1000)
 NEVER = surefoot.Retry(attempts=1)
 
 
@@ -58,7 +58,7 @@ def test_a_long_backoff_suspends_the_job_and_the_last_error_comes_again(app, que
             return str(error), await ctx.wait_for("approval")
 
     handle = app.task("agent", retry=NEVER)(agent if style in ("sync", "thread") else async_agent).enqueue()
-    for calls, backoff in (1, 100), (2, 200):
+    for calls, backoff in (1, 1000), (2, 2000):
         queue.drain(raise_errors=True)
         assert (handle.info().state, handle.info().reason, tool.calls) == ("waiting", "sleep", calls)
         queue.advance(0.7 * backoff)
@@ -163,6 +163,7 @@ def test_killing_the_worker_in_mid_backoff_repeats_no_once_and_loses_no_try(site
         counted = site.sql("select tries from surefoot.step where name = 'ask' and wake_at > clock_timestamp()")
         return counted == [(len(effects.recorded("ask")),)] or worker.thaw()
 
+    effects.await_recorded("ask")  # a try that is frozen before it has begun would time out unrecorded
     until(is_frozen_in_a_backoff)
     kill_and_expire(worker, site.sql)
     site.worker(app=f"{__name__}:app_of_workers")

@@ -9,6 +9,7 @@ import pytest
 from tests.steps import tasks
 from tests.steps.tasks import pipeline, pipelines
 from tests.support import effects
+from tests.support.leases import kill_and_expire
 from tests.support.waiting import reaches, until
 
 APP = {"app": "tests.steps.tasks:app"}
@@ -72,9 +73,9 @@ def test_a_signal_of_the_wrong_type_names_itself(site):
 
 def test_timeouts_replay_as_they_happened_and_null_is_no_timeout(site):
     handle = pipeline.enqueue(["wait s 1", "wait s 1", "first gate", "wait s 1", "wait s"])
-    worker = site.worker("--lease", 1, **APP)
+    worker = site.worker(**APP)
     effects.await_recorded("first")
-    worker.kill()
+    kill_and_expire(worker, site.sql)
     site.worker(**APP)
     effects.await_recorded("timeout", seen=3)
     until(lambda: site.value("select count(*) from surefoot.step") == 4)

@@ -165,7 +165,7 @@ async def async_delegating(ctx, to: str):
 def terminating(ctx) -> list:
     children = []
     for _ in range(20):
-        children.append(child := FORK.Process(target=time.sleep, args=[3]))
+        children.append(child := FORK.Process(target=time.sleep, args=[30]))
         child.start()
         child.terminate()
     return [child.join() or child.exitcode for child in children]
@@ -252,8 +252,8 @@ def count_ballast(ctx) -> int:
 
 @app.task("stubborn", retry=ONE_TRY)
 def stubborn(ctx):
-    effects.record("stubborn")
     with contextlib.suppress(surefoot.Interrupted):
+        effects.record("stubborn")
         sleep(600)
     effects.record("ignored")
     sleep(600)

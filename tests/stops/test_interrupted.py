@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,7 @@ from tests.support.site import is_alive
 from tests.support.waiting import reaches, until
 
 APP = "tests.stops.tasks:app"
+PATIENT = [sys.executable, "-P", "-m", "tests.stops.patient"]
 BLOCKED = "sleep", "queue", "response", "subprocess", "step", "result", "pool"
 BUSY = "computing", "steps", "enqueueing", "logging"
 OWN_CODE = """
@@ -41,7 +43,7 @@ def cancel_and_see_tidied(task, how):
 
 
 def test_a_shared_runner_outlasts_the_jobs_that_it_interrupts(site):
-    site.worker("--queue", "default", app=APP)
+    site.worker("--queue", "default", app=APP, program=PATIENT)
     neighbour = tasks.neighbour.enqueue()
     for how in *BLOCKED, *BUSY:
         cancel_and_see_tidied(tasks.shared, how)
@@ -53,7 +55,7 @@ def test_a_shared_runner_outlasts_the_jobs_that_it_interrupts(site):
 
 
 def test_any_blocking_call_of_an_isolated_job_is_interrupted(site):
-    site.worker(app=APP)
+    site.worker(app=APP, program=PATIENT)
     pids = [cancel_and_see_tidied(tasks.isolated, how) for how in ("socket", "subprocess", "computing")]
     pids.append(cancel_and_see_tidied(tasks.isolated_transactional, "query"))
     assert all(map(is_alive, pids))
@@ -111,7 +113,7 @@ def test_a_job_has_not_stopped_while_its_work_goes_on_elsewhere(site, task, to):
 
 
 def test_a_pools_idle_thread_is_no_reason_to_kill_a_runner(site):
-    site.worker(app=APP)
+    site.worker(app=APP, program=PATIENT)
     handle = tasks.async_delegating.enqueue("idle thread")
     [work] = effects.await_recorded("work")
     handle.cancel()

@@ -99,7 +99,11 @@ async def aact(action, label):
         case ["sleep", seconds]:
             await asyncio.sleep(float(seconds))
         case ["stray_task"]:
-            await asyncio.wait([asyncio.create_task(effects.apass_gate())])
+            try:
+                await asyncio.wait([asyncio.create_task(effects.apass_gate())])
+            except asyncio.CancelledError:
+                effects.record("told to stop", label=label)
+                raise
         case ["async_spawn"]:
             child = await asyncio.create_subprocess_exec("sleep", "600")
             effects.record("spawn", label=label, child=child.pid)

@@ -25,7 +25,7 @@ def test_a_worker_is_live_throughout_and_ready_only_while_it_can_take_jobs(site)
     hold.touch()
     watched = Watched(site, "--no-preload", app="tests.watch.gated:app", wait=False)
     assert watched.is_live()
-    assert watched.get("/health/ready") == (503, "starting\n")
+    watched.becomes("starting")
     assert watched.metrics() == {"ready": 0}
     hold.unlink()
     watched.becomes("ok")

@@ -1,0 +1,8 @@
+"""The command line, with more time for a stopped task to unwind, so that no stall has its runner killed."""
+
+from surefoot._cli import main
+from surefoot._worker.supervisor import watchdog
+
+if __name__ == "__main__":
+    watchdog._TIME_TO_UNWIND *= 6
+    main()
