@@ -2,7 +2,8 @@
 --
 -- A fifth have one of 200 tenants and a twentieth a key. Of the newest, 100,000 are ready and 20,000 scheduled, one row
 -- each. Of the rest, 0.4% failed and 0.04% each are uncertain or cancelled. The rare kind, tenant and code are among the
--- very oldest, where a search that goes newest first reaches them last.
+-- very oldest, where a search that goes newest first reaches them last. The oldest job has 10,000 children and a stream
+-- of 100,000 chunks, and there are 100,000 schedules with ten runs each.
 set search_path = surefoot;
 
 create temporary table plan as
@@ -32,9 +33,25 @@ select route(kind, 'queue-' || n % 4, null, 0), tenant_digest(tenant), epoch(at)
 from plan where place = 'ready';
 
 delete from plan where place in ('scheduled', 'ready');
-insert into outcome (id, started_at, finished_at, attempts, state)
-select id, at + interval '10 ms', at + interval '90 ms', 1, place::state from plan;
-insert into retention_queue (at, state, kind, ids)
-select max(at) + interval '90 ms', place::state, kind, array_agg(id)
+create temporary table ending as  -- in groups, and up to now, as behind that backlog
+select array_agg(id) as ids, place::state as state, kind, max(at) + (now() - (select max(at) from plan)) as at
 from plan group by n / 80, place, kind;
+insert into outcome (id, started_at, finished_at, attempts, state)
+select unnest(ids), at - interval '1 s' * random(), at, 1, state from ending order by 1;
+insert into retention_queue (at, state, kind, ids) select at, state, kind, ids from ending order by at;
 insert into tally (jobs, state, kind, queue) select count(*), place::state, kind, 'queue-' || n % 4 from plan group by 2, 3, 4;
+
+create temporary table oldest as select id, n, at from plan where n <= 10001;
+insert into step (job_id, name, turn, call, state, started_at, finished_at)
+select id, 'parts', 0, 'gather', 'done', at, at + interval '1 minute' from oldest where n = 1;
+insert into child (parent_id, step, position, id) select p.id, 'parts', c.n - 1, c.id from oldest p, oldest c where p.n = 1 and c.n > 1;
+update job j set parent_id = c.parent_id from child c where j.id = c.id;
+insert into chunks (job_id, stream, position, count, size, token, stored_at, is_inside, sealed, discards, content)
+select id, 'answer', position, 1, 7, 1, at, false, false, '{}', '"word "'
+from oldest, generate_series(1, 100000) position where n = 1;
+
+insert into schedule (id, name, tenant, kind, expression, tz, options, payload, declared_at, fired_at, due_at, tick_jobs)
+select schedule_id(tenant, name), name, tenant, 'sync', '0 2 * * *', 'Europe/Berlin', '{"kind": "sync"}', '{}', now(), now(),
+       now() + interval '1 day', ids
+from (select 'sync-account-' || n % 100000 as name, 'tenant-' || n % 200 as tenant, array_agg(id) as ids
+      from plan where n <= 1000000 group by 1, 2) made;

@@ -16,6 +16,7 @@ SEARCHES = [
     *("kind=render", "kind=rare", "kind=none", "tenant=tenant-7", "tenant=rare", "key=key-43", "key=none"),
     *("code=timeout", "code=rare", "state=failed&kind=sync&code=error", "state=failed&tenant=tenant-7"),
     *("state=queued&kind=rare", "state=succeeded&kind=rare", "queue=queue-1", "queue=none"),
+    *("due=now", "due=later", "due=now&queue=queue-1", "due=later&queue=queue-1"),
 ]
 
 
@@ -53,6 +54,8 @@ def measure(jobs, rounds):
     token = database.prepare(POSTGRES_URL + name, admin=True)
     [(oldest,)] = database.sql(name, "select id from surefoot.job order by id limit 1")
     paths = ["/", "/?window=1h", "/?window=24h", "/attention", "/activity", f"/jobs/{oldest}", "/jobs"]
+    paths += [f"/tasks?window={window}" for window in ("5m", "1h", "24h")]
+    paths += ["/schedules", *(f"/schedules?{search}" for search in ("tenant=tenant-7", "search=-777", "search=none"))]
     paths += [f"/jobs?{search}" for search in SEARCHES]
     slowest = 0
     with (
