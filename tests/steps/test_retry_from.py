@@ -11,7 +11,7 @@ import pytest
 
 import surefoot
 from surefoot._admin.story import story_of
-from surefoot._admin.timeline import bars
+from surefoot._admin.timeline import Timeline
 from surefoot._db import steps
 from surefoot._db.session import blocking
 from surefoot.testing import StandIn
@@ -179,7 +179,7 @@ def test_the_timeline_has_the_running_step_and_each_failed_try(app, queue, monke
 
     def rows(job_id):
         story = blocking(story_of(app.client.database.blocking, app.get(job_id).info()))
-        return [(bar.span.label, bar.span.note) for bar in bars(story, full=True) if bar.span.is_step]
+        return [(bar.span.label, bar.span.note) for bar in Timeline(story).bars(full=True) if bar.span.is_step]
 
     def ask(job_id):
         if (number := next(numbers)) < 3:

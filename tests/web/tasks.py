@@ -124,3 +124,19 @@ async def talk(ctx, flag: str) -> None:
     while not is_set(flag):
         await asyncio.sleep(0.02)
     ctx.emit("a/b", {"n": 2})
+
+
+@app.task("publish", capture_logs=True, isolated=True)
+async def publish(ctx, flag: str) -> None:
+    async def write():
+        logging.getLogger("shop").info(MARKUP)
+        ctx.emit("text", MARKUP)
+        while not is_set(flag):
+            await asyncio.sleep(0.02)
+        ctx.emit("text", ", and the rest")
+
+    await ctx.step("write", write)
+    verdict = await ctx.wait_for("a/verdict")
+    await ctx.once("print", asyncio.sleep, 0)
+    await ctx.step("mail", asyncio.sleep, 0)
+    raise surefoot.Fail("rejected", verdict)

@@ -85,6 +85,51 @@ def test_watching_a_job_progress(deployment, page):
     assert page.evaluate("window.neverReloaded")
 
 
+def test_following_signalling_and_rerunning_a_job_on_a_phone(deployment, page):
+    flag = unique()
+    job = deployment.app.enqueue("publish", {"flag": flag})
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(f"/jobs/{job.id}")
+    expect(page.locator(".streams pre")).to_have_text(MARKUP)
+    expect(page.locator("[data-key=logs] pre")).to_contain_text(MARKUP)
+    expect(page.locator(".timeline .step.running")).to_contain_text("write still running")
+    deployment.set(flag)
+    expect(page.locator(".streams pre")).to_have_text(f"{MARKUP}, and the rest")
+
+    press(page, "Send “a/verdict”…")
+    page.get_by_label("Its value").fill('"too long"')
+    press(page, "Send the signal")
+    assert "too long" in reaches(job, "failed").error
+
+    page.get_by_role("button", name="Rerun from mail").click()
+    expect(page.get_by_role("heading", name="from “mail”")).to_be_visible()
+    expect(page.get_by_role("alert")).to_have_count(0)
+    page.get_by_role("link", name="Back").click()
+    press(page, "Rerun from a/verdict")
+    expect(page.get_by_role("alert")).to_contain_text("would then repeat")
+    press(page, "Retry this job")
+    expect(page.get_by_role("button", name="Send “a/verdict”…")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    job.cancel()
+
+
+def test_steering_a_schedule(deployment, page, tenant):
+    app = deployment.app
+    app.schedule(MARKUP, app.job("echo", tenant=tenant), every=86400)
+    page.get_by_role("navigation").get_by_role("link", name="Schedules").click()
+    page.get_by_label("Part of a name").fill(tenant.upper())
+    press(page, "Search")
+    page.wait_for_url(re.compile(tenant.upper()))
+    for verb, paused in ("Pause", True), ("Resume", False):
+        press(page, f"{verb} {MARKUP}")
+        expect(page.get_by_role("status")).to_contain_text(f"{verb}d the schedule")
+        assert [each.paused for each in app.list_schedules(tenant=tenant)] == [paused]
+    press(page, f"Run now: {MARKUP}")
+    page.locator(".runs").get_by_role("link", name="succeeded").click()
+    expect(page.locator("aside")).to_contain_text(tenant)
+    app.unschedule(MARKUP, tenant=tenant)
+
+
 def test_the_overview_is_live_and_pauses_a_queue(deployment, page):
     queue = unique()
     handles = [deployment.app.enqueue("unknown", queue=queue) for _ in range(3)]
@@ -171,7 +216,7 @@ def test_markup_shows_as_text_and_fits_a_phone(deployment, page):
         assert page.locator("img, b, [onerror]").count() == 0
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
-    for path, times in {"/": 2, "/attention": 3, "/activity": 1, f"/jobs/{job_id}": 9}.items():
+    for path, times in {"/": 2, "/attention": 3, "/activity": 1, "/tasks": 1, f"/jobs/{job_id}": 9}.items():
         page.goto(path)
         check(times)
     shown = page.locator("[data-key=Payload] pre").text_content()

@@ -37,6 +37,11 @@ class Story:
         return [step for step in self.steps if step.state == "open" and (step.call != "step" or step.wake_at)]
 
     @property
+    def awaited_signals(self) -> list[str]:
+        names = [step.name for step in self.open_steps if step.call == "wait_for"]
+        return [] if self.job.state.ended else list(dict.fromkeys(names))
+
+    @property
     def why_hidden(self) -> str | None:
         """Why the job's content cannot be shown."""
         if self.job.erased:
@@ -56,9 +61,6 @@ class Story:
         failed = [step.children or {} for step in self.steps if step.state == "failed"]
         count = sum(children.get(state, 0) for children in failed for state in (State.FAILED, State.CANCELLED))
         return count if self.job.state == State.FAILED and self.job.error_code == "child_failed" else 0
-
-    def count_children(self, *states: State) -> int:
-        return sum(step.children.get(state, 0) for step in self.steps if step.children for state in states)
 
 
 async def read_job(session: Pool, job_id: str) -> JobInfo | None:

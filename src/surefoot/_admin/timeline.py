@@ -1,4 +1,4 @@
-"""A job's life as spans of time: one for each wait, attempt and step."""
+"""A job's life as spans of time: one for each wait, attempt, step and child."""
 
 import bisect
 import itertools
@@ -6,10 +6,12 @@ import math
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
+from uuid import UUID
 
 from surefoot._admin.story import Story
 from surefoot._admin.words import counted, gist, relative
 from surefoot._db.jobs import Step
+from surefoot._db.search import Summary
 from surefoot._states import State
 
 _KEPT = 12  # rows at each end of a long timeline, and notable ones between
@@ -35,6 +37,7 @@ class Span(NamedTuple):
     state: str  # for the colour
     note: str = ""
     is_step: bool = False
+    child_id: UUID | None = None
 
     @property
     def seconds(self) -> float:
@@ -44,9 +47,9 @@ class Span(NamedTuple):
 class _Scale:
     """Linear, but a wait is drawn no longer than all the work together: one night's sleep would hide every step."""
 
-    def __init__(self, phases: list[Span]) -> None:
+    def __init__(self, phases: list[Span], children: list[Span]) -> None:
         self._phases = phases
-        work = sum(phase.seconds for phase in phases if phase.busy) or math.inf
+        work = sum(span.seconds for span in phases + children if span.busy) or math.inf
         self._lengths = [min(phase.seconds, work) for phase in phases]
         self._offsets = [0.0, *itertools.accumulate(self._lengths)]
 
@@ -58,6 +61,14 @@ class _Scale:
         position = self._offsets[number] + share * self._lengths[number]
         return min(max(position / (self._offsets[-1] or 1), 0), 1)
 
+    def offset_at(self, place: float) -> float:
+        """The seconds since the start that are drawn there."""
+        position = place * self._offsets[-1]
+        number = min(bisect.bisect(self._offsets, position), len(self._phases)) - 1
+        phase, length = self._phases[number], self._lengths[number]
+        share = (position - self._offsets[number]) / length if length else 0
+        return (phase.start - self._phases[0].start).total_seconds() + share * phase.seconds
+
 
 class Bar(NamedTuple):
     span: Span
@@ -66,18 +77,36 @@ class Bar(NamedTuple):
     right: float
 
 
-def bars(story: Story, *, full: bool, unfold: str = "") -> list[Bar]:
-    """Unless `full`, a long timeline is folded, and each fold has the note `unfold`."""
-    phases = list(_phases(story))
-    if not phases:
-        return []
-    steps = [span for step in story.steps for span in _tries(story, step)]
-    spans = sorted([*phases, *steps], key=lambda span: span.start)
-    scale = _Scale(phases)
-    return [
-        Bar(span, (span.start - phases[0].start).total_seconds(), scale.place(span.start), scale.place(span.end))
-        for span in (spans if full else _folded(spans, unfold))
-    ]
+class Timeline:
+    def __init__(self, story: Story, *, with_children: bool = False) -> None:
+        self._story = story
+        self._phases = list(_phases(story))
+        self._children = [_child(child, story.around.now) for child in story.children] if with_children else []
+        self._scale = _Scale(self._phases, self._children)
+
+    def bars(self, *, full: bool, unfold: str = "") -> list[Bar]:
+        """Unless `full`, a long timeline is folded, and each fold has the note `unfold`."""
+        if not self._phases:
+            return []
+        steps = [span for step in self._story.steps for span in _tries(self._story, step)]
+        spans = sorted([*self._phases, *steps], key=lambda span: span.start)
+        spans = spans if full else list(_folded(spans, unfold))
+        for child in self._children:
+            bisect.insort(spans, child, key=lambda span: span.start)
+        origin, place = self._phases[0].start, self._scale.place
+        return [Bar(span, (span.start - origin).total_seconds(), place(span.start), place(span.end)) for span in spans]
+
+    def axis(self, count: int) -> list[float]:
+        """The seconds since the job was made, at so many evenly spaced places."""
+        return [self._scale.offset_at(number / (count - 1)) for number in range(count)] if self._phases else []
+
+
+def _child(child: Summary, now: datetime) -> Span:
+    """Its last run, or else its wait."""
+    has_run = child.state not in (State.QUEUED, State.WAITING) and child.started_at
+    start, end = has_run or child.created_at, child.finished_at or now
+    note = ", ".join(filter(None, [child.state, child.error_code]))
+    return Span(start, end, f"child {child.kind}", bool(has_run), child.state, note, True, child.id)
 
 
 def _phases(story: Story) -> Iterator[Span]:

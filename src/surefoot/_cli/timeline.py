@@ -4,7 +4,7 @@ import math
 import sys
 
 from surefoot._admin.story import Story
-from surefoot._admin.timeline import Bar, bars
+from surefoot._admin.timeline import Bar, Timeline
 from surefoot._admin.words import duration
 from surefoot._cli.terminal import Table, clipped, is_terminal, paint
 
@@ -12,7 +12,7 @@ _WIDTH = 24  # characters
 
 
 def draw(story: Story, *, full: bool) -> list[str]:
-    return Table(numeric=[0, 3]).lines(map(_row, bars(story, full=full, unfold="--full shows each")))
+    return Table(numeric=[0, 3]).lines(map(_row, Timeline(story).bars(full=full, unfold="--full shows each")))
 
 
 def _row(bar: Bar) -> list[str]:

@@ -101,6 +101,7 @@ class Surroundings(NamedTuple):
     limits: list[str]
     worker: str | None
     worker_is_silent: bool | None
+    children: int = 0  # with those of calls that a retry has forgotten
 
 
 class Backlog(NamedTuple):

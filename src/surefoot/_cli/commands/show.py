@@ -64,7 +64,7 @@ def _children(story: Story) -> list[str]:
     if not story.children:
         return []
     lines = job_table().lines(map(job_row, story.children))
-    if (others := story.count_children(*State) - len(story.children)) > 0:
+    if (others := story.around.children - len(story.children)) > 0:
         lines.append(f"and {others:,} more: `surefoot jobs --parent {story.job.id}`")
     return lines
 

@@ -15,6 +15,7 @@ from surefoot._admin.bulk import Sweep
 from surefoot._common import validation
 from surefoot._db import actions, schedules, search
 from surefoot._db.actions import Act
+from surefoot._db.jobs import check_retry_from
 from surefoot.errors import ContentExpired, InvalidInput, JobNotFound, WrongState
 from surefoot.web import bodies, problems
 from surefoot.web.caller import Caller, Known
@@ -40,6 +41,8 @@ async def change(caller: Known) -> Response:
     if not (order.ids or order.group):
         return redirect(caller.request, order.back, Notice("Select some jobs first.", is_refusal=True))
     if order.needs_asking:
+        if order.from_step and order.verb == "retry" and await _would_repeat(caller, order):
+            order.verb = "force"
         return redirect(caller.request, order.address(secrets.token_urlsafe(9)))
     try:
         result = await caller.checked(order.result, "result") if order.takes_result else "null"
@@ -51,6 +54,15 @@ async def change(caller: Known) -> Response:
         figures_of(caller).forget()
     is_gone = order.only and str(order.only) in order.back and not await caller.service.summary(str(order.only))
     return redirect(caller.request, "/jobs" if is_gone else order.back, notice)
+
+
+async def _would_repeat(caller: Caller, order: Order) -> bool:
+    """Whether a retry from that step would again make a call that must not repeat."""
+    try:
+        await check_retry_from(caller.service.pool, str(order.only), order.from_step, force=False)
+    except (WrongState, InvalidInput) as obstacle:
+        return isinstance(obstacle, WrongState)
+    return False
 
 
 @router.get("/confirm")

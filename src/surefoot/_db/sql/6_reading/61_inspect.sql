@@ -9,7 +9,7 @@ end $$;
 -- What explains a job's state beyond its own row.
 create or replace function surroundings(
   of_job uuid, out now timestamptz, out cancelling boolean, out ahead text, out limits text[], out worker text,
-  out worker_is_silent boolean)
+  out worker_is_silent boolean, out children bigint)
 language plpgsql stable as $$
 begin
   now := clock_timestamp();
@@ -17,6 +17,7 @@ begin
   ahead := (select coalesce((select job_id from holder_of(b.lock)),
                             (select id from blocked where lock = b.lock order by run_at, id limit 1))
             from blocked b where b.id = of_job);
+  children := (select count(distinct id) from child where parent_id = of_job);
   limits := array(select name from task_limit where kind = (select kind from job where id = of_job) order by name);
   select format('%s (pid %s)', w.host, w.pid), not holds_lease(w) into worker, worker_is_silent
   from worker w where w.id = (select worker_id from run_of(of_job));
