@@ -34,7 +34,7 @@ EXPORTS = {
     "surefoot.sealing": """
         SEALED_PREFIX Sealer aseal aunseal is_sealed new_key_pair open seal sealer unseal why_closed
     """,
-    "surefoot.testing": "AsyncStandIn JobRun Queue StandIn crash django_queue",
+    "surefoot.testing": "AsyncBatchStandIn AsyncStandIn BatchStandIn JobRun Queue StandIn crash django_queue",
     "surefoot.web": "Access create_app",
 }
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from contextvars import ContextVar
 
+import httpx
 import psycopg
 import psycopg2
 import pytest
@@ -12,6 +13,7 @@ from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
 import surefoot
+from surefoot.web import Access, create_app
 
 user = ContextVar("user", default=None)
 
@@ -63,6 +65,72 @@ def test_an_error_ends_on_the_job_and_time_still_counts(app, queue, ran):
     assert handle.info().state == "waiting"
     handle.signal("word", "go")
     assert handle.result(0) == "go"
+
+
+def test_what_a_verdict_or_a_cancel_sets_free_runs_at_once(app, ran):
+    @app.task("pay", guarantee="at_most_once")
+    def pay(ctx):
+        raise ConnectionError
+
+    @app.task("parent")
+    def parent(ctx):
+        ctx.gather("parts", [pay.job()])
+        ran.append("parent")
+
+    @app.task("hold")
+    def hold(ctx):
+        ctx.wait_for("word")
+
+    [child] = parent.enqueue().children()
+    child.resolve("succeeded")
+    assert ran == ["parent"]
+
+    holder = hold.using(lock="one").enqueue()
+    app.enqueue("note", {"label": "next"}, lock="one")
+    assert ran == ["parent"]
+    asyncio.run(holder.acancel())
+    assert ran == ["parent", "next"]
+
+
+def test_a_result_runs_a_due_job_that_eager_mode_has_not_heard_of(app, queue, ran):
+    with psycopg.connect(queue.url) as conn:
+        [(job_id,)] = conn.execute("select surefoot.enqueue('note')")
+    assert (app.get(job_id).result(0), ran) == (None, [""])
+
+
+def test_requests_to_the_api_run_their_jobs(app, queue):
+    app.task("wait")(lambda ctx: ctx.wait_for("word"))
+    transport = httpx.ASGITransport(create_app(app, authorize=lambda request: Access("staff", admin=True)))
+
+    async def main():
+        async with httpx.AsyncClient(transport=transport, base_url="http://test/v1") as client:
+            job = app.get((await client.post("/jobs", json={"kind": "wait"})).json()["id"])
+            assert job.info().state == "waiting"
+            await client.post(f"/jobs/{job.id}/signals/word", json="go")
+            assert job.info().result == "go"
+
+    asyncio.run(main())
+
+
+def test_a_job_that_comes_as_another_callers_drain_ends_is_run_too(app, queue, ran):
+    ending, may_end = asyncio.Event(), asyncio.Event()
+
+    @app.lifespan
+    async def linger():
+        yield
+        ending.set()
+        await may_end.wait()
+
+    async def meanwhile():
+        await ending.wait()
+        await app.aenqueue("note", {"label": "second"})
+        may_end.set()
+
+    async def main():
+        await asyncio.gather(app.aenqueue("note", {"label": "first"}), meanwhile())
+
+    asyncio.run(main())
+    assert ran == ["first", "second"]
 
 
 @pytest.mark.timeout(30)

@@ -10,7 +10,7 @@ from uuid import uuid4
 import pytest
 
 import surefoot
-from surefoot.testing import AsyncStandIn, StandIn
+from surefoot.testing import AsyncBatchStandIn, AsyncStandIn, BatchStandIn, StandIn
 
 
 def today() -> date:
@@ -103,5 +103,35 @@ def test_files_are_temporary_and_within_the_tenant(tmp_path, monkeypatch):
 
 
 def test_conn_must_be_given():
-    with pytest.raises(AssertionError, match="conn="):
-        _ = StandIn().conn
+    for ctx in StandIn(), BatchStandIn(["a"]):
+        with pytest.raises(AssertionError, match="conn="):
+            _ = ctx.conn
+
+
+def test_a_batch_has_a_job_for_each_item(app):
+    @app.batch("label")
+    def label(ctx: surefoot.BatchContext, items: list[str]) -> list[str]:
+        ctx.progress(len(items))
+        return [f"{job.arguments['item']} {job.meta['user']} {job.attempt} {job.tenant}" for job in ctx.jobs]
+
+    own = {"id": uuid4(), "attempt": 3, "meta": {"user": 2, "app": "x"}}
+    ctx = BatchStandIn(["a", "b"], jobs=[own, {}], meta={"user": 1, "app": "x"}, tenant="acme")
+    assert label(ctx, ["a", "b"]) == ["a 2 3 acme", "b 1 1 acme"]
+    assert (ctx.id, ctx.attempt, ctx.meta, ctx.progress_reports) == (own["id"], 3, {"app": "x"}, [(2, None, None)])
+    assert len({each.idempotency_key("k") for each in (ctx, *ctx.jobs)}) == 3
+    assert (ctx.is_last_attempt, BatchStandIn([1, 2], is_last_attempt=True).is_last_attempt) == (False, True)
+    for items, jobs in ([], None), ("ab", None), ([1, 2], [{}]), ([1], [{"tenant": "other"}]):
+        with pytest.raises(surefoot.InvalidInput, match="item"):
+            BatchStandIn(items, jobs=jobs)
+
+
+def test_an_async_batch():
+    async def record(ctx: surefoot.AsyncBatchContext, items: list[bytes]):
+        await ctx.progress(1)
+        await ctx.conn.execute("insert", items)
+        return await ctx.files.put(b"".join(items))
+
+    ctx = AsyncBatchStandIn([b"a", b"b"], conn=mock.AsyncMock())
+    with asyncio.run(record(ctx, [b"a", b"b"])).open() as stream:
+        assert stream.read() == b"ab"
+    ctx.conn.execute.assert_awaited_once_with("insert", [b"a", b"b"])

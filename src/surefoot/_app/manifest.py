@@ -1,7 +1,6 @@
 """An app as plain data: all that the database and the supervisor need, since neither runs its code."""
 
 import contextlib
-import json
 from collections.abc import Sequence
 from typing import Any, TypedDict
 
@@ -118,5 +117,5 @@ def _task_spec(task: Task[..., Any]) -> TaskSpec:
         limits=[limit.describe() for limit in task.limits],
         batch_size=task.batch_size,
         batch_wait=task.batch_wait,
-        arguments=json.dumps(task.arguments.schema()),
+        arguments=task.arguments.schema_text,
     )

@@ -109,6 +109,12 @@ class Client:
             await self.eager.run_jobs(getattr(session, "conn", None), awaited=awaited)
         return ids
 
+    async def run_if_eager(self, conn: object = None, *, awaited: bool) -> None:
+        """After anything but an enqueue that may have made a job ready."""
+        if self.eager:
+            await self.eager.prepare(awaited=awaited)
+            await self.eager.run_jobs(conn, awaited=awaited)
+
     def ambient_connection(self, *, awaited: bool) -> object:
         """What an enqueue with no `conn` goes through outside a transactional task. None is a connection of our own."""
         framework = None if awaited or self.is_apart else frameworks.in_use()

@@ -159,8 +159,10 @@ class Handle(Generic[R_co]):
     async def _result(self, pool: Pool, timeout: Duration | None) -> R_co:
         seconds = None if timeout is None else validation.seconds("timeout", timeout)
         await self._reach(pool)
-        if seconds is None and self._client.eager:
-            await self._refuse_endless_wait(pool)
+        if self._client.eager and not State((await control.summary(pool, self._id)).state).ended:
+            await self._client.run_if_eager(awaited=pool.awaited)
+            if seconds is None:
+                await self._refuse_endless_wait(pool)
         try:
             outcome = await self._client.database.outcomes.wait(pool, self._id, seconds)
         except TimeoutError:
@@ -178,7 +180,6 @@ class Handle(Generic[R_co]):
 
     async def _refuse_endless_wait(self, pool: Pool) -> None:
         """In eager mode there is no worker to run the job later."""
-        await self._run_if_eager(pool)
         job = await self._info(pool)
         if job.state == State.WAITING or job.reason == "time":
             raise TimeoutError(
@@ -189,7 +190,7 @@ class Handle(Generic[R_co]):
 
     async def _cancel(self, pool: Pool) -> bool:
         try:
-            await Command("cancel").apply_to(pool, await self._reach(pool))
+            await self._apply(pool, Command("cancel"))
         except WrongState:
             return False
         return True
@@ -203,14 +204,12 @@ class Handle(Generic[R_co]):
     async def _retry(self, pool: Pool, force: bool, from_step: str | None) -> None:
         if from_step is not None:
             validation.name("from_step", from_step)
-        command = Command("force" if validation.flag("force", force) else "retry", from_step=from_step)
-        await command.apply_to(pool, await self._reach(pool))
-        await self._run_if_eager(pool)
+        await self._apply(pool, Command("force" if validation.flag("force", force) else "retry", from_step=from_step))
 
     async def _resolve(self, pool: Pool, verdict: Verdict, result: object) -> None:
         if verdict not in ("succeeded", "failed"):
             validation.refuse("the verdict", '"succeeded" or "failed"', verdict)
-        await Command(verdict, untyped("the result").encode(result)).apply_to(pool, await self._reach(pool))
+        await self._apply(pool, Command(verdict, untyped("the result").encode(result)))
 
     async def _signal(self, pool: Pool, name: str, value: object) -> bool:
         text = untyped("the signal's value").encode(value)
@@ -218,12 +217,13 @@ class Handle(Generic[R_co]):
             await control.signal(pool, await self._reach(pool), name, text)
         except WrongState:
             return False
-        await self._run_if_eager(pool)
+        await self._client.run_if_eager(awaited=pool.awaited)
         return True
 
-    async def _run_if_eager(self, pool: Pool) -> None:
-        if self._client.eager:
-            await self._client.eager.run_jobs(awaited=pool.awaited)
+    async def _apply(self, pool: Pool, command: Command) -> None:
+        """A job that ends may wake its parent, pass on its lock or call for its `on_failure` task."""
+        await command.apply_to(pool, await self._reach(pool))
+        await self._client.run_if_eager(awaited=pool.awaited)
 
     async def _delete(self, pool: Pool) -> None:
         await Command("delete").apply_to(pool, await self._reach(pool))

@@ -1,7 +1,7 @@
 """A job's metadata: a small JSON object beside its payload, which the jobs that it enqueues inherit."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from math import isfinite
 from typing import Any
 
@@ -39,6 +39,12 @@ def decode(text: str | None) -> dict[str, Any]:
 
 def merge(under: str | None, over: str | None) -> str:
     return encode(decode(under) | decode(over)) if under and over else over or under or EMPTY
+
+
+def in_common(texts: Iterable[str | None]) -> str | None:
+    first, *others = map(decode, set(texts))
+    common = {key: value for key, value in first.items() if all(key in m and m[key] == value for m in others)}
+    return encode(common) if common else None
 
 
 def _check(value: Any, depth: int) -> None:

@@ -47,8 +47,8 @@ async def steer(
     name, scope = checked_name(name), _scope(tenant)
     session = await _session(client, conn, awaited=awaited)
     answer = await schedules.steer(session, verb, name, scope.get("tenant"))
-    if verb == "fire_schedule" and client.eager:
-        await client.eager.run_jobs(getattr(session, "conn", None), awaited=awaited)
+    if verb == "fire_schedule":
+        await client.run_if_eager(getattr(session, "conn", None), awaited=awaited)
     return answer
 
 

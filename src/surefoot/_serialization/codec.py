@@ -85,6 +85,11 @@ class Codec:
         except self._invalid_value as error:
             raise self._invalid(error) from None
 
+    @functools.cached_property
+    def schema_text(self) -> str:
+        """Kept, since a test's queue asks for that of every task at each drain."""
+        return json.dumps(self.schema())
+
     def schema(self) -> dict[str, Any]:
         """A JSON Schema, which for a type that has none admits anything."""
         import pydantic

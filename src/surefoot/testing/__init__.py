@@ -3,12 +3,13 @@
 from contextlib import AbstractContextManager
 
 from surefoot._app.app import App
+from surefoot.testing.batch_stand_in import AsyncBatchStandIn, BatchStandIn
 from surefoot.testing.crashes import crash
 from surefoot.testing.queue import Queue
 from surefoot.testing.stand_in import AsyncStandIn, StandIn
 from surefoot.testing.worker import JobRun
 
-__all__ = ["AsyncStandIn", "JobRun", "Queue", "StandIn", "crash", "django_queue"]
+__all__ = ["AsyncBatchStandIn", "AsyncStandIn", "BatchStandIn", "JobRun", "Queue", "StandIn", "crash", "django_queue"]
 
 
 def django_queue(app: App | None = None, *, eager: bool | None = None) -> AbstractContextManager[Queue]:

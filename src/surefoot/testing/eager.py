@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import sys
-from collections.abc import Iterator
+import threading
+from collections.abc import Generator
 from contextvars import Context, ContextVar
 
 from surefoot._app.registry import Registry
@@ -19,13 +20,15 @@ class Eager:
 
     def __init__(self, app: Registry) -> None:
         self._app = app
+        self._turn = threading.Lock()
+        self._has_news = False
         if "django.db" in sys.modules:
             from surefoot.testing.on_django.commits import watch_atomic_blocks
 
             watch_atomic_blocks()
 
     async def prepare(self, *, awaited: bool) -> None:
-        if frameworks.in_use() and not self._is_needless():
+        if frameworks.in_use() and not (self._is_needless() or self._turn.locked()):
             from surefoot.testing.on_django.joining import prepare
 
             await prepare(self._app, awaited=awaited)
@@ -42,7 +45,9 @@ class Eager:
     def _is_needless(self) -> bool:
         """What a job or a lifespan enqueues is run by the drain or the worker that it is part of."""
         queue = queues_of_tests.get(self._app)
-        return bool(boundaries.enclosing() or _inside_drain.get() or (queue and queue._draining))
+        return bool(
+            boundaries.enclosing() or _inside_drain.get() or (queue and queue._draining and not self._turn.locked())
+        )
 
     def _drain_outside_atomic(self) -> None:
         if frameworks.in_use():
@@ -54,18 +59,26 @@ class Eager:
             Context().run(self._drain)
 
     def _drain(self) -> None:
-        with self._queue() as queue:
-            queue.drain()
+        with contextlib.closing(self._turns()) as turns:
+            for queue in turns:
+                queue.drain()
 
     async def _adrain(self) -> None:
-        with self._queue() as queue:
-            await queue.adrain()
+        with contextlib.closing(self._turns()) as turns:
+            for queue in turns:
+                await queue.adrain()
 
-    @contextlib.contextmanager
-    def _queue(self) -> Iterator[Queue]:
+    def _turns(self) -> Generator[Queue, None, None]:
+        """A test's queue has one drain at a time. A caller who finds one under way has it look once more."""
         _inside_drain.set(True)
         if queue := queues_of_tests.get(self._app):
-            yield queue
+            self._has_news = True
+            while self._has_news and self._turn.acquire(blocking=False):
+                try:
+                    self._has_news = False
+                    yield queue
+                finally:
+                    self._turn.release()
             return
         queue = Queue(self._app, self._app.client.database.address.conninfo, clock=None)
         try:

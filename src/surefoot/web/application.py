@@ -41,7 +41,7 @@ def create_app(
         telemetry={"logs": False},  # those hold what clients sent
     )
     application.state.service = Service(app, authorize, max_upload)
-    application.add_middleware(Tracked)
+    application.add_middleware(Tracked, client=app.client)
     api.install(application)
     application.add_api_route("/health/live", _live, include_in_schema=False)
     if validation.flag("dashboard", dashboard):

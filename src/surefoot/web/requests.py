@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from surefoot._client.client import Client
 from surefoot._common.logs import origin, word
 from surefoot.web.problems import Problem, problem_for
 
@@ -21,8 +22,9 @@ ErrorPage = Callable[[Request, Problem], Response]
 class Tracked:
     """ASGI middleware. No exception gets past it, since the server would log its text."""
 
-    def __init__(self, app: ASGIApp) -> None:
+    def __init__(self, app: ASGIApp, client: Client) -> None:
         self._app = app
+        self._client = client
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -33,6 +35,8 @@ class Tracked:
         async def send_marked(message: Message) -> None:
             nonlocal started
             if message["type"] == "http.response.start":
+                if self._client.eager and scope["method"] == "POST" and message["status"] < 400:
+                    await self._client.run_if_eager(awaited=True)
                 started = True
                 ours = (b"x-request-id", request_id.encode()), (b"x-content-type-options", b"nosniff")
                 message["headers"] = [*message["headers"], *ours]

@@ -33,7 +33,7 @@ class BatchExecutor(Executor):
         items = await _open(run)
         ending: Ending = "unstarted", {}
         if present := run.remaining_members():
-            run.meta = _common_meta(present)
+            run.meta = meta.in_common(member.meta for member in present)
             ending = await super().execute(run, _as_arguments(run, items))
         if ending[0] == SUCCEEDED:
             ending = SUCCEEDED, {member.id: member.result for member in run.remaining_members()}
@@ -84,12 +84,6 @@ async def _open(head: Assignment) -> list[Any]:
 
 def _as_arguments(head: Assignment, items: list[Any]) -> dict[str, Any]:
     return {cast(BatchTask, head.task).items.name: items}
-
-
-def _common_meta(members: list[Assignment]) -> str | None:
-    first, *others = map(meta.decode, {member.meta for member in members})
-    common = {key: value for key, value in first.items() if all(key in m and m[key] == value for m in others)}
-    return meta.encode(common) if common else None
 
 
 def _outcomes(head: Assignment, returned: object, count: int) -> list[Any]:
