@@ -16,6 +16,7 @@ from surefoot.sealing import new_key_pair
 from tests.contrib.djangos import SETTINGS, django_on, set_up_django
 from tests.support import effects
 from tests.support.leases import kill_and_expire
+from tests.support.sentry import sentry_server
 from tests.support.servers import pgbouncer
 from tests.support.site import Site, Worker
 from tests.support.waiting import until
@@ -304,6 +305,24 @@ def test_an_enqueue_joins_the_atomic_block(project):
     for missing in undone.id, str(native.id), "no id", str(app.enqueue("foreign").id):
         with pytest.raises(exceptions.TaskResultDoesNotExist):
             default_task_backend.get_result(missing)
+
+
+def test_djangos_logging_gets_each_line_and_sentry_each_failure_once(project):
+    good, bad, late = tasks.warn.enqueue("careful"), tasks.fail.enqueue("refused"), tasks.endless.enqueue()
+    log = project.site.folder / "django.log"
+    with sentry_server() as (dsn, events):
+        assert project.worker("--burst", TEST_DJANGO_LOG=str(log), TEST_DSN=dsn).wait(100) == 0
+
+    def lines(result, logger="surefoot"):
+        return [line for line in log.read_text().splitlines() if line.startswith(f"{result.id} {logger} ")]
+
+    assert lines(good, "shop") == [f"{good.id} shop careful"]
+    assert [line.split()[4] for line in lines(good)] == ["started", "ended"]
+    assert "outcome=failed" in lines(bad)[-1]
+    assert "code=timeout" in lines(late)[-1]
+    assert sorted((event["tags"]["job_id"], event["tags"].get("code", "")) for event in events) == sorted(
+        [(bad.id, "error"), (late.id, "timeout")]
+    )
 
 
 class TestAfterAKill:

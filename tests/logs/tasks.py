@@ -30,6 +30,14 @@ def many(ctx: surefoot.BatchContext, items: list[str]) -> list[Exception | None]
     return [ValueError() if item == "return" else None for item in items]
 
 
+SHARED = OSError()  # as a failed future or a cache hands out
+
+
+@app.task("again", retry=surefoot.Retry(attempts=2, delay=0))
+def again(ctx: surefoot.Context) -> None:
+    raise SHARED
+
+
 @app.task("nap")
 def nap(ctx: surefoot.Context) -> None:
     ctx.sleep("nap", 3600)

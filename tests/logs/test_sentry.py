@@ -69,6 +69,12 @@ def test_an_event_holds_nothing_of_other_jobs_or_of_an_encrypted_one(site, event
     assert "neighbour's" not in json.dumps(events)
 
 
+def test_one_exception_that_fails_two_runs_is_two_events(site, events):
+    tasks.again.enqueue()
+    site.burst(app=APP, env={"TEST_LOGGING": "sentry"})
+    assert [event[2] for event in summary(events)] == [1, 2]
+
+
 HOST = """
 import asyncio
 from tests.logs import tasks

@@ -1,6 +1,7 @@
 """One Sentry event for each run that fails, if the app has called `sentry_sdk.init()`."""
 
 import contextlib
+import importlib
 import logging
 import sys
 from collections.abc import Awaitable, Callable, Iterator
@@ -28,6 +29,7 @@ async def watch(execute: Callable[[Assignment], Awaitable[tuple[str, Any]]], run
     sdk = sys.modules["sentry_sdk"]
     with sdk.isolation_scope() as scope:
         with _harmless():
+            _ignore_djangos_lines()
             scope.clear_breadcrumbs()
             tags = {"job_id": run.id, "kind": run.task.kind, "attempt": run.attempt, "tenant": run.tenant}
             scope.set_tags({name: value for name, value in tags.items() if value is not None})
@@ -39,6 +41,7 @@ async def watch(execute: Callable[[Assignment], Awaitable[tuple[str, Any]]], run
                 with _harmless():
                     tags = {"job_id": job.id, "attempt": job.attempt, "code": report["code"]}
                     sdk.capture_exception(errors[-1], tags=tags)
+                    vars(errors[-1]).pop("_handled_by_sentry", None)  # or no other run could fail of this object
         run.errors = None
     return ending, detail
 
@@ -86,6 +89,15 @@ def _ignore_supervisors_lines() -> None:
         return None if _from_supervisor.get() and "log_record" in (hint or ()) else event
 
     sys.modules["sentry_sdk"].scope.add_global_event_processor(unless_from_supervisor)
+
+
+@cache
+def _ignore_djangos_lines() -> None:
+    """Its Tasks framework logs an error for a run that fails, and also for one that is stopped."""
+    integration = importlib.import_module("sentry_sdk.integrations.logging")
+    ignore = getattr(integration, "ignore_logger_for_events", integration.ignore_logger)  # renamed in version 3
+    for name in "django.tasks", "django_tasks":
+        ignore(name)
 
 
 def _as_the_runs(run: Assignment, event: Any, _: object) -> Any:

@@ -1,4 +1,5 @@
 import asyncio
+import logging
 import sys
 
 from asgiref.sync import sync_to_async
@@ -47,6 +48,11 @@ def echo(*args, **kwargs):
 @task
 def fail(message):
     raise Refused(message)
+
+
+@task
+def warn(message):
+    logging.getLogger("shop").warning(message)
 
 
 @task
