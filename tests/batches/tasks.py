@@ -59,7 +59,6 @@ brief = app.batch("brief", size=3, wait=1)(run_async)
 parking = app.batch("parking", size=3, wait=3)(run_async)
 large = app.batch("large_transactional", size=600, wait=0, guarantee="transactional")(run_async)
 limited = app.batch("limited", size=3, wait=0, limits=[surefoot.Limit("one", concurrency=2)])(run_async)
-rated = app.batch("rated", size=3, wait=0, limits=[surefoot.Limit("calls", rate="2/hour")])(run_async)
 
 
 @app.task("plain")

@@ -90,6 +90,14 @@ def test_jobs_of_one_lock_are_in_batches_of_their_own_in_order(app, queue):
     assert seen == [["a1", "b1"], ["a2"], ["a3"]]
 
 
+def test_a_batch_counts_once_for_a_rate(app, queue):
+    seen = []
+    declare = app.batch("rated", size=3, limits=[surefoot.Limit("calls", rate="2/hour")])
+    app.enqueue_many(map(declare(lambda ctx, items: seen.append("".join(items))).job, "abcdefg"))
+    queue.drain()
+    assert seen == ["abc", "def"]
+
+
 def test_middleware_wraps_the_call_and_children_stay_inside_its_boundaries(app, queue, keys, monkeypatch):
     use(monkeypatch, keys.worker)
     seen = []

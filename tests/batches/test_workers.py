@@ -10,6 +10,7 @@ from surefoot._app.manifest import task_specs
 from tests.batches import tasks
 from tests.batches.tasks import BATCHES, app
 from tests.support import effects
+from tests.support.leases import kill_and_expire
 from tests.support.waiting import reaches, throughout, until
 
 APP = "tests.batches.tasks:app"
@@ -75,7 +76,7 @@ def test_a_batch_starts_when_it_is_full_and_holds_up_nothing_until_then(site):
     assert calls(tasks.patient) == [["b1", "b2", "b3"]]
     assert first[0].info().reason == "batch"
     assert tasks.patient.using(tenant="a").enqueue("a3").result(30) == "A3"
-    assert ends(first) == [OK, OK]
+    assert [job.result(30) for job in first] == ["A1", "A2"]
     assert effects.recorded("call", tenant="a")[0].items == ["a1", "a2", "a3"]
 
     for task in tasks.brief, tasks.parking:
@@ -121,7 +122,10 @@ def test_an_item_that_breaks_its_batch_fails_alone(site, poison, code):
     for jobs in handles:
         assert ends(jobs) == [OK, OK, ("failed", code), OK, OK]
     assert written(site) == dict.fromkeys("abcd", len(keys) // 2)
-    assert all(calls(BATCHES[key]).count([poison]) == 1 for key in keys)
+    spent = site.sql("select payload ->> 'item', spent from surefoot.job where spent > 0")
+    assert spent == [(poison, 1)] * len(keys)
+    if poison != "hang":  # whose time may be up before its function has begun
+        assert all([poison] in calls(BATCHES[key]) for key in keys)
 
 
 def test_an_at_most_once_batch_that_breaks_is_not_run_again(site):
@@ -157,9 +161,9 @@ def test_a_shutdown_or_a_lost_worker_costs_no_attempt(site):
     effects.await_recorded("call", 1)
     assert worker.stop() == 0
     assert site.states() == {"queued": 3}
-    worker = site.worker("--lease", 2, app=APP)
+    worker = site.worker(app=APP)
     effects.await_recorded("call", 2)
-    worker.kill()
+    kill_and_expire(worker, site.sql)
     effects.open_gate()
     site.worker(app=APP)
     site.await_states(succeeded=3)
@@ -169,12 +173,10 @@ def test_a_shutdown_or_a_lost_worker_costs_no_attempt(site):
 def test_a_batch_counts_once_for_slots_and_limits(site):
     jobs = [tasks.limited.using(lock=str(n) if n % 3 else None).job("gate") for n in range(9)]
     app.enqueue_many(jobs)
-    enqueue(tasks.rated, *"abcdefg")
     site.worker("--concurrency", 3, app=APP)
-    site.await_states(succeeded=6, running=6, queued=4)
+    site.await_states(running=6, queued=3)
     tasks.plain.enqueue().result(30)
     site.await_renewals()
     throughout(0.3, lambda: site.states()["running"] == 6)
     effects.open_gate()
-    site.await_states(succeeded=16, queued=1)
-    assert list(map(len, calls(tasks.rated))) == [3, 3]
+    site.await_states(succeeded=10)

@@ -308,10 +308,14 @@ def test_an_enqueue_joins_the_atomic_block(project):
 
 
 def test_djangos_logging_gets_each_line_and_sentry_each_failure_once(project):
-    good, bad, late = tasks.warn.enqueue("careful"), tasks.fail.enqueue("refused"), tasks.endless.enqueue()
     log = project.site.folder / "django.log"
     with sentry_server() as (dsn, events):
-        assert project.worker("--burst", TEST_DJANGO_LOG=str(log), TEST_DSN=dsn).wait(100) == 0
+        worker = project.worker(TEST_DJANGO_LOG=str(log), TEST_DSN=dsn).started()
+        good, bad = finished(tasks.warn.enqueue("careful")), finished(tasks.fail.enqueue("refused"))
+        until(lambda: events)  # first, since a timeout may end in a kill
+        late = finished(tasks.endless.enqueue())
+        until(lambda: len(events) >= 2)
+        assert worker.stop() == 0
 
     def lines(result, logger="surefoot"):
         return [line for line in log.read_text().splitlines() if line.startswith(f"{result.id} {logger} ")]
@@ -395,7 +399,7 @@ class TestAfterAKill:
 
 SECOND_BACKEND = """
 from django.core.management import call_command
-from tests.contrib.project.shop.tasks import echo
+from tests.contrib.project.shop.tasks import unhurried_echo as echo
 from tests.support import effects
 
 call_command("migrate", database="second", verbosity=0)

@@ -130,7 +130,7 @@ def test_ticks_missed_in_an_outage_collapse_to_one(site):
 
 def test_a_deploy_doubles_no_tick_restarts_no_schedule_and_ends_what_left_the_code(site):
     old = site.worker(**deploy(site, "old", kept=EVERY_TWO_SECONDS, gone=EVERY_TWO_SECONDS, changed=EVERY_TWO_SECONDS))
-    await_ticks(site, "kept", 1)
+    until(lambda: fired(site, "kept") and fired(site, "gone"))
     declared = "select declared_at from surefoot.schedule where name = 'kept'"  # ticks before this are dropped
     before = site.value(declared)
     site.worker(**deploy(site, "new", kept=EVERY_TWO_SECONDS, changed="0-58/2 * * * * *"))

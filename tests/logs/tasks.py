@@ -70,7 +70,7 @@ def start_sentry(**options):
     from sentry_sdk.integrations.logging import LoggingIntegration
 
     integrations = [LoggingIntegration(**options)] if options else []
-    sentry_sdk.init(os.environ["TEST_DSN"], integrations=integrations)
+    sentry_sdk.init(os.environ["TEST_DSN"], integrations=integrations, shutdown_timeout=60)
 
 
 SET_UPS = {

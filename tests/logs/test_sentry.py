@@ -62,9 +62,10 @@ def test_an_event_holds_nothing_of_other_jobs_or_of_an_encrypted_one(site, event
     handle = tasks.speak.using(tenant="acme").enqueue("its own", "raise")
     site.burst("--concurrency", 1, app=APP, env={"TEST_LOGGING": "sentry_with_log_events"})
 
-    assert [event["tags"].get("tenant") for event in events] == [None, "acme"]
-    assert events[1]["tags"]["job_id"] == str(handle.id)
-    assert "its own" in json.dumps(events[1]["breadcrumbs"])
+    by_tenant = {event["tags"].get("tenant"): event for event in events}
+    assert (len(events), set(by_tenant)) == (2, {None, "acme"})
+    assert by_tenant["acme"]["tags"]["job_id"] == str(handle.id)
+    assert "its own" in json.dumps(by_tenant["acme"]["breadcrumbs"])
     assert "classified" not in json.dumps(events)
     assert "neighbour's" not in json.dumps(events)
 

@@ -45,9 +45,11 @@ def test_a_worker_follows_them(site, monkeypatch):
     assert [job.result(60)["user"] for job in longer] == ["secret", "secret", "private", "private", "private"]
     for job, (limit, attempts) in shorter.items():
         info = reaches(job, "failed")
-        assert (info.error_code, info.error[-5:], info.attempts) == ("timeout", limit, attempts)
+        spent = site.value("select spent from surefoot.job where id = %s", job.id)
+        assert (info.error_code, info.error[-5:], spent) == ("timeout", limit, attempts)
     assert moved.result(60) == [1, True, {"user": "secret"}]
-    assert reaches(stalled, "failed").error_code == "timeout"
+    until(lambda: stalled.info().finished_at)  # it is uncertain if its time was up inside `once`
+    assert stalled.info().error_code == "timeout"
     assert json.loads(site.command("show", longer[0].id, "--json").stdout)["meta"] == {"user": "secret"}
     assert "secret" not in str(stored(site))
 

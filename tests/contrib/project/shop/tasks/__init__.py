@@ -1,6 +1,7 @@
 import asyncio
 import logging
 import sys
+import time
 
 from asgiref.sync import sync_to_async
 from django.db import connection, transaction
@@ -42,6 +43,12 @@ def backend_pid():
 
 @task
 def echo(*args, **kwargs):
+    return args, kwargs
+
+
+@task
+def unhurried_echo(*args, **kwargs):
+    time.sleep(0.06)  # too slow to be claimed ahead, so no stall has it handed back and started out of turn
     return args, kwargs
 
 
