@@ -1,6 +1,7 @@
 """Run jobs through faults, and check that the guarantees held. Exits with 1 on any violation."""
 
 import argparse
+import itertools
 import logging
 import pickle
 import shutil
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from tests.chaos import namespaces
 from tests.chaos.broken import BREAKS
-from tests.chaos.checker import check
+from tests.chaos.checker import check, check_without_stalls
 from tests.chaos.faults import WEIGHTS
 from tests.chaos.run import Plan, Run
 from tests.chaos.summary import Summary
@@ -22,7 +23,8 @@ def main():
     add = parser.add_argument
     add("--seed", type=int, default=1, help="picks the jobs and the faults (default: 1)")
     add("--seconds", type=_positive, default=20, help="for how long faults are injected (default: 20)")
-    add("--rounds", type=int, default=1, help="run this often, with the following seeds, and add up (default: 1)")
+    add("--jobs", type=int, default=0, help="run again with the next seed until this many jobs were enqueued singly")
+    add("--faults", type=int, default=0, help="likewise, until there were this many faults")
     add("--rate", type=_positive, default=100, help="the most jobs a second that are enqueued singly (default: 100)")
     add("--lease", type=_positive, default=3, help="of the workers, in seconds (default: 3)")
     add("--fault", action="append", choices=WEIGHTS, help="inject only this kind; may be repeated")
@@ -47,10 +49,12 @@ def main():
     if options.broken is not None:
         return not all([_is_caught(name, plan) for name in options.broken or BREAKS])  # noqa: C419 (each must run)
     total = Summary()
-    for seed in range(plan.seed, plan.seed + options.rounds):
+    for seed in itertools.count(plan.seed):
         _run(plan._replace(seed=seed), total)
-    if options.rounds > 1:
-        print(f"all {options.rounds} rounds\n{total}")
+        if total.has(options.jobs, options.faults):
+            break
+    if seed > plan.seed:
+        print(f"\nseeds {plan.seed} to {seed} together\n{total}")
     return bool(total.violations)
 
 
@@ -67,8 +71,9 @@ def _run(plan, total):
     folder = Path(tempfile.mkdtemp(prefix="surefoot-chaos-"))
     evidence = Run(folder, plan).perform()
     violations, summary = check(evidence), Summary()
+    excused = set(check_without_stalls(evidence)) - set(violations)
     for each in (summary, total):
-        each.add(evidence, violations)
+        each.add(evidence, violations, excused)
     print(f"seed: {plan.seed}\n{summary}", flush=True)
     if violations and not plan.edits:
         (folder / "evidence.pickle").write_bytes(pickle.dumps(evidence))

@@ -1,5 +1,6 @@
 """The promises, each as a rule that yields the ways in which the evidence breaks it."""
 
+import dataclasses
 from typing import NamedTuple
 
 from tests.chaos.rules import delays, endings, features, interruptions, overlaps
@@ -14,3 +15,8 @@ class Violation(NamedTuple):
 
 def check(evidence):
     return [Violation(name, text) for name, rule in RULES.items() for text in rule(evidence)]
+
+
+def check_without_stalls(evidence):
+    """To show how much of a clean result rests on them."""
+    return check(dataclasses.replace(evidence, lines=[line for line in evidence.lines if line["what"] != "stall"]))

@@ -94,11 +94,7 @@ class Evidence:
         return [line for line in self.all(what) if not self.may_be_undone(line.get("since", line["at"]), line["at"])]
 
     def may_be_undone(self, since, until):
-        """An answer from the old server is recorded a little after it was given."""
-        return any(
-            until >= restore["since"] and (since < restore["at"] or self.timeline.unstalled(restore["at"], since) < 1)
-            for restore in self.all("restore")
-        )
+        return any(until >= opens and since < closes for opens, closes in self._restores)
 
     def orders(self, fate):
         return self._orders_by_fate[fate]
@@ -146,6 +142,11 @@ class Evidence:
     @cached_property
     def _by_what(self):
         return _grouped((line["what"], line) for line in self.lines)
+
+    @cached_property
+    def _restores(self):
+        """From each backup until the last answer of the old server has been recorded."""
+        return [(line["since"], self.timeline.later(line["at"], 1)) for line in self.all("restore")]
 
     @cached_property
     def _lost_pasts(self):

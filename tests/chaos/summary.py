@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 
 from tests.chaos import tasks
 
+_SINGLE = "enqueued singly, with features"
 _SHOWN = 5  # violations of each rule
 
 
@@ -17,11 +18,14 @@ class Summary:
         """By rule."""
         return self._counts["violations"]
 
-    def add(self, e, violations):
+    def has(self, jobs, faults):
+        return self._counts[_SINGLE].total() >= jobs and self._counts["faults"].total() >= faults
+
+    def add(self, e, violations, excused):
         counts = self._counts
         counts["jobs"].update(ends[-1] for ends in e.endings.values())
         single = {job for order in e.all("order") if order["single"] for job in order["jobs"]} & e.jobs.keys()
-        counts["enqueued singly, with features"].update(e.jobs[job].kind.partition(" ")[0] for job in single)
+        counts[_SINGLE].update(e.jobs[job].kind.partition(" ")[0] for job in single)
         others = (job.kind for job_id, job in e.jobs.items() if job_id not in single)
         counts["other jobs with features"].update(kind for kind in others if kind not in tasks.IN_BULK)
         counts["setbacks"].update(each.code or each.state for setbacks in e.setbacks.values() for each in setbacks)
@@ -31,6 +35,7 @@ class Summary:
         )
         for stall in e.all("stall"):
             counts["seconds of stalls"][stall["of"]] += stall["at"] - stall["since"]
+        counts["excused by stalls"].update(rule for rule, _ in excused)
         counts["faults"].update(line["kind"] for line in e.all("fault"))
         for rule, text in violations:
             self.violations[rule] += 1

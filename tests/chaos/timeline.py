@@ -1,5 +1,6 @@
 """When each host was in trouble, and of what sort. All the checker's excuses come from here."""
 
+import functools
 import math
 from collections import defaultdict
 
@@ -24,6 +25,7 @@ class Timeline:
         for line in troubles:
             self._troubles[line["host"]].append(line)
         self._stalls = stalls
+        self.frozen, self.cut_off = functools.cache(self._frozen), functools.cache(self._cut_off)
 
     def explains(self, harms, host, since, until):
         """Whether something that does one of these harms touched the host in this time."""
@@ -33,6 +35,14 @@ class Timeline:
 
     def unstalled(self, since, until):
         return _length(outside(since, until, _times(self._stalls)))
+
+    def later(self, since, seconds):
+        """When this many seconds without a stall have passed."""
+        for opens, closes in outside(since, math.inf, _times(self._stalls)):
+            if closes - opens >= seconds:
+                break
+            seconds -= closes - opens
+        return opens + seconds
 
     def calm(self, host, since, until):
         """The seconds of this time in which nothing held up the host. With None, that is the database."""
@@ -46,12 +56,12 @@ class Timeline:
         """Likewise, for the one of these hosts that had the most."""
         return max(self.calm(host, since, until) for host in hosts or [None])
 
-    def frozen(self, host):
+    def _frozen(self, host):
         """The times in which a host could not have stopped a run. A machine that stalls freezes all its hosts."""
         stalls = [(a, b) for a, b in _times(self._stalls, "machine") if b - a >= self._least_stall]
         return self._windows({FROZEN}, host, TIME_TO_STOP) + [(a, b + TIME_TO_STOP) for a, b in stalls]
 
-    def cut_off(self, host):
+    def _cut_off(self, host):
         """The times in which a host could not have learnt that its lease was lost.
 
         An outage for everyone costs no lease, but a worker that comes back to it is still cut off.
