@@ -157,7 +157,7 @@ class Producer:
             self._order(tasks.rated)
 
     def _spending(self):
-        for _ in range(10 * self._shared.is_time_for("spending", 4)):
+        for _ in range(12 * self._shared.is_time_for("spending", 8)):
             self._order(tasks.spend, self._rng.choice(_MISHAPS))
 
     def _delayed(self):

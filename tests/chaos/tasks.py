@@ -257,7 +257,7 @@ tokens = surefoot.Limit("tokens", rate=f"{TOKENS}/s")
 @app.task("spend", retry=patient)
 async def spend(ctx, order: int, act: str = "work"):
     with running(ctx, order, act) as result:
-        await ctx.acquire("turn", tokens, cost=(cost := 1 + order % 5))
+        await ctx.acquire("turn", tokens, cost=(cost := 2 + order % 9))
         note(ctx, "acquired", cost=cost)
         await awork(ctx, act)
         return result
