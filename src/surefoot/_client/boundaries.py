@@ -15,7 +15,7 @@ from surefoot._client.options import Job
 from surefoot._db import jobs
 from surefoot._db.borrowed import borrow
 from surefoot._db.database import Database
-from surefoot._db.guarded import AsyncJobConnection
+from surefoot._db.job_connection import AsyncJobConnection
 from surefoot._db.session import Parameter, Row, Session
 from surefoot.errors import InvalidInput
 from surefoot.sealing import Sealer

@@ -31,7 +31,7 @@ _TIME_TO_CANCEL = 1.0
 _TRANSPARENT = (
     __name__,
     "surefoot._common.channel",
-    "surefoot._db.guarded",
+    "surefoot._db.job_connection",
     "surefoot.contrib.django.sessions",  # these three wrap the ORM's queries
     "surefoot.contrib.django.transactions",
     "surefoot.contrib.django.writes",

@@ -11,7 +11,7 @@ from surefoot._app.registry import Registry
 from surefoot._client import frameworks
 from surefoot._db import steps
 from surefoot._db.borrowed import borrow
-from surefoot._db.guarded import Committing, GuardedAsyncLink, GuardedBlockingLink, GuardedLink
+from surefoot._db.job_connection import AsyncJobLink, BlockingJobLink, Committing, JobLink
 from surefoot._db.pool import AsyncPool, BlockingPool, Pool
 from surefoot._db.runs import Results, session_name
 from surefoot._db.session import Session
@@ -40,8 +40,8 @@ class Transactions:
         self._host = app if isinstance(app, Host) else None
         self._has_own_role = app.task_url is not None
         conninfo = app.task_conninfo
-        self._blocking = BlockingPool(conninfo, GuardedBlockingLink)
-        self._awaited = AsyncPool(conninfo, GuardedAsyncLink)
+        self._blocking = BlockingPool(conninfo, BlockingJobLink)
+        self._awaited = AsyncPool(conninfo, AsyncJobLink)
 
     def trim(self) -> None:
         self._blocking.trim()
@@ -96,12 +96,12 @@ class Transactions:
                 link.close()  # a request to cancel its statement may still be on its way
             pool.give(link)
 
-    async def _begin(self, pool: Pool, run: Assignment) -> GuardedLink:
+    async def _begin(self, pool: Pool, run: Assignment) -> JobLink:
         """Sets `run.conn`. A connection that is broken, or was opened while the database was read-only, is closed."""
         reason = "its connections keep breaking"
         for _ in range(_TRIES_TO_BEGIN):
             try:
-                link = cast(GuardedLink, await pool.take())
+                link = cast(JobLink, await pool.take())
             except SurefootError as error:
                 reason = str(error)
                 break

@@ -15,7 +15,7 @@ from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.backends.signals import connection_created
 from psycopg.sql import Composable
 
-from surefoot._db.guarded import JobConnection, JobCursor
+from surefoot._db.job_connection import JobConnection, JobCursor
 
 _OUTLASTS_TRANSACTION = re.compile(
     r"""(?:^|;|\*/|--.*\n)\s*(?:set\s+(?!local\b|transaction\b|constraints\b)|(?:reset|listen|prepare|call|do)\b)

@@ -11,7 +11,7 @@ from django import db
 from django.db import transaction
 
 from surefoot._common import logs
-from surefoot._db.guarded import ends_transaction
+from surefoot._db.job_connection import ends_transaction
 from surefoot.contrib.django.sessions import end_session
 from surefoot.errors import DatabaseUnavailable
 

@@ -135,7 +135,7 @@ class AsyncJobConnection(_JobConnection, psycopg.AsyncConnection[Any]):
             del vars(self)["wait"]
 
 
-class GuardedLink(Link):
+class JobLink(Link):
     """A connection that is lent to one run after another."""
 
     _lent: JobConnection | AsyncJobConnection
@@ -192,7 +192,7 @@ class GuardedLink(Link):
 class Committing:
     """A `Session` for a transaction's last statement, whose rows nobody needs."""
 
-    def __init__(self, link: GuardedLink) -> None:
+    def __init__(self, link: JobLink) -> None:
         self._link = link
 
     async def fetch(self, sql: str, *parameters: Parameter) -> list[Row]:
@@ -200,7 +200,7 @@ class Committing:
         return []
 
 
-class GuardedBlockingLink(GuardedLink, BlockingLink):
+class BlockingJobLink(JobLink, BlockingLink):
     conn: psycopg.Connection[Any]
     _lent: JobConnection
 
@@ -221,7 +221,7 @@ class GuardedBlockingLink(GuardedLink, BlockingLink):
         return self.conn.wait(steps)
 
 
-class GuardedAsyncLink(GuardedLink, AsyncLink):
+class AsyncJobLink(JobLink, AsyncLink):
     _lent: AsyncJobConnection
 
     def _new_connection(self) -> AsyncJobConnection:
