@@ -11,29 +11,26 @@ from surefoot._states import State
 
 Filter = dict[str, Any]  # as `jobs.find` takes it
 
-ByState = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Only jobs in this state. Repeat it, or use commas.")
-]
-ByKind = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs of this kind.")]
-ByQueue = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs in this queue.")]
-ByTenant = Annotated[str | None, typer.Option(metavar="NAME", help="Only this tenant's jobs.")]
-ByCode = Annotated[str | None, typer.Option(metavar="NAME", help="Only jobs with this error code.")]
-ByParent = Annotated[str | None, typer.Option(metavar="ID", help="Only this job's children.")]
+
+def _by(text: str, metavar: str = "NAME", kind: Any = str) -> tuple[Any, None]:
+    return Annotated[kind, typer.Option(metavar=metavar, help=text)], None
 
 
-def read_filter(
-    states: list[str] | None,
-    kind: str | None,
-    queue: str | None,
-    tenant: str | None,
-    code: str | None,
-    parent: str | None,
-) -> Filter:
-    texts = {"kind": kind, "queue": queue, "tenant": tenant, "code": code}
+FILTERS = {
+    "state": _by("Only jobs in this state. Repeat it, or use commas.", kind=list[str]),
+    "kind": _by("Only jobs of this kind."),
+    "queue": _by("Only jobs in this queue."),
+    "tenant": _by("Only this tenant's jobs."),
+    "code": _by("Only jobs with this error code."),
+    "parent": _by("Only this job's children.", "ID"),
+}
+
+
+def read_filter(state: list[str] | None, parent: str | None = None, **texts: str | None) -> Filter:
     where: Filter = {name: validation.label(f"--{name}", text) for name, text in texts.items() if text is not None}
-    if states:
-        names = [state.value for state in State]
-        where["states"] = [read_choice("a state", state, names) for given in states for state in given.split(",")]
+    if state:
+        names = [each.value for each in State]
+        where["states"] = [read_choice("a state", name, names) for given in state for name in given.split(",")]
     if parent is not None:
         where["parent_id"] = str(App().get(parent).id)
     return where

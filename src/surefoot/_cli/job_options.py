@@ -1,6 +1,5 @@
 """The arguments and options that describe a job, for `enqueue` and `schedule`."""
 
-import inspect
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ from surefoot._client.options import FLAG, INSTANT, META, OPTIONS, RETRY, Form, 
 from surefoot._client.policy import RetryFields
 from surefoot.errors import InvalidInput
 
-Command = Callable[..., None]
 Kind = Annotated[str, typer.Argument(metavar="KIND", help="The task's name.")]
 Payload = Annotated[str, typer.Argument(metavar="JSON", help="Its arguments by name, or - for stdin.")]
 
@@ -23,28 +21,13 @@ _READERS: dict[Form, Callable[[str, str], Any]] = {
 }
 
 
-def with_job_options(*, of_schedule: bool = False, **own_help: str) -> Callable[[Command], Command]:
-    """Show Typer the options of a job in place of the command's `**options`."""
-
-    def decorate(command: Command) -> Command:
-        *parameters, _ = inspect.signature(command).parameters.values()
-        parameters += [
-            _parameter(name, option.form, own_help.get(name, option.help))
-            for name, option in OPTIONS.items()
-            if option.in_schedules or not of_schedule
-        ]
-        command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        return command
-
-    return decorate
-
-
-def _parameter(name: str, form: Form, text: str) -> inspect.Parameter:
-    option = typer.Option(_flag(name), metavar=form.metavar or None, help=text)
-    default = False if form is FLAG else None
-    return inspect.Parameter(
-        name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[form.type, option]
-    )
+def job_options(*, of_schedule: bool = False, **own_help: str) -> dict[str, tuple[Any, object]]:
+    found: dict[str, tuple[Any, object]] = {}
+    for name, (form, text, _, in_schedules) in OPTIONS.items():
+        if in_schedules or not of_schedule:
+            option = typer.Option(_flag(name), metavar=form.metavar or None, help=own_help.get(name, text))
+            found[name] = Annotated[form.type, option], False if form is FLAG else None
+    return found
 
 
 def _flag(name: str) -> str:

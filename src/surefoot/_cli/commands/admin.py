@@ -1,13 +1,14 @@
 """The commands that change jobs: `retry`, `cancel`, `resolve` and `delete`, by id or by filter."""
 
-from typing import Annotated, cast
+from typing import Annotated, Any, cast
 
 import typer
 
 from surefoot._app.app import App
 from surefoot._cli import bulk
-from surefoot._cli.filters import ByCode, ByKind, ByParent, ByQueue, ByState, ByTenant, Filter, read_filter
+from surefoot._cli.filters import FILTERS, read_filter
 from surefoot._cli.inputs import read_choice, read_value
+from surefoot._cli.signatures import with_options
 from surefoot._cli.terminal import complain, say
 from surefoot._client import control
 from surefoot._client.control import Command
@@ -18,64 +19,46 @@ from surefoot._states import State
 from surefoot.errors import ContentExpired, InvalidInput, JobNotFound, WrongState
 
 Ids = Annotated[list[str] | None, typer.Argument(metavar="ID", help="The jobs, unless filters choose them.")]
-Every = Annotated[bool, typer.Option("--all", help="All jobs that this applies to.")]
-Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before acting by filter.")]
+_CHOICE: dict[str, tuple[Any, object]] = {
+    **FILTERS,
+    "every": (Annotated[bool, typer.Option("--all", help="All jobs that this applies to.")], False),
+    "yes": (Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before acting by filter.")], False),
+}
 
 
+@with_options(_CHOICE)
 def retry(
     ids: Ids = None,
     force: Annotated[bool, typer.Option("--force", help="Also uncertain jobs, whose effect may then repeat.")] = False,
     from_step: Annotated[
         str | None, typer.Option(metavar="NAME", help="Forget this durable call and all later ones.")
     ] = None,
-    state: ByState = None,
-    kind: ByKind = None,
-    queue: ByQueue = None,
-    tenant: ByTenant = None,
-    code: ByCode = None,
-    parent: ByParent = None,
-    every: Every = False,
-    yes: Yes = False,
+    **choice: Any,
 ) -> None:
     """Run failed or cancelled jobs again, with fresh attempts. Their finished steps are kept.
 
     With --from-step and a filter, jobs that never made that call are skipped.
     """
     command = Command("force" if force else "retry", from_step=from_step)
-    _run(command, ids, read_filter(state, kind, queue, tenant, code, parent), every, yes)
+    _run(command, ids, **choice)
 
 
-def cancel(
-    ids: Ids = None,
-    state: ByState = None,
-    kind: ByKind = None,
-    queue: ByQueue = None,
-    tenant: ByTenant = None,
-    code: ByCode = None,
-    parent: ByParent = None,
-    every: Every = False,
-    yes: Yes = False,
-) -> None:
+@with_options(_CHOICE)
+def cancel(ids: Ids = None, **choice: Any) -> None:
     """Stop jobs and their descendants.
 
     A running job takes a moment to stop, and ends as uncertain if it is at-most-once.
     """
-    _run(Command("cancel"), ids, read_filter(state, kind, queue, tenant, code, parent), every, yes)
+    _run(Command("cancel"), ids, **choice)
 
 
+@with_options(_CHOICE)
 def resolve(
     words: Annotated[list[str], typer.Argument(metavar="[ID] VERDICT", help="The jobs, then succeeded or failed.")],
     result: Annotated[
         str | None, typer.Option(metavar="JSON", help="The result, or the value of the `once` call; - for stdin.")
     ] = None,
-    state: ByState = None,
-    kind: ByKind = None,
-    queue: ByQueue = None,
-    tenant: ByTenant = None,
-    code: ByCode = None,
-    parent: ByParent = None,
-    every: Every = False,
-    yes: Yes = False,
+    **choice: Any,
 ) -> None:
     """Say what became of uncertain jobs.
 
@@ -85,24 +68,17 @@ def resolve(
     if verdict == "failed" and result is not None:
         raise InvalidInput("a failed job has no result: leave out --result")
     command = Command(verdict, "null" if result is None else read_value(result, "the result"))
-    _run(command, words[:-1], read_filter(state, kind, queue, tenant, code, parent), every, yes)
+    _run(command, words[:-1], **choice)
 
 
-def delete(
-    ids: Ids = None,
-    state: ByState = None,
-    kind: ByKind = None,
-    queue: ByQueue = None,
-    tenant: ByTenant = None,
-    code: ByCode = None,
-    every: Every = False,
-    yes: Yes = False,
-) -> None:
+@with_options({name: option for name, option in _CHOICE.items() if name != "parent"})
+def delete(ids: Ids = None, **choice: Any) -> None:
     """Delete ended jobs and their descendants. A child can be deleted only with its parent."""
-    _run(Command("delete"), ids, read_filter(state, kind, queue, tenant, code, None), every, yes)
+    _run(Command("delete"), ids, **choice)
 
 
-def _run(command: Command, ids: list[str] | None, where: Filter, every: bool, yes: bool) -> None:
+def _run(command: Command, ids: list[str] | None, every: bool, yes: bool, **filters: Any) -> None:
+    where = read_filter(**filters)
     if bool(ids) == bool(where or every):
         verb = command.action.verb
         raise InvalidInput(f"say which jobs to {verb}: either by id, or by filters such as --kind NAME or --all")

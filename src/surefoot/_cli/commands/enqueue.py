@@ -6,13 +6,14 @@ import typer
 
 from surefoot._app.app import App
 from surefoot._cli.inputs import JobId, read_value
-from surefoot._cli.job_options import Kind, Payload, read_job, with_job_options
+from surefoot._cli.job_options import Kind, Payload, job_options, read_job
+from surefoot._cli.signatures import with_options
 from surefoot._cli.terminal import plain, say
 from surefoot._client import control
 from surefoot._db.session import blocking
 
 
-@with_job_options()
+@with_options(job_options())
 def enqueue(kind: Kind, payload: Payload = "{}", **options: Any) -> None:
     """Enqueue a job, and print its id.
 

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -10,8 +10,9 @@ from surefoot._admin.matches import Matches, in_batches
 from surefoot._admin.verbatim import Verbatim, columns, to_json
 from surefoot._app.app import App
 from surefoot._cli.describing import job_row, job_table
-from surefoot._cli.filters import ByCode, ByKind, ByParent, ByQueue, ByState, ByTenant, read_filter
+from surefoot._cli.filters import FILTERS, read_filter
 from surefoot._cli.inputs import AsJson
+from surefoot._cli.signatures import with_options
 from surefoot._cli.terminal import remark, say
 from surefoot._client import encryption
 from surefoot._common import validation
@@ -21,17 +22,13 @@ from surefoot._db.session import blocking
 _ROWS_PER_QUERY = 200  # each may bring 2 MiB of content
 
 
+@with_options(FILTERS)
 def jobs(
-    state: ByState = None,
-    kind: ByKind = None,
-    queue: ByQueue = None,
-    tenant: ByTenant = None,
-    code: ByCode = None,
-    parent: ByParent = None,
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="Jobs on a page.")] = 50,
     before: Annotated[str | None, typer.Option(metavar="ID", help="Go on after this, a page's last job.")] = None,
     every: Annotated[bool, typer.Option("--all", help="All pages.")] = False,
     as_json: AsJson = False,
+    **filters: Any,
 ) -> None:
     """List the jobs that match all the filters, newest first.
 
@@ -41,7 +38,7 @@ def jobs(
     in that state.
     """
     app = App()
-    where = read_filter(state, kind, queue, tenant, code, parent)
+    where = read_filter(**filters)
     cursor = None if before is None else str(app.get(before).id)
     validation.integer("--limit", limit, lowest=1)
     session = app.client.database.blocking

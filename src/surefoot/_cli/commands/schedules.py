@@ -10,7 +10,8 @@ from surefoot._admin.verbatim import to_json
 from surefoot._admin.words import duration
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
-from surefoot._cli.job_options import Kind, Payload, read_job, with_job_options
+from surefoot._cli.job_options import Kind, Payload, job_options, read_job
+from surefoot._cli.signatures import with_options
 from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
 from surefoot._client.cron import checked_zone
 from surefoot._client.schedule_info import ScheduleInfo, describe
@@ -22,13 +23,12 @@ from surefoot.errors import InvalidInput
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The schedule's name.")]
 Tenant = Annotated[str | None, typer.Option(metavar="NAME", help="Whose schedule it is.")]
+_EXPIRES = "Cancel a tick's job that has not started by then."
 
 schedules = typer.Typer()
 
 
-@with_job_options(
-    of_schedule=True, tenant="Whose schedule it is.", expires="Cancel a tick's job that has not started by then."
-)
+@with_options(job_options(of_schedule=True, tenant="Whose schedule it is.", expires=_EXPIRES))
 def schedule(
     name: Name,
     kind: Kind,
