@@ -1,5 +1,16 @@
 -- What producers and operators do to jobs. Each function gives the ids of the jobs that it applied to.
 
+create or replace function descendants(ids uuid[]) returns table (root uuid, id uuid)
+language sql stable
+begin atomic
+  with recursive below as (
+    select parent_id as root, id from child where parent_id = any(ids)
+    union all
+    select b.root, c.id from below b join child c on c.parent_id = any(array[b.id])
+  )
+  select * from below;
+end;
+
 create or replace function lock_for_change(ids uuid[]) returns void
 language plpgsql as $$
 begin
@@ -223,12 +234,8 @@ end $$;
 create or replace function families(ids uuid[]) returns table (root uuid, id uuid)
 language sql stable
 begin atomic
-  with recursive family as (
-    select id as root, id from job where id = any(ids) and parent_id is null
-    union all
-    select f.root, c.id from family f join child c on c.parent_id = any(array[f.id])
-  )
-  select * from family;
+  with roots as (select array(select id from job where id = any(ids) and parent_id is null) as ids)
+  select id, id from roots r, unnest(r.ids) id union all select d.* from roots r, descendants(r.ids) d;
 end;
 
 -- A family goes as one: when all of it has ended, and never a child without its parent.

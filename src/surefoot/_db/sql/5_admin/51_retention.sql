@@ -1,16 +1,5 @@
 -- Erasing content after `keep_content`, and deleting jobs after `keep`. Any number of workers share this.
 
-create or replace function descendants(ids uuid[]) returns table (root uuid, id uuid)
-language sql stable
-begin atomic
-  with recursive below as (
-    select parent_id as root, id from child where parent_id = any(ids)
-    union all
-    select b.root, c.id from below b join child c on c.parent_id = any(array[b.id])
-  )
-  select * from below;
-end;
-
 create or replace function lock_erasable(ids uuid[]) returns uuid[]
 language plpgsql as $$
 begin
