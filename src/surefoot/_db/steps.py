@@ -49,6 +49,17 @@ class Failure(NamedTuple):
     is_last: bool  # its tries have run out
 
 
+class Closing(NamedTuple):
+    """The end of a step, on its way to the database."""
+
+    job_id: str
+    token: int
+    name: str
+    end: str | Failure
+    seconds: float
+    place: Place
+
+
 class Demand(NamedTuple):
     """What an `acquire` asks for."""
 
@@ -91,6 +102,12 @@ async def close(
     sql = f"select surefoot.close_step($5::uuid, $6::bigint, $7::text, $8::text, $9::json, $10::float8, {_PLACE})"
     [(current,)] = await session.fetch(sql, *place, job_id, token, name, value, failure, seconds)
     return bool(current)
+
+
+async def close_many(session: Session, closings: list[Closing]) -> set[tuple[str, int, str]]:
+    """For values only. Gives the job, token and name of each that it has stored: the others need `close`."""
+    given = json.dumps([(*closing[:-1], *closing.place) for closing in closings])
+    return set(await session.fetch("select * from surefoot.close_steps($1::json)", given))
 
 
 async def note_running(session: Session, job_id: str, token: int, name: str, seconds: float) -> None:

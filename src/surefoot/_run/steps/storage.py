@@ -9,8 +9,9 @@ from surefoot._client import encryption, tracing
 from surefoot._client.options import Job
 from surefoot._db import steps
 from surefoot._db.jobs import Batches
-from surefoot._db.steps import Demand, Failure, History, Key, Place, Step
+from surefoot._db.steps import Closing, Demand, Failure, History, Key, Place, Step
 from surefoot._run.run import Keyless, Run, Stop
+from surefoot._run.steps import group_commit
 from surefoot._run.steps.running import watcher
 from surefoot.errors import ConfigurationError, DatabaseUnavailable, Fail, KeysUnavailable, Sealed, Uncertain
 
@@ -119,7 +120,8 @@ class DatabaseStorage:
         else:
             self._run.tell_of_marker(name, is_set=False)
             end = end._replace(error=self._run.sealed(end.error), summary=self._run.sealed(end.summary))
-        if not await self._ask(steps.close, name, end, seconds, place):
+        closing = Closing(self._run.id, self._run.token, name, end, seconds, place)
+        if not await self._persist(lambda: group_commit.close(self._pool, closing)):
             raise Stop
 
     async def mark_passed(self, names: set[str], *, passed: bool) -> None:

@@ -121,6 +121,31 @@ begin
   return current;
 end $$;
 
+-- Store the values of many jobs' steps in one commit, and give those that it has stored. It waits for
+-- no job: one that is locked or lost, or whose step is on record already, is left to `close_step`.
+create or replace function close_steps(given json) returns table (of_job text, run_token bigint, step_name text)
+language plpgsql as $$
+declare
+  moment timestamptz := clock_timestamp();
+  locked uuid[] := array(
+    select id from job where id = any(array(select (g ->> 0)::uuid from json_array_elements(given) g))
+    for key share skip locked);
+begin
+  perform commit_durably();
+  return query
+  with held as materialized (
+    select (g ->> 0)::uuid as id, (g ->> 1)::bigint as token, g ->> 2 as name, g from jsonb_array_elements(given::jsonb) g
+    where (g ->> 0)::uuid = any(locked)
+      and (select (g ->> 0)::uuid = any(r.ids) from running r where r.token = (g ->> 1)::bigint)
+  ), stored as (
+    insert into step as s (job_id, name, turn, call, state, started_at, finished_at, value, position, inside, depth, elapsed)
+    select id, name, 0, 'step', 'done', moment - make_interval(secs => (g ->> 4)::float8), moment,
+           (g ->> 3)::json, (g ->> 5)::integer, g ->> 6, (g ->> 7)::integer, (g ->> 8)::float8
+    from held on conflict do nothing returning s.job_id, s.name
+  )
+  select h.id::text, h.token, h.name from stored s join held h on (h.id, h.name) = (s.job_id, s.name);
+end $$;
+
 -- For the timeline alone, so it waits for no disk and changes nothing that a replay reads.
 create or replace function note_running(of_job uuid, run_token bigint, step_name text, seconds float8) returns void
 language plpgsql as $$
@@ -359,6 +384,6 @@ begin
   return true;
 end $$;
 
-select allow('{worker}', 'holds', 'load_steps', 'set_marker', 'close_step', 'blame_steps', 'restore_attempts',
-             'mark_passed', 'note_running', 'await_step', 'limit_wait', 'due_waits', 'drop_waits'),
+select allow('{worker}', 'holds', 'load_steps', 'set_marker', 'close_step', 'close_steps', 'blame_steps',
+             'restore_attempts', 'mark_passed', 'note_running', 'await_step', 'limit_wait', 'due_waits', 'drop_waits'),
        allow('{producer}', 'signal', 'waits_of');
