@@ -16,7 +16,8 @@ CALLS = "schedule", "list a tenant's", "pause", "resume", "fire", "unschedule"
 TENANT = "ours"
 CROWDS = {
     "interval": "declared_at = declared_at - interval '1 day'",
-    "cron": "expression = '@yearly', every = null, declared_at = now() - (366 + random()) * interval '1 day'",
+    "cron": "expression = '@yearly', every = null, "  # each made at another time
+    "declared_at = date_trunc('year', now(), 'UTC') - random() * interval '30 days'",
 }
 
 
@@ -122,7 +123,7 @@ def spread(site, seconds):
         "  select start, start + interval '1 minute'"
         "  from (select now() - random() * interval '1 minute' as start where id is not null) own)"
     )
-    site.wait_until("select surefoot.next_tick_in() > -0.1")  # it has caught up with the update
+    site.wait_until("select surefoot.next_tick_in() > -1")  # it has caught up with the update
     start, before = site.value("select clock_timestamp()"), site.cpu_seconds()
     time.sleep(4 * seconds)
     cpu = site.cpu_since(before, 1)
@@ -130,7 +131,7 @@ def spread(site, seconds):
         "select count(*), max(created_at) - %s, percentile_cont(0.5) within group (order by late), max(late) "
         "from surefoot.job j join surefoot.schedule s using (tenant), "
         "     date_part('epoch', created_at - declared_at - interval '1 minute') late "
-        "where created_at > %s",
+        "where created_at > declared_at + interval '1 minute' and declared_at + interval '1 minute' > %s",
         start,
         start,
     )

@@ -2,6 +2,8 @@
 
 import json
 import logging
+import subprocess
+import sys
 
 import pytest
 
@@ -73,6 +75,20 @@ def test_lines_show_while_a_job_runs_and_are_sealed_and_erased_as_content(site, 
     assert "classified" not in site.value("select line from surefoot.log_line")
     monkeypatch.delenv("SUREFOOT_PRIVATE_KEY")
     assert json.loads(site.command("show", secret.id, "--json").stdout)["logs"] == []
+
+
+def test_it_does_not_pass_for_a_handler_of_the_apps_which_would_get_every_jobs_lines():
+    script = """if True:
+        import functools, logging, surefoot._worker.runner
+        from surefoot._common import logs
+        from surefoot._worker.joblog.capturing import capture_records
+        logs.configure(logs.LogSettings())
+        capture_records(of_every_task=False)
+        print(logs.is_observed())
+        logging.Logger.callHandlers = functools.wraps(logging.Logger.callHandlers)(lambda *_: None)
+        print(logs.is_observed())
+    """
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "True"]
 
 
 def test_it_is_a_flag():

@@ -24,6 +24,7 @@ LogFormat = Literal["text", "json"]
 JOB_FIELDS = "job_id", "kind", "tenant", "attempt"  # attributes of the records that are logged in a job
 
 _ours, _root = logging.getLogger("surefoot"), logging.getLogger()
+own_wrappers: dict[object, object] = {}  # what surefoot has put around a method of `Logger`, with that method
 _MILLISECONDS = [f".{count:03d}Z" for count in range(1000)]
 
 
@@ -246,8 +247,8 @@ def is_observed() -> bool:
         or _root.manager.disable
         or logging.getLogRecordFactory() is not logging.LogRecord
         or any(
-            getattr(getattr(type(_ours), method), "__globals__", None) is not vars(logging)
-            for method in ("handle", "callHandlers")
+            getattr(own_wrappers.get(method, method), "__globals__", None) is not vars(logging)
+            for method in (type(_ours).handle, type(_ours).callHandlers)
         )
     )
 

@@ -38,6 +38,7 @@ def capture_records(*, of_every_task: bool) -> None:
             finally:
                 _is_capturing.reset(outer)
 
+    logs.own_wrappers[call_and_capture] = call_handlers
     logging.Logger.callHandlers = call_and_capture  # type: ignore[method-assign, assignment]
 
 
