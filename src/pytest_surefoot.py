@@ -31,7 +31,7 @@ def surefoot_queue(request: pytest.FixtureRequest, monkeypatch: pytest.MonkeyPat
 
     environment: Environment
     if _uses_djangos_database(request):
-        from surefoot.testing.on_django.environment import DjangoEnvironment
+        from surefoot.testing.on_django import DjangoEnvironment
 
         environment = DjangoEnvironment(set_variable)
     else:
@@ -46,7 +46,7 @@ def _uses_djangos_database(request: pytest.FixtureRequest) -> bool:
 
     if "django_db_blocker" not in request.fixturenames or not frameworks.in_use():
         return False
-    from surefoot.testing.on_django.environment import has_test_database
+    from surefoot.testing.on_django import has_test_database
 
     asked = [name for name in ("transactional_db", "db") if name in request.fixturenames]
     if "live_server" in request.fixturenames:

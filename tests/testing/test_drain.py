@@ -10,7 +10,7 @@ import pytest
 
 import surefoot
 from surefoot import Fail, Retry, Snooze
-from surefoot.testing import queue as queue_module
+from surefoot._worker.inline import drainer
 
 
 def drain_from_sync_test(queue):
@@ -249,7 +249,7 @@ def test_jobs_without_end_are_reported(app, queue, monkeypatch):
         raise Snooze(0)
 
     again.enqueue()
-    monkeypatch.setattr(queue_module, "_MOST_RUNS", 3)
+    monkeypatch.setattr(drainer, "_MOST_RUNS", 3)
     with pytest.raises(surefoot.WrongState, match="after 3 runs, the last of again"):
         queue.drain()
     assert len(queue.drain(limit=5)) == 5

@@ -105,7 +105,7 @@ class App(Scheduling):
     @eager.setter
     def eager(self, eager: bool) -> None:
         if validation.flag("eager", eager):
-            from surefoot.testing.eager import Eager
+            from surefoot._worker.inline.eager import Eager
 
             self.client.eager = Eager(self)
         else:

@@ -32,6 +32,12 @@ class Framework(Protocol):
     def lending_thread(self) -> AbstractContextManager[None]:
         """Around jobs that run on the thread of a test or a producer, which still needs its connections."""
 
+    async def join_test(self, app: Any, *, awaited: bool) -> None:
+        """Bring an eager app into the transaction of the test that is running, if one is."""
+
+    def put_off(self, callback: Callable[[], None]) -> bool:
+        """Until the caller's transaction has committed. False if there is none."""
+
 
 def in_use() -> Framework | None:
     """Asked at each use, since a lifespan or a task may be what sets Django up."""
@@ -39,6 +45,12 @@ def in_use() -> Framework | None:
         return None
     registry = getattr(sys.modules["django.apps"], "apps", None)  # another thread may be importing it
     return _django() if registry and registry.ready else None
+
+
+def watch_commits() -> None:
+    """For `put_off`. Django need not be set up yet."""
+    if "django.db" in sys.modules and (django := _django()):
+        django.watch_commits()
 
 
 @functools.cache

@@ -10,12 +10,13 @@ from surefoot import sealing
 from surefoot._app.app import App
 from surefoot._common import validation
 from surefoot._db.conninfo import Password
+from surefoot._worker.inline.drainer import queues_of_tests
 from surefoot.errors import ConfigurationError
 from surefoot.files import Files
 from surefoot.files.location import URL_VARIABLE
 from surefoot.sealing.settings import PRIVATE_KEY, PUBLIC_KEY, VAULT_KEY
 from surefoot.testing.clock import Clock
-from surefoot.testing.queue import Queue, queues_of_tests
+from surefoot.testing.queue import Queue
 from surefoot.testing.server import Server, libpq_variables
 
 SetVariable = Callable[[str, str | None], None]

@@ -24,8 +24,8 @@ from surefoot._run.run import Run
 from surefoot._run.steps import Journal
 from surefoot._serialization.annotated import split
 from surefoot._serialization.codec import untyped
+from surefoot._worker.inline.progress import Report, noting
 from surefoot.files import Files
-from surefoot.testing.progress import Report, noting
 
 
 class _Steps(dict[str, Any]):

@@ -9,6 +9,7 @@ from django.db import connections
 
 from surefoot._db.database import Database
 from surefoot.contrib.django.connections import fresh_connections, lending_thread, own_thread
+from surefoot.contrib.django.inline import commits
 from surefoot.contrib.django.matching import connection_to, leads_to
 from surefoot.contrib.django.sessions import as_job_connection
 from surefoot.contrib.django.transactions import job_transaction, open_blocks
@@ -63,6 +64,14 @@ class Django:
 
     def lending_thread(self) -> contextlib.AbstractContextManager[None]:
         return lending_thread()
+
+    async def join_test(self, app: Any, *, awaited: bool) -> None:
+        from surefoot.contrib.django.inline.joining import prepare  # it imports `unittest.mock`, which is slow
+
+        await prepare(app, awaited=awaited)
+
+    put_off = staticmethod(commits.put_off)
+    watch_commits = staticmethod(commits.watch_atomic_blocks)
 
 
 def _is_in_transaction(connection: Any) -> bool:

@@ -30,6 +30,10 @@ from surefoot._worker.claiming.lanes import Lane, Lanes
 from surefoot._worker.claiming.planner import Capacity, plan_claim
 from surefoot._worker.claiming.prefetch import BYTES_AHEAD
 from surefoot._worker.embedded.watching import watching
+from surefoot._worker.inline.crashes import Crash, Fuse, Plan, current_fuse
+from surefoot._worker.inline.portal import Portal
+from surefoot._worker.inline.progress import Report, noting
+from surefoot._worker.inline.sharing import OuterTransaction, open_transaction
 from surefoot._worker.loops import Bells
 from surefoot._worker.protocol import SUCCEEDED
 from surefoot._worker.runner.assignment import Assignment, current_run
@@ -40,10 +44,6 @@ from surefoot._worker.runner.lifespans import async_lifespans, sync_lifespans
 from surefoot._worker.runner.slots import current_files
 from surefoot._worker.supervisor.completer import Completer
 from surefoot.errors import Fail
-from surefoot.testing.crashes import Crash, Fuse, Plan, current_fuse
-from surefoot.testing.portal import Portal
-from surefoot.testing.progress import Report, noting
-from surefoot.testing.sharing import OuterTransaction, open_transaction
 
 _LEASE = 86400.0  # nothing renews it, and a breakpoint may last
 _PAGE = 16

@@ -2,15 +2,14 @@
 
 import asyncio
 import contextlib
-import sys
 import threading
 from collections.abc import Generator
 from contextvars import Context, ContextVar
 
 from surefoot._app.registry import Registry
 from surefoot._client import boundaries, frameworks
-from surefoot.testing import commits
-from surefoot.testing.queue import Queue, queues_of_tests
+from surefoot._worker.inline import commits
+from surefoot._worker.inline.drainer import Drainer, queues_of_tests
 
 _inside_drain = ContextVar("inside_drain", default=False)
 
@@ -22,16 +21,11 @@ class Eager:
         self._app = app
         self._turn = threading.Lock()
         self._has_news = False
-        if "django.db" in sys.modules:
-            from surefoot.testing.on_django.commits import watch_atomic_blocks
-
-            watch_atomic_blocks()
+        frameworks.watch_commits()
 
     async def prepare(self, *, awaited: bool) -> None:
-        if frameworks.in_use() and not (self._is_needless() or self._turn.locked()):
-            from surefoot.testing.on_django.joining import prepare
-
-            await prepare(self._app, awaited=awaited)
+        if (framework := frameworks.in_use()) and not (self._is_needless() or self._turn.locked()):
+            await framework.join_test(self._app, awaited=awaited)
 
     async def run_jobs(self, conn: object = None, *, awaited: bool) -> None:
         if self._is_needless():
@@ -50,11 +44,8 @@ class Eager:
         )
 
     def _drain_outside_atomic(self) -> None:
-        if frameworks.in_use():
-            from surefoot.testing.on_django.commits import put_off
-
-            if put_off(self._drain_outside_atomic):
-                return
+        if (framework := frameworks.in_use()) and framework.put_off(self._drain_outside_atomic):
+            return
         if not self._is_needless():
             Context().run(self._drain)
 
@@ -68,7 +59,7 @@ class Eager:
             for queue in turns:
                 await queue.adrain()
 
-    def _turns(self) -> Generator[Queue, None, None]:
+    def _turns(self) -> Generator[Drainer, None, None]:
         """A test's queue has one drain at a time. A caller who finds one under way has it look once more."""
         _inside_drain.set(True)
         if queue := queues_of_tests.get(self._app):
@@ -80,7 +71,7 @@ class Eager:
                 finally:
                     self._turn.release()
             return
-        queue = Queue(self._app, self._app.client.database.address.conninfo, clock=None)
+        queue = Drainer(self._app)
         try:
             yield queue
         finally:

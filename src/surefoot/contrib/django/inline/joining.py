@@ -7,9 +7,9 @@ from django.db import connections
 
 from surefoot._app.registry import Registry
 from surefoot._client import frameworks
+from surefoot._worker.inline.sharing import SharedDatabase
+from surefoot.contrib.django.inline.transaction import TestCaseTransaction, is_held_by_test
 from surefoot.contrib.django.matching import leads_to
-from surefoot.testing.on_django.transaction import TestCaseTransaction, is_held_by_test
-from surefoot.testing.sharing import SharedDatabase
 
 
 async def prepare(app: Registry, *, awaited: bool) -> None:

@@ -13,10 +13,10 @@ from surefoot.contrib.django.apps import empty_schema, install_schema, is_for_te
 from surefoot.contrib.django.configuration import database_of
 from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.hosting import DjangoApp, app_for
+from surefoot.contrib.django.inline.joining import join_test
+from surefoot.contrib.django.inline.transaction import is_held_by_test
 from surefoot.errors import ConfigurationError
 from surefoot.testing.environment import Environment, SetVariable
-from surefoot.testing.on_django.joining import join_test
-from surefoot.testing.on_django.transaction import is_held_by_test
 from surefoot.testing.queue import Queue
 
 _installed: set[str] = set()

@@ -1,1 +1,0 @@
-"""Running jobs inside Django's tests. Imported only where Django is."""
