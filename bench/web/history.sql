@@ -44,14 +44,15 @@ insert into tally (jobs, state, kind, queue) select count(*), place::state, kind
 create temporary table oldest as select id, n, at from plan where n <= 10001;
 insert into step (job_id, name, turn, call, state, started_at, finished_at)
 select id, 'parts', 0, 'gather', 'done', at, at + interval '1 minute' from oldest where n = 1;
-insert into child (parent_id, step, position, id) select p.id, 'parts', c.n - 1, c.id from oldest p, oldest c where p.n = 1 and c.n > 1;
+insert into child (parent_id, step, position, id)
+select p.id, 'parts', c.n - 1, c.id from oldest p, oldest c where p.n = 1 and c.n > 1;
 update job j set parent_id = c.parent_id from child c where j.id = c.id;
 insert into chunks (job_id, stream, position, count, size, token, stored_at, is_inside, sealed, discards, content)
 select id, 'answer', position, 1, 7, 1, at, false, false, '{}', '"word "'
 from oldest, generate_series(1, 100000) position where n = 1;
 
 insert into schedule (id, name, tenant, kind, expression, tz, options, payload, declared_at, fired_at, due_at, tick_jobs)
-select schedule_id(tenant, name), name, tenant, 'sync', '0 2 * * *', 'Europe/Berlin', '{"kind": "sync"}', '{}', now(), now(),
-       now() + interval '1 day', ids
+select schedule_id(tenant, name), name, tenant, 'sync', '0 2 * * *', 'Europe/Berlin', '{"kind": "sync"}', '{}',
+       now(), now(), now() + interval '1 day', ids
 from (select 'sync-account-' || n % 100000 as name, 'tenant-' || n % 200 as tenant, array_agg(id) as ids
       from plan where n <= 1000000 group by 1, 2) made;

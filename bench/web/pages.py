@@ -23,7 +23,7 @@ SEARCHES = [
 def visit(client, path):
     """Milliseconds, and the page."""
     began = time.perf_counter()
-    response = client.post("/jobs", data=path) if isinstance(path, dict) else client.get(path)
+    response = client.post("/jobs", data=path, follow_redirects=True) if isinstance(path, dict) else client.get(path)
     assert response.status_code == 200, (path, response.status_code)
     return (time.perf_counter() - began) * 1000, response.text
 
@@ -55,7 +55,8 @@ def measure(jobs, rounds):
     [(oldest,)] = database.sql(name, "select id from surefoot.job order by id limit 1")
     paths = ["/", "/?window=1h", "/?window=24h", "/attention", "/activity", f"/jobs/{oldest}", "/jobs"]
     paths += [f"/tasks?window={window}" for window in ("5m", "1h", "24h")]
-    paths += ["/schedules", *(f"/schedules?{search}" for search in ("tenant=tenant-7", "search=-777", "search=none"))]
+    paths += ["/schedules", "/schedules?tenant=tenant-7"]
+    paths += [f"/schedules?search={search}" for search in ("sync", "-777", "none")]
     paths += [f"/jobs?{search}" for search in SEARCHES]
     slowest = 0
     with (

@@ -76,19 +76,11 @@ async def story_of(session: Pool, job: JobInfo) -> Story:
         job,
         [event for event in events if event.progress is None],
         steps,
-        await _some_children(session, job_id, {state for step in steps for state in step.children or ()}),
+        await search.summaries(session, await jobs.notable_children(session, job_id, _CHILDREN_SHOWN)),
         await jobs.surroundings(session, job_id),
         list(await jobs.task_queues(session)),
         await encryption.read_logs(session, job_id, awaited=session.awaited),
     )
-
-
-async def _some_children(session: Pool, job_id: str, present: set[str]) -> list[Summary]:
-    ids: list[str] = []
-    for state in "uncertain", "failed", "cancelled", "running", "waiting", "queued", "succeeded":
-        if state in present and (room := _CHILDREN_SHOWN - len(ids)):
-            ids += await jobs.find(session, {"parent_id": job_id, "states": [state]}, None, room)
-    return await search.summaries(session, list(dict.fromkeys(ids)))
 
 
 def _attempts(first: int, last: int) -> str:

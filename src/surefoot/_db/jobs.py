@@ -279,6 +279,11 @@ async def children(session: Session, job_id: str) -> list[str]:
     return ids  # type: ignore[no-any-return]
 
 
+async def notable_children(session: Session, job_id: str, count: int) -> list[str]:
+    [(ids,)] = await session.fetch("select surefoot.notable_children($1::uuid, $2::integer)", job_id, count)
+    return ids  # type: ignore[no-any-return]
+
+
 async def set_paused(session: Session, queue: str, paused: bool) -> bool:
     [(changed,)] = await session.fetch("select surefoot.set_paused($1::text, $2::boolean)", queue, paused)
     return bool(changed)

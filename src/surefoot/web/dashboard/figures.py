@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from surefoot._client import encryption
 from surefoot._common.records import JobInfo
@@ -82,7 +82,8 @@ class Figures:
 
     def forget(self) -> None:
         """After an action, whose effect the next page must show."""
-        for figure in self.backlog, self.groups, self.per_minute, *self.charts.values(), *self.tasks.values():
+        figures: list[Figure[Any]] = [self.backlog, self.groups, self.per_minute]
+        for figure in *figures, *self.charts.values(), *self.tasks.values():
             figure.forget()
 
     async def needing(self) -> int | None:

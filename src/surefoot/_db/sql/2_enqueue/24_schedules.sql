@@ -191,15 +191,23 @@ begin
   else
     highest := (select s.id from schedule s order by s.id desc limit 1);
   end if;
+  lowest := greatest(lowest, after collate "C");
   return query
+  with listed as not materialized (
+    select * from schedule s
+    where s.id is distinct from after and not s.retired and (filter -> 'kinds' ? s.kind) is not false
+      and (not filter ? 'tenant' or s.tenant is not distinct from filter ->> 'tenant')
+  )
   select s.id collate "default", s.name, s.tenant, s.kind, s.expression, s.every, s.tz, s.paused, s.app is not null,
          s.error, s.declared_at, s.fired_at, clock_timestamp()
-  from schedule s
-  where s.id between greatest(lowest, after collate "C") and highest and s.id is distinct from after and not s.retired
-    and (not filter ? 'tenant' or s.tenant is not distinct from filter ->> 'tenant')
-    and (filter -> 'kinds' ? s.kind) is not false
-    and (wanted is null or strpos(lower(concat_ws(chr(1), s.name, s.tenant, s.kind)), wanted) > 0)
-  order by s.id limit most;
+  from (
+    (select * from listed l where wanted is null and l.id between lowest and highest order by l.id limit most)
+    union all  -- A search may have to read them all, which is quickest out of order.
+    (select * from (select * from listed l where wanted is not null
+                      and strpos(lower(l.name || chr(1) || l.kind || chr(1) || coalesce(l.tenant, '')), wanted) > 0
+                    offset 0) l
+     where l.id between lowest and highest order by l.id limit most)) s
+  order by s.id;
 end $$;
 
 -- The last jobs of these schedules that are still stored, newest first.
@@ -209,9 +217,7 @@ language plpgsql stable as $$
 #variable_conflict use_column
 begin
   return query
-  select u.id, r.id::text,
-         coalesce((select state::text from outcome where id = r.id), (select state from jobs where id = r.id)),
-         j.created_at, r.is_manual
+  select u.id, r.id::text, (select state from state_of(r.id)), j.created_at, r.is_manual
   from unnest(ids) u (id), lateral (
     select id, bool_and(is_manual) as is_manual from (
       select unnest(tick_jobs), false from schedule where id = u.id collate "C"

@@ -84,6 +84,25 @@ begin
      or exists (select from events(u.id, u.position));
 end $$;
 
+-- As in the view `jobs`, in one lookup for a job that has ended. It is a table so that the planner inlines it.
+create or replace function state_of(of_job uuid) returns table (state text)
+language sql stable
+begin atomic
+  select coalesce((select state::text from outcome where id = of_job), (select 'waiting' from waiting where id = of_job),
+                  (select 'running' from run_of(of_job) limit 1), 'queued');
+end;
+
+-- The children that most need a look, without those of calls that a retry has forgotten.
+create or replace function notable_children(parent uuid, count integer) returns text[]
+language plpgsql stable as $$
+begin
+  return array(
+    select c.id::text
+    from (select distinct id from child where parent_id = parent and step not like E'\n%') c, state_of(c.id)
+    order by array_position('{uncertain,failed,cancelled,running,waiting,queued,succeeded}', state), c.id desc
+    limit count);
+end $$;
+
 create or replace function timeline_steps(of_job uuid)
 returns table (name text, call text, state text, started_at timestamptz, finished_at timestamptz, wake_at timestamptz,
                children jsonb, running_since timestamptz, failures jsonb, created_at timestamptz)
@@ -92,9 +111,8 @@ begin
   return query
   select s.name, s.call::text, s.state::text, s.started_at, s.finished_at, s.wake_at, (
     select jsonb_object_agg(counted.state, counted.jobs) from (
-      select coalesce((select o.state::text from outcome o where o.id = c.id),
-                      (select j.state from jobs j where j.id = c.id)) as state, count(*) as jobs
-      from child c where s.call = 'gather' and c.parent_id = of_job and c.step = s.name group by 1) counted),
+      select its.state, count(*) as jobs from child c, state_of(c.id) its
+      where s.call = 'gather' and c.parent_id = of_job and c.step = s.name group by 1) counted),
     case when s.running_token = (select token from run_of(of_job)) then s.running_since end, coalesce(s.failures, '[]'),
     (select j.created_at from job j where j.id = of_job)
   from step s where s.job_id = of_job order by s.started_at, s.turn;
@@ -116,4 +134,4 @@ begin
 end $$;
 
 select allow('{producer}', 'get_jobs', 'list_tasks', 'outcomes', 'events', 'with_news'),
-       allow('{admin}', 'surroundings', 'timeline_steps', 'list_workers');
+       allow('{admin}', 'surroundings', 'notable_children', 'timeline_steps', 'list_workers');
