@@ -134,7 +134,7 @@ class Producer:
 
     def _unrepeatable(self):
         [task] = self._rng.choices([tasks.pay_alone, tasks.pay_shared, tasks.charge], [1, 6, 3])
-        self._order(task, self._rng.choice(["work"] * 6 + ["stumble", "snooze"]))
+        self._order(task, self._rng.choice(["work"] * (2 if task is tasks.charge else 6) + ["stumble", "snooze"]))
 
     def _locked(self):
         rng = self._rng

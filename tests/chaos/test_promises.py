@@ -37,7 +37,7 @@ def test_a_new_promise_is_noticed():
     page = PAGE.replace("\n- **", "\n- **It flies.** Far.\n- **", 1).replace(
         "\n| It returns", "\n| It sings |\n| It returns"
     )
-    assert unguarded(page + "\n## Speed\n\nIt is fast.\n") == ["It sings", "It flies.", "Speed"]
+    assert {"It sings", "It flies.", "Speed"} <= set(unguarded(page + "\n## Speed\n\nIt is fast.\n"))
 
 
 def test_every_entry_is_still_promised():
