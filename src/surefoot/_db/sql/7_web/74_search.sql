@@ -136,8 +136,8 @@ end $$;
 
 -- The lowest id that is made at an instant.
 create or replace function first_id_at(moment timestamptz) returns uuid
-language sql stable strict
-return id_at(greatest(id_clock(moment), 0), '\x00000000000000');
+language sql stable
+return case when moment is not null then id_at(greatest(id_clock(moment), 0), '\x00000000000000') end;
 
 -- Up to `count` matches below `before`. Unless `resume` is null there may be more, below that id.
 create or replace function search_jobs(
