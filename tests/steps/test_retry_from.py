@@ -157,6 +157,7 @@ def test_a_waiting_job_and_its_events_say_what_it_waits_for(app, queue, part):
     assert handle.info().waiting_for is None
     queue.drain()
     handle.signal("first")
+    assert handle.info().waiting_for["signals"] == []  # or an approval screen would ask again until a worker looks
     queue.drain()
     info = handle.info()
     until = info.waiting_for["until"]

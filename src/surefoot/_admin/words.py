@@ -49,7 +49,7 @@ def waiting_text(waits: WaitingFor) -> str:
     causes = [f"signal {name!r}" for name in waits["signals"]]
     causes += [f"limit {name!r}" for name in waits["limits"]]
     causes += [counted(waits["children"], "child job")] if waits["children"] else []
-    return " or ".join([*causes, instant(waits["until"])] if waits["until"] else causes)
+    return " or ".join([*causes, instant(waits["until"])] if waits["until"] else causes) or "a worker to resume it"
 
 
 def gist(code: str | None, error: str | None) -> str:

@@ -237,7 +237,9 @@ language plpgsql stable as $$
 begin
   return (
     select json_build_object(
-      'signals', coalesce(json_agg(distinct name) filter (where call = 'wait_for'), '[]'),
+      'signals', coalesce(json_agg(distinct name) filter (
+        where call = 'wait_for' and (select true from signal g where g.job_id = of_job and g.name = s.name limit 1) is null
+      ), '[]'),
       'limits', to_json(array(select distinct limit_name from limit_waiter where job_id = of_job and step = any(steps))),
       'until', min(wake_at),
       'children', coalesce(sum((
