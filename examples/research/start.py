@@ -34,6 +34,7 @@ def main() -> None:
             print("RESEARCH_MODEL_URL is not set, so a local extractive summariser stands in for the model.")
             os.environ.update(RESEARCH_MODEL_URL=f"http://127.0.0.1:{model_port}/v1", RESEARCH_MODEL_IDEMPOTENT="1")
             commands.append([sys.executable, "-m", "research.summariser", model_port])
+        print(f"\n  Open http://127.0.0.1:{port}/#{token}")
         print(f"\n  export API=http://127.0.0.1:{port} PROJECT={project_id} TOKEN={token}")
         print(f"  export SUREFOOT_DATABASE_URL='{postgres.url()}'\n", flush=True)
         run_together(

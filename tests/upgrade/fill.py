@@ -3,10 +3,7 @@
 In a checkout of 0.1, with 0.1 installed and this folder copied in: `python -m tests.upgrade.fill`.
 """
 
-import gzip
 import json
-import re
-import subprocess
 import tempfile
 from pathlib import Path
 
@@ -15,12 +12,12 @@ import pytest
 from surefoot.db import schema  # isort: skip
 
 from tests.support import effects
-from tests.support.site import ROOT, Server, Site
+from tests.support.site import Server, Site
 from tests.support.waiting import reaches, until
 from tests.upgrade import reading, tasks
+from tests.upgrade.stored import put_away
 from tests.upgrade.tasks import HOUR, app, echo
 
-STORED = Path(__file__).parent / "from_0_1"
 APP = "tests.upgrade.tasks:app"
 YEAR = 365 * 24 * HOUR
 
@@ -169,12 +166,7 @@ def main():
         for name, value in (tasks.KEYS | {"SUREFOOT_FILES": str(store), "PGTZ": "UTC"}).items():
             patch.setenv(name, value)
         with Site(server, Path(folder), patch, template="template0") as site:
-            seen = fill(site, store)
-            site.sql("update surefoot.worker set host = 'host'")
-            dump = subprocess.check_output([site.postgres.bin_dir / "pg_dump", "--no-owner", site.url], text=True)
-    portable = re.sub(r"(?m)^(\\(un)?restrict|SET transaction_timeout) .*\n", "", dump)
-    for name, text in ("database.sql.gz", portable), ("seen.json.gz", json.dumps(reading.as_json(seen), indent=1)):
-        (STORED / name).write_bytes(gzip.compress(text.replace(str(ROOT), "/srv/app").encode()))  # in tracebacks
+            put_away(site, fill(site, store))
 
 
 if __name__ == "__main__":

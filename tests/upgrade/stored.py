@@ -1,4 +1,4 @@
-"""Bringing back what 0.1 stored, as if its last worker had stopped a given time ago."""
+"""Keeping what 0.1 stored, and bringing it back as if its last worker had stopped a given time ago."""
 
 import gzip
 import json
@@ -7,15 +7,26 @@ import subprocess
 from datetime import datetime, timedelta
 from pathlib import Path
 
+from tests.support.site import ROOT
+from tests.upgrade.reading import as_json
+
 STORED = Path(__file__).parent / "from_0_1"
 _TIME = re.compile(r"\d{4}-\d\d-\d\d([ T])\d\d:\d\d:\d\d")
 _EXPIRY = re.compile(r"(?<=/expiry/)\d{6}/\d{3}/(\d{14})")
 
 
-def bring_back(site, store, ago):
+def put_away(site, seen, folder=STORED):
+    site.sql("update surefoot.worker set host = 'host'")
+    dump = subprocess.check_output([site.postgres.bin_dir / "pg_dump", "--no-owner", site.url], text=True)
+    portable = re.sub(r"(?m)^(\\(un)?restrict|SET transaction_timeout) .*\n", "", dump)
+    for name, text in ("database.sql.gz", portable), ("seen.json.gz", json.dumps(as_json(seen), indent=1)):
+        (folder / name).write_bytes(gzip.compress(text.replace(str(ROOT), "/srv/app").encode()))  # in tracebacks
+
+
+def bring_back(site, store, ago, folder=STORED):
     """Gives what 0.1 read there."""
     dump, seen = (
-        gzip.decompress((STORED / name).read_bytes()).decode() for name in ("database.sql.gz", "seen.json.gz")
+        gzip.decompress((folder / name).read_bytes()).decode() for name in ("database.sql.gz", "seen.json.gz")
     )
     age = site.value("select now()") - datetime.fromisoformat(json.loads(seen)["at"])
     shift = timedelta(seconds=int(age.total_seconds() - ago) - 1)

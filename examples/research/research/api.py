@@ -1,28 +1,32 @@
 """The API: `uvicorn research.api:api`. What a caller may not see is a 404, like what does not exist."""
 
-import os
+import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Annotated, Any, Literal
 from uuid import UUID
 
 from fastapi import Body, Depends, FastAPI, Header, HTTPException, Request, Response, UploadFile
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
+from fastapi.responses import FileResponse, JSONResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from fastapi.sse import EventSourceResponse, ServerSentEvent
-from psycopg.rows import namedtuple_row
-from psycopg_pool import AsyncConnectionPool
+from fastapi.staticfiles import StaticFiles
 from starlette.formparsers import MultiPartParser
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
 import surefoot
-from research import accounts, tasks
-from research.pipeline import Report
+from research import accounts, studies, tasks
+from research.database import find, find_all, pool
 
 LARGEST_BODY = 10 * 2**20
-
-pool = AsyncConnectionPool(os.environ["SUREFOOT_DATABASE_URL"], open=False, check=AsyncConnectionPool.check_connection)
+PAUSE = 0.3  # seconds between two looks at a study that somebody follows
+PAGE = Path(__file__).parent / "page"
+DOCUMENTS = """select d.id, sealed_name, sealed_upload is null as parsed, state, error_code, finished_at from document d
+               left join lateral (select * from surefoot.jobs where id = d.job_id limit 1) job on true
+               where project_id = %s"""
 
 
 @asynccontextmanager
@@ -32,6 +36,7 @@ async def lifespan(_: FastAPI) -> AsyncIterator[None]:
 
 
 api = FastAPI(title="Research", lifespan=lifespan, docs_url=None, redoc_url=None)
+api.mount("/page", StaticFiles(directory=PAGE))
 api.add_middleware(RequestBodyLimitMiddleware, max_body_size=LARGEST_BODY)
 MultiPartParser.spool_max_size = LARGEST_BODY  # or a private upload would pass through the disk unencrypted
 
@@ -40,11 +45,6 @@ MultiPartParser.spool_max_size = LARGEST_BODY  # or a private upload would pass 
 async def refuse(_: Request, error: RequestValidationError) -> JSONResponse:
     """FastAPI's own answer repeats the input, and fails on one that is not valid Unicode."""
     return JSONResponse({"detail": [{"loc": fault["loc"], "msg": fault["msg"]} for fault in error.errors()]}, 422)
-
-
-async def find(query: str, *parameters: object) -> Any:
-    async with pool.connection() as conn:
-        return await (await conn.cursor(row_factory=namedtuple_row).execute(query, parameters)).fetchone()
 
 
 Token = Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
@@ -66,7 +66,7 @@ async def member(project_id: UUID, account_id: Caller) -> UUID:
 
 
 async def own_study(study_id: UUID, account_id: Caller) -> Any:
-    query = "select id, job_id from permitted_study where id = %s and account_id = %s"
+    query = "select id, project_id, created_at, job_id from permitted_study where id = %s and account_id = %s"
     if study := await find(query, study_id, account_id):
         return study
     raise HTTPException(404, "No such study")
@@ -74,6 +74,12 @@ async def own_study(study_id: UUID, account_id: Caller) -> Any:
 
 Member = Annotated[UUID, Depends(member)]
 Study = Annotated[Any, Depends(own_study)]
+
+
+@api.get("/projects")
+async def list_projects(account_id: Caller) -> list[dict[str, Any]]:
+    query = "select id, name from project join member on project_id = id where account_id = %s order by name"
+    return [project._asdict() for project in await find_all(query, account_id)]
 
 
 @api.post("/projects/{project_id}/documents", status_code=202)
@@ -91,12 +97,25 @@ async def upload(project_id: UUID, _: Member, file: UploadFile, response: Respon
     return {"id": document_id}
 
 
+@api.get("/projects/{project_id}/documents")
+async def list_documents(project_id: UUID, _: Member) -> list[dict[str, Any]]:
+    return [
+        {"id": row.id, "name": await surefoot.aunseal(row.sealed_name), **status_of(row)}
+        for row in await find_all(f"{DOCUMENTS} order by d.created_at", project_id)
+    ]
+
+
 @api.get("/projects/{project_id}/documents/{document_id}")
 async def read_document(project_id: UUID, _: Member, document_id: UUID) -> dict[str, Any]:
-    query = "select job_id, sealed_upload is null as parsed from document where id = %s and project_id = %s"
-    if not (document := await find(query, document_id, project_id)):
-        raise HTTPException(404, "No such document")
-    return {"state": "succeeded"} if document.parsed else await status_of(document.job_id)
+    if document := await find(f"{DOCUMENTS} and d.id = %s", project_id, document_id):
+        return status_of(document)
+    raise HTTPException(404, "No such document")
+
+
+def status_of(document: Any) -> dict[str, Any]:
+    if document.parsed:
+        return {"state": "succeeded"}
+    return {"state": document.state or "deleted"} | ({"code": document.error_code} if document.finished_at else {})
 
 
 @api.post("/projects/{project_id}/studies", status_code=202)
@@ -125,40 +144,66 @@ async def start_study(
     return {"id": study_id}
 
 
+@api.get("/projects/{project_id}/studies")
+async def list_studies(project_id: UUID, account_id: Member) -> list[dict[str, Any]]:
+    """The caller's own latest."""
+    query = """select id, sealed_question from study where project_id = %s and account_id = %s
+               order by created_at desc limit 50"""
+    rows = await find_all(query, project_id, account_id)
+    return [{"id": row.id, "question": await surefoot.aunseal(row.sealed_question)} for row in rows]
+
+
 @api.get("/studies/{study_id}")
 async def read_study(study: Study) -> dict[str, Any]:
-    status = await status_of(study.job_id)  # first, so that a job that has succeeded is never without its report
-    if stored := await find("select sealed_report from report where study_id = %s", study.id):
-        return {"state": "succeeded", "report": Report.model_validate_json(await surefoot.aunseal(stored[0]))}
-    return status
+    return (await studies.look(study)).status
+
+
+@api.post("/studies/{study_id}/retry", status_code=204)
+async def retry_study(study: Study, pay_again: Annotated[Literal[True], Body(embed=True)]) -> None:
+    """Make the calls that gave no usable answer again. The first ones may have been charged for too."""
+    if not await (await studies.look(study)).retry():
+        raise HTTPException(409, "Only a study that is failed or uncertain can be tried again")
+
+
+@api.post("/studies/{study_id}/skip", status_code=204)
+async def skip_parts(study: Study) -> None:
+    """Go on without the parts that could not be summarised."""
+    if not await (await studies.look(study)).skip():
+        raise HTTPException(409, "This study has not stopped at parts that it could do without")
 
 
 @api.get("/studies/{study_id}/events", response_class=EventSourceResponse)
 async def follow_study(
     study: Study,
     token: Token,
-    last_event_id: Annotated[int | None, Header(ge=0, lt=2**58)] = None,
+    last_event_id: Annotated[str, Header(pattern=r"^[0-9a-f-]*(:[0-9]{1,9})?$")] = "",
 ) -> AsyncIterator[ServerSentEvent]:
-    """Progress, and at the end what reading the study gives."""
+    """Progress, the answer as it is written, and at the end what reading the study gives."""
+    checked_at, progress = 0.0, None
 
-    async def check_again() -> Any:  # a stream can outlast a token or a membership
-        return await own_study(study.id, await caller(token))
+    async def check_again() -> None:  # a stream can outlast a token or a membership
+        nonlocal checked_at
+        await own_study(study.id, await caller(token))
+        checked_at = time.monotonic()
 
     with suppress(HTTPException):
-        with suppress(surefoot.JobNotFound):
-            async for event in tasks.app.get(study.job_id).aevents(after=last_event_id):
-                await check_again()
-                if event.progress:
-                    yield ServerSentEvent(event="progress", id=str(event.position), data=event.progress)
-        yield ServerSentEvent(event="end", data=await read_study(await check_again()))
+        while True:
+            view = await studies.look(study)
+            await check_again()
+            if "progress" not in view.status:
+                yield ServerSentEvent(event="end", data=view.status)
+                return
+            if progress != (progress := view.status["progress"]):
+                yield ServerSentEvent(event="progress", data=progress)
+            async for piece in view.answer(after=last_event_id):
+                if time.monotonic() - checked_at > PAUSE:
+                    await check_again()
+                last_event_id = piece.id
+                yield ServerSentEvent(event="text", id=piece.id, data={"text": piece.text, "restart": piece.restart})
+            await asyncio.sleep(PAUSE)
 
 
-async def status_of(job_id: UUID) -> dict[str, Any]:
-    """Only the code of an error: its text is for operators."""
-    try:
-        job = await tasks.app.get(job_id).ainfo()
-    except surefoot.JobNotFound:
-        return {"state": "deleted"}
-    if job.finished_at:
-        return {"state": job.state, "code": job.error_code}
-    return {"state": "running" if job.attempts else "queued", "progress": job.progress}
+@api.get("/", include_in_schema=False)
+async def page() -> FileResponse:
+    policy = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
+    return FileResponse(PAGE / "index.html", headers={"Content-Security-Policy": policy})

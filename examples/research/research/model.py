@@ -1,9 +1,13 @@
 """One call to an OpenAI-compatible endpoint. It never retries: each try may be charged for."""
 
+import io
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 import urllib3
+from pydantic import AliasChoices, BaseModel, Field
+from urllib3 import BaseHTTPResponse, exceptions
 
 from research.pipeline import Answer
 
@@ -20,42 +24,127 @@ class Unavailable(Exception):
         self.retry_after = retry_after
 
 
+class InDoubt(Exception):
+    """There is no answer, and nobody knows whether the call was charged for."""
+
+    def __init__(self, code: str, reason: str) -> None:
+        super().__init__(reason)
+        self.code = code
+
+
+class _Message(BaseModel):
+    content: str | None = None
+
+
+class _Choice(BaseModel):
+    message: _Message = Field(_Message(), validation_alias=AliasChoices("message", "delta"))
+    finish_reason: str | None = None
+
+
+class _Completion(BaseModel):
+    """A whole answer, or one event of a streamed one."""
+
+    choices: list[_Choice] | None = None
+    model: str | None = None
+    error: object = None
+
+
 @dataclass(frozen=True)
 class Model:
     url: str
     name: str
     api_key: str = field(default="", repr=False)
+    timeout: float = 300  # seconds of silence
+    max_tokens: int | None = None
+    proxy: str | None = None
 
-    def ask(self, instructions: str, message: str, idempotency_key: str | None = None) -> Answer:
-        """After any error but the two above, nobody knows whether the call was charged for."""
+    def ask(
+        self, instructions: str, message: str, key: str | None = None, on_text: Callable[[str], None] | None = None
+    ) -> Answer:
+        """`key` is an idempotency key. With `on_text`, the answer is streamed, and that gets each piece of it."""
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": message}]
-        headers = {"Authorization": self.api_key and f"Bearer {self.api_key}", "Idempotency-Key": idempotency_key}
+        body = {"model": self.name, "messages": messages, "stream": bool(on_text), "max_tokens": self.max_tokens}
+        headers = {"Authorization": self.api_key and f"Bearer {self.api_key}", "Idempotency-Key": key}
+        options = {"retries": False, "timeout": urllib3.Timeout(connect=10, read=self.timeout)}
         try:
             # On a new connection: an old one may have gone stale, and its failure would leave the call in doubt.
-            with urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(connect=10, read=300)) as http:
-                response = http.request(
+            with (
+                urllib3.ProxyManager(self.proxy, **options) if self.proxy else urllib3.PoolManager(**options) as http,
+                http.request(
                     "POST",
                     f"{self.url.rstrip('/')}/chat/completions",
-                    json={"model": self.name, "messages": messages},
+                    json={name: value for name, value in body.items() if value},
                     headers={name: value for name, value in headers.items() if value},
-                )
-        except urllib3.exceptions.ConnectTimeoutError as error:  # also a refused connection and an unknown host
-            raise Unavailable("the model's endpoint cannot be reached") from error
+                    preload_content=False,
+                ) as response,
+            ):
+                _check_status(response)
+                return self._read(response, on_text)
+        except (exceptions.ConnectTimeoutError, exceptions.ProxyError) as error:  # also if refused, or an unknown host
+            raise Unavailable(f"the model's endpoint cannot be reached: {error}") from error
+        except exceptions.ReadTimeoutError as error:
+            raise InDoubt("timeout", str(error)) from error
+        except exceptions.HTTPError as error:
+            raise InDoubt("connection_lost", str(error)) from error
 
-        reason = f"the model's endpoint answered {response.status}"
-        if response.status in (408, 409, 429, 503):
-            raise Unavailable(reason, _retry_after(response))
-        if 300 <= response.status < 500:
-            raise Rejected(f"{reason}: {response.data[:500].decode(errors='replace')}")
-        if response.status != 200:
-            raise ConnectionError(reason)
-        body = response.json()
-        choice = body["choices"][0]
-        cut_short = choice.get("finish_reason") in ("length", "content_filter")
-        return Answer(choice["message"]["content"] or "", body.get("model") or self.name, cut_short)
+    def _read(self, response: BaseHTTPResponse, on_text: Callable[[str], None] | None) -> Answer:
+        pieces, model, finish_reason = [], self.name, None
+        for completion in _completions(response):
+            if completion.error:
+                raise InDoubt("model_error", f"the model's endpoint reported {str(completion.error)[:500]}")
+            model = completion.model or model
+            for choice in completion.choices or ():
+                finish_reason = choice.finish_reason or finish_reason
+                if piece := choice.message.content:
+                    pieces.append(piece)
+                    if on_text:
+                        on_text(piece)
+        answer = Answer("".join(pieces), model, cut_short=finish_reason in ("length", "content_filter"))
+        if not (answer.text.strip() or answer.cut_short):
+            raise InDoubt("answer_malformed", "the answer has no text")
+        return answer
 
 
-def _retry_after(response: urllib3.BaseHTTPResponse) -> float | None:
-    with suppress(urllib3.exceptions.InvalidHeader):
+def _check_status(response: BaseHTTPResponse) -> None:
+    if response.status == 200:
+        return
+    reason = f"the model's endpoint answered {response.status}"
+    with suppress(exceptions.HTTPError):  # the status says enough
+        reason += f": {response.read(500).decode(errors='replace')}"
+    if response.status in (408, 409, 429, 503):
+        raise Unavailable(reason, _retry_after(response))
+    raise Rejected(reason) if 300 <= response.status < 500 else InDoubt("model_error", reason)
+
+
+def _retry_after(response: BaseHTTPResponse) -> float | None:
+    with suppress(exceptions.InvalidHeader):
         return urllib3.Retry().get_retry_after(response)
     return None
+
+
+def _completions(response: BaseHTTPResponse) -> Iterator[_Completion]:
+    try:
+        if "text/event-stream" not in response.headers.get("Content-Type", ""):  # not every endpoint can stream
+            yield _Completion.model_validate_json(response.read())
+            return
+        for data in _events(response):
+            if data == "[DONE]":
+                return
+            yield (completion := _Completion.model_validate_json(data))
+            if any(choice.finish_reason for choice in completion.choices or ()):
+                return
+    except ValueError as error:
+        raise InDoubt("answer_malformed", str(error)) from error
+    raise InDoubt("connection_lost", "the stream stopped before the answer's end")
+
+
+def _events(response: BaseHTTPResponse) -> Iterator[str]:
+    """The data of each server-sent event, as soon as it is whole."""
+    response.auto_close = False  # which TextIOWrapper needs
+    lines = []
+    for line in io.TextIOWrapper(response, encoding="utf-8-sig"):
+        if line.startswith("data:"):
+            lines.append(line.removeprefix("data:"))
+        elif line == "\n" and lines:
+            yield "".join(lines).strip()
+            lines = []

@@ -43,6 +43,7 @@ class Report(BaseModel):
     text: str
     sources: list[Source]
     model: str | None
+    unread: list[str] = []  # the documents of which the user chose to leave out a part
 
 
 class Uncited(Exception):
@@ -72,7 +73,7 @@ def write(ask: Ask, question: str, notes: list[Note]) -> Report:
             new = Source(label=f"S{len(sources) + 1}", document_id=note.document_id, name=note.name)
             passages.append({"label": sources.setdefault(note.document_id, new).label, "text": note.text})
     if not passages:
-        return Report(text="The project's documents say nothing about this.", sources=[], model=None)
+        return Report(text="The documents that were read say nothing about this.", sources=[], model=None)
 
     answer = ask(WRITE + MATERIAL, _message(question=question, passages=passages))
     labels = set(re.findall(r"S\d+", "".join(CITATION.findall(answer.text))))

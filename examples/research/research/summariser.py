@@ -58,7 +58,21 @@ class Handler(BaseHTTPRequestHandler):
         with self.server.lock:
             key = self.headers["Idempotency-Key"] or answer["id"]
             answer = self.server.answers.setdefault(key, answer | {"choices": [choice]})
-        return self.reply(200, answer)
+        return self.stream(answer) if request.get("stream") else self.reply(200, answer)
+
+    def stream(self, answer: dict[str, Any]) -> None:
+        self.send_response(200)
+        self.send_header("Content-Type", "text/event-stream")
+        self.end_headers()
+        [choice] = answer["choices"]
+        pieces = [{"delta": {"content": word}} for word in re.findall(r"\s*\S+", choice["message"]["content"])]
+        for piece in [*pieces, {"delta": {}, "finish_reason": choice["finish_reason"]}]:
+            self.send_event(json.dumps(answer | {"object": "chat.completion.chunk", "choices": [{"index": 0} | piece]}))
+        self.send_event("[DONE]")
+
+    def send_event(self, data: str) -> None:
+        with contextlib.suppress(ConnectionError):  # the caller may have all that it needs
+            self.wfile.write(f"data: {data}\n\n".encode())
 
     def reply(self, status: int, body: object) -> None:
         data = json.dumps(body).encode()

@@ -10,49 +10,65 @@ from psycopg.rows import namedtuple_row
 import surefoot
 from research import paid, parsing, pipeline
 
-WAVE = 8  # summaries between two reports of progress
+WAVE = 8  # summaries that are asked for together, and so the most that a failing model can waste
+STAGES = {"plan": "planning", "summarise": "summarising", "write": "writing"}
 
 app = surefoot.App()
 
-paid_call = {
-    "encrypted": True,
-    "limits": [paid.LIMIT],
-    "retry": surefoot.Retry(attempts=5, delay=float(os.environ.get("RESEARCH_RETRY_DELAY", "10"))),
-    "timeout": 600,
-    "isolated": not paid.TAKES_KEYS,  # so that no other job's crash cuts a `once` short
-}
+
+def gather_name(kind: str, earlier_children: int) -> str:
+    return f"{STAGES[kind]} {earlier_children}"
+
+
+def decision_name(children: int) -> str:
+    """Each wave has a signal of its own, so that a repeated answer never passes for the answer to a later question."""
+    return f"try again {children}"
 
 
 @app.task("research", encrypted=True)
 def research(ctx: surefoot.Context, study_id: UUID) -> None:
     """Runs from the top after each stage, and holds no worker in between."""
-
-    def stage(name: str, done: int, jobs: list[surefoot.Job[Any]]) -> list[Any]:
-        # In a step, so that a replay does not report it again.
-        ctx.step(f"progress {done}", ctx.progress, done, len(parts) + 2, name)
-        try:
-            return ctx.gather(f"{name} {done}", jobs)
-        except surefoot.JobFailed as error:
-            raise surefoot.Fail(error.code or error.state, str(error)) from error
-
     _question_if_permitted(study_id)
     parts = ctx.step("parts", _parts_to_read, study_id)
-    [topics] = stage("planning", 0, [plan.job(study_id)])
-    notes = []
-    for first in range(0, len(parts), WAVE):
-        wave = [summarise.job(study_id, part_id, topics) for part_id in parts[first : first + WAVE]]
-        notes += stage("summarising", 1 + first, wave)
-    [report] = stage("writing", 1 + len(parts), [write.job(study_id, notes)])
+    try:
+        [topics] = ctx.gather(gather_name("plan", 0), [plan.job(study_id)])
+        notes, children = _read(ctx, study_id, parts, topics)
+        [report] = ctx.gather(gather_name("write", children), [write.job(study_id, list(notes.values()))])
+    except surefoot.JobFailed as error:
+        raise surefoot.Fail(error.code or error.state, str(error)) from error
+    report.unread = _names_of([part_id for part_id in parts if part_id not in notes])
     sealed = surefoot.seal(report.model_dump_json())
     _sql("insert into report values (%s, %s) on conflict do nothing", study_id, sealed)
 
 
-@app.task("plan", **paid_call)
+def _read(
+    ctx: surefoot.Context, study_id: UUID, parts: list[UUID], topics: list[str]
+) -> tuple[dict[UUID, pipeline.Note], int]:
+    """The notes in the order of their parts, and how many children the study has by then."""
+    results, left, children = {}, parts, 1
+    while left:
+        wave, left = left[:WAVE], left[WAVE:]
+        jobs = [summarise.job(study_id, part_id, topics) for part_id in wave]
+        results.update(
+            zip(wave, ctx.gather(gather_name("summarise", children), jobs, return_exceptions=True), strict=True)
+        )
+        children += len(wave)
+        failed = [part_id for part_id in wave if isinstance(results[part_id], surefoot.JobFailed)]
+        if failed and ctx.wait_for(decision_name(children), bool):
+            left = failed + left
+    notes = {part_id: note for part_id, note in results.items() if isinstance(note, pipeline.Note)}
+    if not notes:
+        raise surefoot.Fail("nothing_to_read")
+    return notes, children
+
+
+@app.task("plan", **paid.TASK)
 def plan(ctx: surefoot.Context, study_id: UUID) -> list[str]:
-    return pipeline.plan(paid.asking(ctx), _question_if_permitted(study_id))
+    """A small model often runs on until it is cut off. Topics are only hints, so the first few will do."""
+    return pipeline.plan(paid.asking(ctx, whole=False), _question_if_permitted(study_id))
 
 
-@app.task("summarise", **paid_call)
+@app.task("summarise", **paid.TASK)
 def summarise(ctx: surefoot.Context, study_id: UUID, part_id: UUID, topics: list[str]) -> pipeline.Note:
     question = _question_if_permitted(study_id)
     [part] = _sql(
@@ -64,10 +80,10 @@ def summarise(ctx: surefoot.Context, study_id: UUID, part_id: UUID, topics: list
     return pipeline.Note(part.document_id, surefoot.unseal(part.sealed_name), text)
 
 
-@app.task("write", **paid_call)
+@app.task("write", **paid.TASK)
 def write(ctx: surefoot.Context, study_id: UUID, notes: list[pipeline.Note]) -> pipeline.Report:
     try:
-        return pipeline.write(paid.asking(ctx), _question_if_permitted(study_id), notes)
+        return pipeline.write(paid.asking(ctx, stream="answer"), _question_if_permitted(study_id), notes)
     except pipeline.Uncited as error:  # a retry would replay the same answer
         raise surefoot.Fail("uncited_report", str(error)) from error
 
@@ -108,6 +124,11 @@ def _parts_to_read(study_id: UUID) -> list[UUID]:
     if not 0 < len(parts) <= parsing.MAX_PARTS:
         raise surefoot.Fail("too_much_to_read" if parts else "nothing_to_read")
     return parts
+
+
+def _names_of(parts: list[UUID]) -> list[str]:
+    query = "select sealed_name from document where id in (select document_id from part where id = any(%s))"
+    return sorted(surefoot.unseal(document.sealed_name) for document in _sql(query, parts))
 
 
 def _sql(query: str, *parameters: object) -> list[Any]:

@@ -19,6 +19,8 @@ from tests.support.waiting import until
 EXAMPLE = ROOT / "examples/research"
 QUESTION = "Where does oolong grow?"
 DOCUMENTS = {"hills.txt": "Oolong likes hills. Cups vary.", "rain.txt": "Bushes grow in rain."}
+REPORT = "Oolong likes hills. [S1]\n\nBushes grow in rain. [S2]"
+STAGES = ["plan", "summarise", "summarise", "write"]
 
 
 def pdf(text, **options):
@@ -34,27 +36,30 @@ def pdf(text, **options):
 class Service:
     def __init__(self, site, provider):
         self.site, self.provider, self.queue = site, provider, surefoot.App(site.url)
-        self.url = f"http://127.0.0.1:{(port := free_port())}"
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
         self.worker = self._settings = None
         self._users = []
         site.sql((EXAMPLE / "schema.sql").read_text())
         self.api_log = site.folder / "api.log"
         with self.api_log.open("w") as log:
-            command = [sys.executable, "-m", "uvicorn", "research.api:api", "--port", str(port)]
+            command = [sys.executable, "-m", "uvicorn", "research.api:api", "--port", str(self.port)]
             self.api = subprocess.Popen(command, cwd=EXAMPLE, stdout=log, stderr=log)
 
     def is_up(self):
         assert self.api.poll() is None, self.api_log.read_text()
         return "Uvicorn running" in self.api_log.read_text()
 
-    def work(self, keys=True, rate="1000/s"):
+    def work(self, keys=True, **settings):
         """Have one worker with these settings. `keys` says that the provider takes idempotency keys."""
-        if self._settings != (keys, rate) or not self.is_working():
+        if self._settings != (keys, settings) or not self.is_working():
             self.rest()
-            env = {"PYTHONPATH": str(EXAMPLE), "RESEARCH_MODEL_URL": self.provider.url, "RESEARCH_MODEL_RATE": rate}
+            env = {"PYTHONPATH": str(EXAMPLE), "RESEARCH_MODEL_URL": self.provider.url, "RESEARCH_MODEL_RATE": "1000/s"}
             env |= {"RESEARCH_MODEL_IDEMPOTENT": str(int(keys)), "RESEARCH_RETRY_DELAY": "0.01"}
+            env["RESEARCH_MODEL_TOKENS"] = "1000000/s"
+            env |= {f"RESEARCH_MODEL_{name.upper()}": value for name, value in settings.items()}
             self.worker = self.site.worker(app="research.tasks:app", env=env)
-            self._settings = keys, rate
+            self._settings = keys, settings
 
     def is_working(self):
         return self.worker and self.worker.process.poll() is None
@@ -127,12 +132,17 @@ class User:
         assert response.status_code == 202
         return response.json()["id"]
 
+    def retry(self, study):
+        return self.http.post(f"/studies/{study}/retry", json={"pay_again": True}).status_code
+
+    def skip(self, study):
+        return self.http.post(f"/studies/{study}/skip").status_code
+
     def status(self, study):
         return self.http.get(study if "/" in study else f"/studies/{study}").raise_for_status().json()
 
     def ended(self, study):
-        until(lambda: self.status(study)["state"] not in ("queued", "running"), 60)
-        return self.status(study)
+        return until(lambda: (status := self.status(study))["state"] not in ("queued", "running") and status)
 
     @contextlib.contextmanager
     def stream(self, study, **headers):

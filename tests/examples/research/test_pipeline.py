@@ -10,10 +10,10 @@ import httpx
 import pikepdf
 import pytest
 from research import parsing, pipeline, summariser
-from research.model import Model, Rejected, Unavailable
+from research.model import InDoubt, Model, Rejected, Unavailable
 from research.pipeline import Answer, Note
 
-from tests.examples.research.provider import Provider
+from tests.examples.research.provider import Provider, streamed
 from tests.examples.research.rig import pdf
 
 TEA, JAM, RYE = (uuid4() for _ in range(3))
@@ -115,13 +115,62 @@ def test_the_summariser_charges_once_for_a_key(provider):
 
 
 @pytest.mark.parametrize(
-    ("status", "error"), [(429, Unavailable), (503, Unavailable), (401, Rejected), (504, ConnectionError)]
+    ("response", "verdict"),
+    [
+        ((429, {}), Unavailable),
+        ((503, {"Content-Length": "99"}, b"and the body breaks off"), Unavailable),
+        ((400, {}), Rejected),
+        ((307, {"Location": "/elsewhere"}), Rejected),
+        ((500, {}), "model_error"),
+        ((504, {}), "model_error"),
+        ((200, {}, b'{"error": {"message": "overloaded"}}'), "model_error"),
+        (streamed("Tea", {"error": {"message": "overloaded"}}, b"[DONE]"), "model_error"),
+        ((None, {}), "connection_lost"),
+        ((200, {"Content-Length": "99"}, b"{"), "connection_lost"),
+        ((200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}, b"9\r\ndata"), "connection_lost"),
+        (streamed("Tea"), "connection_lost"),
+        ((200, {}, b"<html>"), "answer_malformed"),
+        ((200, {}, b"[]"), "answer_malformed"),
+        ((200, {}, b'{"choices": []}'), "answer_malformed"),
+        ((200, {}, b'{"choices": [{"message": {"content": null}}]}'), "answer_malformed"),
+        ((200, {}, b'{"choices": [{"message": {"content": 7}}]}'), "answer_malformed"),
+        (streamed("Tea", b"{"), "answer_malformed"),
+        (streamed("Tea", b"\xff"), "answer_malformed"),
+        (streamed("\ud800", b"[DONE]"), "answer_malformed"),
+    ],
 )
-def test_an_error_says_whether_the_call_may_have_been_charged_for(provider, status, error):
-    provider.before = lambda call: (status, {})
-    with pytest.raises(error):
-        Model(provider.url, "local").ask("", "")
-    assert len(provider.calls) == 1
+def test_an_error_says_whether_the_call_may_have_been_charged_for(provider, response, verdict):
+    provider.before = lambda call: response
+    with pytest.raises((InDoubt, Rejected, Unavailable)) as caught:
+        Model(provider.url, "local").ask("", "", on_text=len)
+    assert (getattr(caught.value, "code", caught.type), len(provider.calls)) == (verdict, 1)
+
+
+def test_silence_in_the_middle_of_an_answer_is_a_timeout(provider):
+    with provider.pausing("hills"), pytest.raises(InDoubt) as caught:
+        Model(provider.url, "local", timeout=0.1).ask("", '{"question": "tea hills"}', on_text=len)
+    assert caught.value.code == "timeout"
+
+
+@pytest.mark.parametrize(
+    "response",
+    [
+        streamed({"choices": []}, "Thé", {"choices": [{"delta": {"content": None}}]}, "\u2028 hot", b"[DONE]"),
+        streamed("Thé\u2028 hot", {"choices": [{"finish_reason": "stop"}]}),
+        (
+            200,
+            {"Content-Type": "text/event-stream; charset=utf-8"},
+            ': ping\r\n\r\ndata:{"choices":\r\ndata: [{"delta": {"content": "Thé\u2028 hot"}}]}\r\n'
+            "\r\ndata: [DONE]\r\n\r\n".encode(),
+        ),
+        (200, {}, '{"choices": [{"message": {"content": "Thé\u2028 hot"}}]}'.encode()),
+    ],
+    ids=["empty events", "no [DONE]", "CRLF", "not streamed"],
+)
+def test_the_ways_in_which_an_answer_may_be_streamed(provider, response):
+    provider.before, pieces = lambda call: response, []
+    assert Model(provider.url, "local").ask("", "", on_text=pieces.append) == Answer("Thé\u2028 hot", "local")
+    assert "".join(pieces) == "Thé\u2028 hot"
 
 
 def test_a_refused_connection_was_not_charged_for():
