@@ -105,7 +105,11 @@ declare
 begin
   select * into first from step where job_id = of_job and name = step_name order by turn limit 1;
   return query
-  with recursive later as (
+  with recursive around as (  -- by name, since a slow write can make a step seem to start after those inside it
+    select first.inside as name
+    union
+    select s.inside from around a join step s on s.job_id = of_job and s.name = any(array[a.name])
+  ), later as (
     select s.name, s.turn, s.started_at from step s where s.job_id = first.job_id and (
       s.name = step_name or case
         when first.state = 'open' or first.position is null then s.started_at >= first.started_at
@@ -113,7 +117,8 @@ begin
         else s.position > first.position end)
     union
     select s.name, s.turn, greatest(s.started_at, l.started_at)
-    from later l join step s on s.job_id = of_job and s.inside = l.name where l.started_at >= first.started_at
+    from later l join step s on s.job_id = of_job and s.inside = l.name
+    where l.started_at >= first.started_at and not exists (select from around a where a.name = l.name)
   )
   select s.* from (select distinct name, turn from later) l
   join step s on s.job_id = of_job and s.name = any(array[l.name]) and s.turn = l.turn;
