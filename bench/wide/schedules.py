@@ -93,7 +93,7 @@ def show_calls(site, size, seconds):
 
 def idle(site, seconds):
     """The percent of a core that a worker and the database use."""
-    site.wait_until("select surefoot.next_tick_in() > 0")
+    site.app.enqueue("noop").result(30)  # warms it up
     time.sleep(seconds)
     before = site.cpu_seconds()
     time.sleep(3 * seconds)
