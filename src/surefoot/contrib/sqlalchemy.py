@@ -53,7 +53,7 @@ def _session(loan: "_Loan", factory: Callable[..., Any]) -> Iterator[Session]:
         connection = _engine().connect()
     with connection:
         connection.begin()
-        with loan.guarded(), _make(factory, connection) as session:
+        with loan.with_task(), _make(factory, connection) as session:
             yield session
             session.expire_on_commit = False  # so that its objects can still be read after the block
             session.commit()
@@ -66,7 +66,7 @@ async def _async_session(loan: "_Loan", factory: Callable[..., Any]) -> AsyncIte
     async with contextlib.AsyncExitStack() as stack:
         stack.push_async_callback(connection.close)
         await connection.begin()
-        stack.enter_context(loan.guarded())
+        stack.enter_context(loan.with_task())
         session = await stack.enter_async_context(_make(factory, connection))
         yield session
         session.sync_session.expire_on_commit = False
@@ -99,11 +99,11 @@ def _async_engine() -> AsyncEngine:
 class _Loan:
     """`ctx.conn` as an engine sees it. The engine may roll back and close as it tidies up; the task may not."""
 
-    __slots__ = ("_conn", "_is_guarded")
+    __slots__ = ("_conn", "_is_with_task")
 
     def __init__(self, conn: Any) -> None:
         self._conn = conn
-        self._is_guarded = False
+        self._is_with_task = False
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._conn, name)
@@ -117,18 +117,18 @@ class _Loan:
             _loan.reset(token)
 
     @contextlib.contextmanager
-    def guarded(self) -> Iterator[None]:
-        self._is_guarded = True
+    def with_task(self) -> Iterator[None]:
+        self._is_with_task = True
         try:
             yield
         finally:
-            self._is_guarded = False
+            self._is_with_task = False
 
     def add_notice_handler(self, handler: object) -> None:
         """The connection outlives the loan, and would gather one for each job."""
 
     def rollback(self) -> Any:
-        if self._is_guarded:
+        if self._is_with_task:
             self._conn.rollback()  # which refuses
 
     def close(self) -> Any:
