@@ -286,6 +286,17 @@ def test_sql_refuses_what_is_past_a_limit(site, arguments, message):
         site.sql(f"select surefoot.enqueue({arguments})")
 
 
+def test_each_option_alone_is_checked_also_if_the_task_is_published(site):
+    assert site.command("migrate", "tests.support.tasks:app").returncode == 0
+    assert site.value("select count(*) from surefoot.task where kind = 'add'") == 1
+    too_long = [f"{name} => repeat('x', 16385)" for name in ("tenant", "key", "lock", "coalesce_on")]
+    empty = [f"{name} => ''" for name in ("queue", "on_failure", "trace")]
+    others = ["run_at => 'infinity'", "expires => '-1 s'", "timeout => '-1 s'", "retry => '1'", "meta => '1'"]
+    for option in too_long + empty + others:
+        with pytest.raises(psycopg.errors.InvalidParameterValue):
+            site.sql(f"select surefoot.enqueue('add', {option})")
+
+
 def test_a_payload_that_does_not_validate_fails_alone_and_names_the_field(site):
     payloads = {
         '{"a": "seven"}': "a: Input should be a valid integer",

@@ -1,4 +1,4 @@
--- Checking a job's meta, and what it overrides of its task's policy. `check_batch` checks the simpler options.
+-- Checking a job's meta, and what it overrides of its task's policy. `checked_batch` checks the simpler options.
 
 create or replace function overrides_of(kind text, timeout interval, retry jsonb) returns jsonb
 language plpgsql stable as $$

@@ -3,7 +3,7 @@
 
 -- The rules for a batch from a caller, who may be any program with the right to enqueue. Each transaction pays to
 -- set up the expressions that it reaches, so the rules for what few jobs have stand behind one test.
-create or replace function check_batch(b batch, of_encrypted_task boolean) returns void
+create or replace function checked_batch(b batch, of_encrypted_task boolean) returns batch
 language plpgsql as $$
 begin
   if is_name(b.kind) is not true then
@@ -32,6 +32,7 @@ begin
   elsif session_has_run_jobs() then
     perform check_boundaries(b.kind, b.tenant, b.payloads);
   end if;
+  return b;
 end $$;
 
 create or replace function checked_batches(batches batch[]) returns batch[]
@@ -46,9 +47,8 @@ begin
         and (b.count = 1 or b.key is null and b.coalesce_on is null)) is not true then
       perform refuse('the batches do not match their payloads: call surefoot.enqueue instead');
     end if;
-    jobs := jobs + b.count;
+    jobs := jobs + (checked_batch(b, b.kind = any(encrypted_kinds))).count;
   end loop;
-  perform check_batch(one, one.kind = any(encrypted_kinds)) from unnest(batches) one;
   return batches;
 end $$;
 
@@ -169,6 +169,8 @@ declare
   moment timestamptz := clock_timestamp();
   added uuid := id_at(id_clock(moment), substr(uuid_send(gen_random_uuid()), 10));
   b batch;
+  is_encrypted boolean;
+  usual_queue text;
 begin
   if octet_length(content) > 200 or not starts_with(content, '{') then
     if json_typeof(checked_json('the payload', content)) <> 'object' then
@@ -176,26 +178,27 @@ begin
                      json_typeof(content::json));
     end if;
   end if;
-  -- Each assignment costs time, so a job with none of these options skips them.
-  b.kind := kind; b.queue := queue; b.payloads := content;
-  if num_nonnulls(tenant, key, lock, coalesce_on, run_at, expires, on_failure, trace, timeout, retry, meta) > 0
-     or session_has_run_jobs() then
-    b.tenant := or_inherited(tenant); b.key := key; b.lock := lock; b.coalesce_on := coalesce_on;
+  select t.encrypted, t.queue into is_encrypted, usual_queue from task t where t.kind = kind;
+  -- A job that has only the kind and the queue of a published task brings nothing to check.
+  if not found or is_encrypted or queue <> usual_queue or session_has_run_jobs()
+     or num_nonnulls(tenant, key, lock, coalesce_on, run_at, expires, on_failure, trace, timeout, retry, meta) > 0 then
+    b.kind := kind; b.queue := queue; b.tenant := or_inherited(tenant); b.payloads := content;
+    b.key := key; b.lock := lock; b.coalesce_on := coalesce_on;
     b.run_at := run_at; b.expires := expires; b.on_failure := on_failure; b.trace := trace;
     if num_nonnulls(meta, timeout, retry) > 0 or session_has_run_jobs() then
       b.meta := with_inherited_meta(meta);
       b.overrides := case when timeout is not null or retry is not null then overrides_of(kind, timeout, retry) end;
     end if;
-  end if;
-  perform check_batch(b, exists (select from task t where t.kind = kind and t.encrypted));
+    b := checked_batch(b, is_encrypted is true);
 
-  if num_nonnulls(key, coalesce_on, expires) > 0 then
-    insert into job_name (digest, job_id)
-    select name_digest(kind, b.tenant, key, null), added where coalesce_on is null and expires is null
-    on conflict do nothing;
-    if not found then
-      b.first := 1; b.count := 1; b.priority := priority; b.restored := restored; b.payloads := content::json;
-      return (add_jobs(array[b], null))[1];
+    if num_nonnulls(key, coalesce_on, expires) > 0 then
+      insert into job_name (digest, job_id)
+      select name_digest(kind, b.tenant, key, null), added where coalesce_on is null and expires is null
+      on conflict do nothing;
+      if not found then
+        b.first := 1; b.count := 1; b.priority := priority; b.restored := restored; b.payloads := content::json;
+        return (add_jobs(array[b], null))[1];
+      end if;
     end if;
   end if;
   with stored as (

@@ -9,7 +9,7 @@ declare
   inner_functions text[] := '{add_jobs, after_end, check_transaction_of, checked_batches, checked_json, count_starts,
                               insert_jobs, is_recognized, lanes_for, release_locks, lock_jobs, make_ready, may_go_on, new_ids,
                               next_due, park, pass_locks, release_runs, take_timers, store_results, unpark, within_shares,
-                              check_batch, checked_meta, offer_batches, park_unfilled, overrides_of, with_inherited_meta,
+                              checked_batch, checked_meta, offer_batches, park_unfilled, overrides_of, with_inherited_meta,
                               call_waiters, count_in, counted_ever, counted_since, first_in_line, freed_at, is_abandoned,
                               is_declared_by, join_line, may_ask_again, move_lines, published_limit, release_reservations,
                               reserved_in, review_lines, starts_beside_line, uncount_start, wait_left}';
