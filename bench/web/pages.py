@@ -34,7 +34,7 @@ def complete(client, path):
     while True:
         took, page = visit(client, path)
         times.append(took)
-        rows += page.count('type="checkbox" name="id"')
+        rows += page.count('<td class="job')
         if (further := re.search(r'data-further href="(.*?)"', page)) and rows < 50:
             path = html.unescape(further[1])
         elif "Counting…" not in page:
