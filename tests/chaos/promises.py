@@ -37,7 +37,8 @@ GUARDS = {
             a_kill_makes_no_neighbour_uncertain no_result_or_error_harms_the_batch_or_the_worker""",
         "stream": """chunks_are_stored_before_their_step_and_their_job [stream]
             a_reader_loses_nothing_when_the_worker_is_killed_in_mid_stream""",
-        "every window": "a_backlog_does_not_burst_past_the_rate [rate] [acquire]",
+        "every window": """a_backlog_does_not_burst_past_the_rate a_task_may_also_declare_the_limit [rate] [acquire]
+            killing_workers_that_wait_exceeds_no_rate_and_repeats_no_once""",
         "no worker knows": "a_job_that_no_worker_knows_waits_and_says_so jobs_that_cannot_run_slow_no_claim",
         "open transaction": """an_open_producer_transaction_holds_nobody_up
             jobs_that_an_open_transaction_holds_keep_nobody_from_their_turn""",
