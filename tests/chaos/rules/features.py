@@ -62,7 +62,8 @@ def every_run_sees_the_same_past(e):
 
 
 def a_stream_loses_and_reorders_nothing(e):
-    spoken = {line["job"]: line["value"] for line in _sights(e) if line["step"] == "speak"}
+    speeches = sorted((line for line in e.all("saw") if line["step"] == "speak"), key=lambda line: line["token"])
+    spoken = {line["job"]: line["value"] for line in speeches}
     for job in {line["job"] for line in e.all("follow")} - {line["job"] for line in e.all("read")}:
         yield f"the stream of job {job} never ended"
     for line in e.kept("read"):
