@@ -23,12 +23,13 @@ class _Connection:
 
 
 class Proxy:
-    """Forwards `port` to the PostgreSQL at `target`: a port or a Unix socket's path, which may be changed.
+    """Forwards `port` to the server at `target`: a port or a Unix socket's path, which may be changed.
 
     Bytes to look for are matched in any letter case.
     """
 
-    def __init__(self, target, host="127.0.0.1"):
+    def __init__(self, target, host="127.0.0.1", latency=0):
+        self.latency = latency  # seconds before each piece of an answer
         self.target = target
         self.host = host
         self._listener = socket.create_server((host, 0))
@@ -157,6 +158,7 @@ class Proxy:
                         connection.answer_dropped.set()
                         return
                 elif not connection.silent:
+                    self._closing.wait(self.latency)
                     connection.client.sendall(data)
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.site import Site
+from tests.web import browsing
 from tests.web.deployment import Deployment, unique
 
 
@@ -28,3 +29,26 @@ def client(deployment, tenant):
 @pytest.fixture
 def admin(deployment):
     return deployment.client(deployment.token(admin=True, name="on-call"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with browsing.launch() as browser:
+        yield browser
+
+
+@pytest.fixture
+def token(deployment):
+    return deployment.token(admin=True, name="on-call")
+
+
+@pytest.fixture
+def stranger(browser, deployment):
+    """A page that is not signed in."""
+    with browsing.tab(browser, deployment.web.url) as page:
+        yield page
+
+
+@pytest.fixture
+def page(stranger, token):
+    return browsing.follow_link(stranger, token)

@@ -73,8 +73,8 @@ async def flaky(ctx, until: str = "never", code: str = "broken", message: str = 
 
 
 @app.task("charge", guarantee="at_most_once", isolated=False)
-async def charge(ctx, code: str = "no_answer") -> Any:
-    if ctx.attempt == 1:
+async def charge(ctx, code: str = "no_answer", times: int = 1) -> Any:
+    if ctx.attempt <= times:
         raise surefoot.Uncertain(code)
     return "again"
 

@@ -2,52 +2,15 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from surefoot._admin.tokens import id_of
 from surefoot._db import tokens
 from surefoot._db.session import blocking
-from tests.support.chromium import chromium
 from tests.support.waiting import reaches, until
+from tests.web.browsing import press
 from tests.web.deployment import unique
 from tests.web.tasks import MARKUP
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def token(deployment):
-    return deployment.token(admin=True, name="on-call")
-
-
-@pytest.fixture
-def stranger(browser, deployment):
-    """A page that is not signed in. Nothing on it may break the policy, throw, or reach for another host."""
-    url, faults = deployment.web.url, []
-    with browser.new_context(base_url=url) as context:
-        page = context.new_page()
-        page.on("console", lambda message: "Content Security Policy" in message.text and faults.append(message.text))
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda request: request.url.startswith(url) or faults.append(request.url))
-        yield page
-    assert faults == []
-
-
-@pytest.fixture
-def page(stranger, token):
-    stranger.goto(f"/sign-in#{token}", wait_until="commit")
-    expect(stranger.get_by_role("heading", name="Overview")).to_be_visible()
-    stranger.wait_for_load_state()  # only then do its buttons listen
-    return stranger
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
 
 
 def test_signing_in_and_moving_about_by_keyboard(deployment, stranger, token):

@@ -141,7 +141,7 @@ async def pause(caller: Known) -> Response:
     queue = bodies.parse(field, "queue")
     await caller.set_paused(queue, paused)
     figures_of(caller).forget()
-    notice = Notice(f"{'Paused' if paused else 'Resumed'} the queue “{queue}”.", about=field)
+    notice = Notice(f"{'Paused' if paused else 'Resumed'} the queue “{queue}”.", about=f"{form.get('verb')} {field}")
     return redirect(caller.request, form.get("back"), notice)
 
 
@@ -170,7 +170,8 @@ async def steer(caller: Known) -> Response:
     try:
         name, tenant = validation.name("name", name), tenant and validation.label("tenant", tenant)
         if await schedules.steer_as(caller.service.pool, act, verb, name, tenant):
-            notice = Notice(f"{past} the schedule “{name}”.", about=str(form["schedule"]))
+            about = "" if given.verb == "fire" else f"{given.verb} {form['schedule']}"
+            notice = Notice(f"{past} the schedule “{name}”.", about=about)
         else:
             notice = Notice(f"Nothing was done: the schedule “{name}” has been removed.", is_refusal=True)
     except InvalidInput as error:

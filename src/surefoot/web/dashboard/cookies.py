@@ -39,10 +39,10 @@ class Notice(NamedTuple):
 
     text: str
     is_refusal: bool = False
-    about: str = ""  # a field's value: the notice goes when the buttons of that form change
+    about: str = ""  # the verb and the field that named its object: once a page offers that again, the notice goes
 
     def keep_in(self, request: Request, response: Response) -> None:
-        fields = {"text": self.text[:300], "refusal": "1" * self.is_refusal, "about": self.about[:200]}
+        fields = {"text": self.text[:300], "refusal": "1" * self.is_refusal, "about": self.about[:300]}
         set_cookie(request, response, NOTICE, urlencode(fields, errors="replace"), 60)
 
     @classmethod

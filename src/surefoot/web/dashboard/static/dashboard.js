@@ -123,14 +123,10 @@ async function keepFresh(main) {
   }
 }
 
-// "Paused the queue" goes after a while, or as soon as the queue's button says otherwise.
+// "Paused the queue" goes after a while, or as soon as the page offers to pause that queue again.
 function expire(notice) {
-  const buttons = () => {
-    const field = all("[type=hidden]").find((each) => each.value && each.value === notice.dataset.about);
-    return field && all("[name=verb]", field.form).map((button) => button.value).join();
-  };
-  const atFirst = buttons();
-  addEventListener("refreshed", () => atFirst && buttons() !== atFirst && notice.remove());
+  const offers = (form) => all("[name=verb]", form).flatMap((verb) => all("[type=hidden]", form).map((field) => `${verb.value} ${field.value}`));
+  addEventListener("refreshed", () => all("main form").flatMap(offers).includes(notice.dataset.about) && notice.remove());
   setTimeout(() => notice.remove(), NOTICE_MILLISECONDS);
 }
 
