@@ -32,7 +32,6 @@ router = APIRouter(route_class=ClosedPage)
 _MOST_COUNTED = 10_000
 _COUNT_SECONDS = 0.1
 _LISTED_OF_A_GROUP = 5
-_NOT_JSON = 'Nothing was done. Write it as JSON, in which text has double quotes: "ch_123". It '
 
 
 @router.post("/jobs")
@@ -47,7 +46,7 @@ async def change(caller: Known) -> Response:
     try:
         result = await caller.checked(order.result, "result") if order.takes_result else "null"
     except Problem as problem:
-        return await _ask(caller, order, _NOT_JSON + problem.detail.removeprefix("result: "))
+        return await _ask(caller, order, problem.detail.removeprefix("result: "))
     try:
         notice = await (_change_one if order.only else _change_many)(caller, order, result)
     finally:

@@ -42,8 +42,10 @@ class Notice(NamedTuple):
     about: str = ""  # the verb and the field that named its object: once a page offers that again, the notice goes
 
     def keep_in(self, request: Request, response: Response) -> None:
-        fields = {"text": self.text[:300], "refusal": "1" * self.is_refusal, "about": self.about[:300]}
-        set_cookie(request, response, NOTICE, urlencode(fields, errors="replace"), 60)
+        # Escaped, these are still well within what a proxy allows for headers.
+        text, about = self.text.encode(errors="replace")[:400], self.about.encode(errors="replace")[:300]
+        fields = {"text": text, "refusal": "1" * self.is_refusal, "about": about}
+        set_cookie(request, response, NOTICE, urlencode(fields), 60)
 
     @classmethod
     def of(cls, request: Request) -> "Notice | None":
