@@ -17,6 +17,7 @@ SEARCHES = [
     *("code=timeout", "code=rare", "state=failed&kind=sync&code=error", "state=failed&tenant=tenant-7"),
     *("state=queued&kind=rare", "state=succeeded&kind=rare", "queue=queue-1", "queue=none"),
     *("due=now", "due=later", "due=now&queue=queue-1", "due=later&queue=queue-1"),
+    *("within=15m&queue=none", "until=2020-01-01T00:00", "id=0123456789ab"),
 ]
 
 
