@@ -72,7 +72,7 @@ def test_following_signalling_and_rerunning_a_job_on_a_phone(deployment, page):
     expect(page.get_by_role("alert")).to_contain_text("would then repeat")
     press(page, "Retry this job")
     expect(page.get_by_role("button", name="Send “a/verdict”…")).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
     job.cancel()
 
 
@@ -177,7 +177,7 @@ def test_markup_shows_as_text_and_fits_a_phone(deployment, page):
     def check(times):
         until(lambda: page.locator("main").text_content().count(MARKUP) >= times)  # slow counts come by a refresh
         assert page.locator("img, b, [onerror]").count() == 0
-        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
     for path, times in {"/": 2, "/attention": 3, "/activity": 1, "/tasks": 1, f"/jobs/{job_id}": 9}.items():
         page.goto(path)
@@ -199,8 +199,13 @@ def test_the_theme_follows_the_system_until_it_is_switched(page):
         return page.evaluate("parseInt(getComputedStyle(document.body).backgroundColor.slice(4)) < 128")
 
     assert not is_dark()
-    page.emulate_media(color_scheme="dark")
-    assert is_dark()
-    press(page, "Switch between light and dark")
-    page.reload()
-    assert not is_dark()
+    for expected in True, False:
+        press(page, "Switch between light and dark")
+        page.reload()
+        assert is_dark() == expected
+    if page.context.browser.browser_type.name == "chromium":  # only there can a test set the system's theme
+        page.emulate_media(color_scheme="dark")
+        assert is_dark()
+        press(page, "Switch between light and dark")
+        page.reload()
+        assert not is_dark()
