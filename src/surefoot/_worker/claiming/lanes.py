@@ -120,7 +120,9 @@ class Lanes:
     def assume_refilled(self) -> None:
         """Try the lanes that ran dry again, from their cursors. This stands in for a scan while scans are slow."""
         self.is_untouched = True
-        self._refill(itertools.islice(reversed(self._drained.values()), _RETRIED))
+        latest = itertools.islice(reversed(self._drained.values()), _RETRIED)
+        # Jobs that have come back lie before the cursor, so a batch that started there would leave them out.
+        self._refill(lane for lane in latest if lane.route.batch_size is None)
 
     def revive(self, digests: set[str]) -> bool:
         """Stand in for a scan, if these are the `lane_digest`s of lanes that ran dry and have no bounds to look up."""
