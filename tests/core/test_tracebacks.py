@@ -40,6 +40,22 @@ def unparsable(n):
     compile(f"{n} +", "text", "eval")
 
 
+class Unspeakable(Exception):
+    def __str__(self):
+        return [][0] if self.args[0] else ""
+
+
+def odd(n):
+    raise Unspeakable(n) from (None if n < 2 else caught(grouped, n))
+
+
+def long(n):
+    error = None
+    for _ in range(1200):
+        error, error.__cause__ = OSError(n), error
+    raise error
+
+
 def caught(function, n):
     try:
         function(n)
@@ -47,7 +63,7 @@ def caught(function, n):
         return error
 
 
-@pytest.mark.parametrize("function", [plain, chained, grouped, recursive, circular, unparsable])
+@pytest.mark.parametrize("function", [plain, chained, grouped, recursive, circular, unparsable, odd, long])
 def test_the_text_is_pythons(function, monkeypatch):
     errors = [caught(function, n) for n in range(3)]
     expected = ["".join(traceback.format_exception(error)).rstrip() for error in errors]

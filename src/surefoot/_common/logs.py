@@ -8,7 +8,6 @@ import select
 import sys
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -287,9 +286,10 @@ def word(text: str) -> str:
 
 def origin(error: BaseException) -> str:
     """An exception's type and where it was raised. Its message may hold content, so that stays out of logs."""
-    frames = list(traceback.walk_tb(error.__traceback__))
-    place = f" at {frames[-1][0].f_code.co_filename}:{frames[-1][1]}" if frames else ""
-    return type(error).__qualname__ + place
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    return type(error).__qualname__ + (f" at {last.tb_frame.f_code.co_filename}:{last.tb_lineno}" if last else "")
 
 
 def trouble(error: BaseException) -> str:
