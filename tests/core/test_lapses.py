@@ -150,7 +150,7 @@ def test_a_job_whose_workers_were_only_cut_off_spends_nothing_however_often(site
             claimant.scan()
             [(job_id, token)] = claimant.claim(1)
             site.sql("select surefoot.end_runs_of(%s, 'lost', 'lost', null)", number)
-            late = {"id": job_id, "token": token, "ending": "interrupted"}
+            late = {"ids": [job_id], "token": token, "ending": "interrupted"}
             site.sql("select surefoot.settle(%s)", json.dumps([late]))
     assert (handle.info().state, handle.info().attempts) == ("queued", 5)
     assert site.sql("select spent, crashes from surefoot.job") == [(0, 1)]

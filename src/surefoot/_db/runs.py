@@ -231,6 +231,10 @@ async def limit_batches(session: Session, limits: Sequence[tuple[str, int, int]]
 
 async def settle(session: Session, reports: Sequence[Report]) -> dict[str, tuple[str, str | None]]:
     """The new state and error code of each job whose report was not stale."""
-    stored = json.dumps([{**report, "origin": None} for report in reports])
+    alike: dict[tuple[object, ...], tuple[list[str], Report]] = {}  # in an outage, thousands fail in the same words
+    for report in reports:
+        said = report["token"], report["ending"], report.get("code"), report.get("error"), report.get("delay")
+        alike.setdefault((*said, *report.get("steps", ())), ([], report))[0].append(report["id"])
+    stored = json.dumps([{**report, "ids": array(ids), "origin": None} for ids, report in alike.values()])
     rows = await session.fetch("select * from surefoot.settle($1::jsonb)", stored)
     return {job_id: (state, code) for ids, state, code in rows for job_id in ids.split(",")}

@@ -55,27 +55,25 @@ begin
   perform from job where id = any(reported) order by id for update;  -- which waits for a durable call that `holds` one
   in_once := array(select job_id from step where job_id = any(reported) and call = 'once' and state = 'open');
   moment := clock_timestamp();
-  with gone as (
-    select u.*, r.worker_id, r.started_at, r.attempt
+  with judged as materialized (
+    select u.*, r.worker_id, r.started_at, r.attempt, j.ctid as place, j.kind, j.queue, f.spends, s.state,
+           u.ending not in ('unstarted', 'held') as ran,
+           case when j.losses is null then '{}' else array(select token from losses_of(j, true)) end as cleared,
+           case when s.state = 'uncertain' then coalesce(code, 'interrupted') when s.state <> 'cancelled' then code end
+             as final_code,
+           case when f.spends and s.state = 'queued' then coalesce(u.delay, backoff(policy, j.spent + 1)) else u.delay end
+             as pause
     from (select token, array_agg(id order by id) as ids, array_agg(given) as all_given from unnest(reports) given
           group by token) g,
-         release_runs(g.token, g.ids) r, unnest(g.all_given) u
+         release_runs(g.token, g.ids) r,
+         lateral (select t from worker_task t where t.worker_id = any(array[r.worker_id]) and t.kind = any(array[r.kind])
+                  offset 0) declared,
+         unnest(g.all_given) u
+    join job j on j.id = any(array[u.id]),
+    lateral (select u.ending in ('error', 'killer') or u.ending = 'lost' and is_to_blame(j, r.worker_id) as spends,
+                    case when j.overrides is null then t else jsonb_populate_record(t, j.overrides) end as policy offset 0) f,
+    lateral (select next_state(u.ending, policy, j, f.spends, u.id = any(in_once)) as state offset 0) s
     where cardinality(r.ids) = cardinality(g.ids) or u.id = any(r.ids)
-  ), judged as materialized (
-    select g.*, j.kind, j.queue, g.ending not in ('unstarted', 'held') as ran, f.spends,
-           case when j.losses is null then '{}' else array(select token from losses_of(j, true)) end as cleared,
-           next_state(g.ending, policy, j, f.spends, g.id = any(in_once)) as state,
-           case when f.spends then coalesce(g.delay, backoff(policy, j.spent + 1)) else g.delay end as pause
-    from gone g
-    join job j on j.id = any(array[g.id])
-    join worker_task t on t.worker_id = any(array[g.worker_id]) and t.kind = any(array[j.kind])
-    cross join lateral (
-      select g.ending in ('error', 'killer') or g.ending = 'lost' and is_to_blame(j, g.worker_id) as spends,
-             case when j.overrides is null then t else jsonb_populate_record(t, j.overrides) end as policy offset 0) f
-  ), explained as (
-    select *, case when state = 'uncertain' then coalesce(code, 'interrupted') when state <> 'cancelled' then code end
-           as final_code
-    from judged
   ), counted as (
     update job j set
       attempts = j.attempts + e.ran::integer,
@@ -90,11 +88,11 @@ begin
                     else j.run_at end,
       error_code = e.final_code,
       error = e.error
-    from explained e where j.id = any(array[e.id]) and (e.ran or e.code is not null)
+    from judged e where j.ctid = e.place and (e.ran or e.code is not null)
   ), keyless as (
     -- A worker that can open none of a kind's jobs would hand them back faster than another could claim them.
     update worker_task t set keyless_until = moment + make_interval(secs => 2 * e.pause)
-    from (select worker_id, kind, max(pause) as pause from explained
+    from (select worker_id, kind, max(pause) as pause from judged
           where not ran and code in ('no_key', 'keys_unavailable') group by worker_id, kind
           having count(*) >= 8 or bool_or(code = 'keys_unavailable')) e
     where t.worker_id = any(array[e.worker_id]) and t.kind = e.kind
@@ -102,15 +100,15 @@ begin
     insert into event (job_id, at, started_at, attempt, state, error_code, error, waiting_for)
     select id, moment, case when ran then started_at end, attempt - (not ran)::integer, state, final_code, error,
            case when state = 'waiting' then waits_of(id, steps) end
-    from explained where ran or state <> 'queued'
+    from judged where ran or state <> 'queued'
   ), parked as (
-    insert into waiting (id, steps, kind, queue) select id, steps, kind, queue from explained where state = 'waiting'
+    insert into waiting (id, steps, kind, queue) select id, steps, kind, queue from judged where state = 'waiting'
   ), decided as (
     insert into outcome (id, token, started_at, finished_at, attempts, state)
     select id, token, case when ran then started_at end, moment, attempt - (not ran)::integer, state
-    from explained where state not in ('queued', 'waiting')
+    from judged where state not in ('queued', 'waiting')
   )
-  select array(select row(kind, attempt, state, final_code, array_agg(id))::failure_group from explained
+  select array(select row(kind, attempt, state, final_code, array_agg(id))::failure_group from judged
                group by kind, attempt, state, final_code)
   into all_alike;
 
@@ -130,12 +128,16 @@ begin
   return query select * from unnest(all_alike);
 end $$;
 
--- A worker's reports on runs that did not succeed. One that comes late still counts if it clears up a doubt.
+-- A worker's reports on runs that did not succeed, each with the `ids` that it holds for. One that comes late still
+-- counts if it clears up a doubt.
 create or replace function settle(given jsonb) returns table (ids text, state text, code text)
 language plpgsql as $$
 #variable_conflict use_column
 declare
-  reports report[] := array(select r from jsonb_populate_recordset(null::report, given) r);
+  reports report[] := array(
+    select row(id, token, ending, code, error, delay, steps)::report
+    from jsonb_to_recordset(given) as (ids uuid[], token bigint, ending ending, code text, error text, delay float8, steps text[]),
+         unnest(ids) id);
   settled failure_group[] := array(select s from end_runs(reports) s);
   late report;
 begin
