@@ -11,6 +11,7 @@ from tests.batches import tasks
 from tests.batches.tasks import BATCHES, app
 from tests.support import effects
 from tests.support.leases import kill_and_expire
+from tests.support.claiming import Claimant
 from tests.support.waiting import reaches, throughout, until
 
 APP = "tests.batches.tasks:app"
@@ -180,3 +181,16 @@ def test_a_batch_counts_once_for_slots_and_limits(site):
     throughout(0.3, lambda: site.states()["running"] == 6)
     effects.open_gate()
     site.await_states(succeeded=10)
+
+
+def test_jobs_that_are_handed_back_make_a_whole_batch_again(site):
+    enqueue(tasks.patient, "a", "b", "c")
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        claimant.scan()
+        claimed = claimant.claim(2)
+        site.sql("update surefoot.worker_task set batch_wait = 0")
+        site.sql("select surefoot.end_runs_of(1, 'unstarted', null, null)")
+        again = claimant.claim(2)  # on a guess
+        claimant.scan()
+        assert len(claimed) == len(again or claimant.claim(2)) == 3

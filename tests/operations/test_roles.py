@@ -25,12 +25,12 @@ PRODUCER = f"""{EVERYONE} cancel signal get_jobs outcomes events with_news list_
     log_lines routes authenticate needed_files enqueue_together request_as search_jobs waits_of list_children
     store_schedule_as steer_schedule_as"""
 MAY_CALL = {
-    "task": f"{EVERYONE} complete complete_batch",
+    "task": f"{EVERYONE} complete",
     "producer": PRODUCER,
     "worker": f"""{PRODUCER} publish register renew deregister rescue runs_of abort_runs scan claim has_work advance
         succeed save_progress complete settle fire due_schedules next_tick_in holds load_steps set_marker close_step
         blame_steps restore_attempts await_step due_waits drop_waits mark_passed note_running limit_wait acquire
-        close_steps complete_batch limit_batches store_chunks load_chunks
+        close_steps limit_batches store_chunks load_chunks
         save_log_lines gather child_results retain forget_old_starts may_act fleet testify glance""",
     "admin": f"""{PRODUCER} retry resolve delete set_paused find_jobs surroundings timeline_steps list_workers
         retry_from obstacle_to_retry quarantine lift_quarantine raise_barrier count_running
@@ -194,9 +194,9 @@ def test_a_task_role_works_under_row_level_security_and_completes_only_its_own_r
     with roles.connect("task") as conn:
         [(shown,)] = conn.execute("select max(application_name) from pg_stat_activity where query like '%ledger%'")
         conn.execute(f"set surefoot.job = '{own.id}'")
-        forged = "select surefoot.complete(%s, %s, %s::bigint, '7', null)"
+        forged = "select surefoot.complete(%s, %s::bigint, array[%s::bigint], array[%s], '{7}', null)"
         with pytest.raises(psycopg.DatabaseError, match="has lost the job"):
-            conn.execute(forged, [own.id, token, int(shown.split()[1], 16) % 2**63])
+            conn.execute(forged, [own.id, int(shown.split()[1], 16) % 2**63, token, f"{{{own.id}}}"])
     effects.open_gate()
     assert own.result(30) == 1
     assert "row-level security" in reaches(foreign, "failed").error

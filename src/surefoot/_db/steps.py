@@ -6,7 +6,7 @@ from typing import NamedTuple
 from surefoot._db import runs
 from surefoot._db.borrowed.base import state_and_message
 from surefoot._db.jobs import Batches
-from surefoot._db.session import Parameter, Session, array
+from surefoot._db.session import Session, array
 
 _PLACE = "row($1::integer, $2::text, $3::integer, $4::float8)::surefoot.step_place"
 
@@ -178,27 +178,14 @@ async def child_results(session: Session, job_id: str, name: str) -> list[tuple[
     return await session.fetch("select * from surefoot.child_results($1::uuid, $2::text)", job_id, name)
 
 
-async def complete(
-    session: Session, job_id: str, token: int, worker_id: int, result: str, progress: str | None
-) -> bool:
-    """False if the run is over, and its transaction with it."""
-    sql = "select 1 from surefoot.complete($1::uuid, $2::bigint, $3::bigint, $4::text, $5::text)"
-    return await _completes(session, sql, job_id, token, worker_id, result, progress)
-
-
-async def complete_batch(
-    session: Session, head_id: str, worker_id: int, results: runs.Results, progress: str | None
-) -> bool:
+async def complete(session: Session, job_id: str, worker_id: int, results: runs.Results, progress: str | None) -> bool:
+    """False if the run is over, and its transaction with it. A batch goes by the id of its head."""
     sql = (
-        "select 1 from surefoot.complete_batch($1::uuid, $2::bigint, $3::bigint[],"
+        "select 1 from surefoot.complete($1::uuid, $2::bigint, $3::bigint[],"
         " string_to_array($4::text, chr(29)), string_to_array($5::text, chr(29)), $6::text)"
     )
-    return await _completes(session, sql, head_id, worker_id, *runs.as_parameters(results), progress)
-
-
-async def _completes(session: Session, sql: str, *parameters: Parameter) -> bool:
     try:
-        await session.fetch(sql, *parameters)
+        await session.fetch(sql, job_id, worker_id, *runs.as_parameters(results), progress)
     except Exception as error:
         if state_and_message(error)[0] == "SF412":
             return False

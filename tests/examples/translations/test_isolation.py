@@ -192,7 +192,7 @@ def test_the_applications_role_can_only_enqueue_and_a_forged_job_does_nothing(pl
     functions = """select distinct proname from pg_proc where pronamespace = 'surefoot'::regnamespace
                    and has_function_privilege('translations_app', oid, 'execute')"""
     assert {name for (name,) in platform.sql(functions)} == {
-        *("enqueue", "enqueue_many", "try_enqueue_many", "complete", "complete_batch", "enqueue_v1"),
+        *("enqueue", "enqueue_many", "try_enqueue_many", "complete", "enqueue_v1"),
         *("schedule", "store_schedule", "unschedule", "pause_schedule", "resume_schedule", "fire_schedule"),
         *("as_task", "access_levels", "may_read_content", "schema_version", "restore_signs"),
     }

@@ -131,11 +131,8 @@ def _marking(run: Assignment) -> str:
 async def _complete(session: Session, run: Assignment, result: str) -> None:
     if run.stopped:
         raise Stop
-    if run.members:
-        completing = steps.complete_batch(session, run.id, run.worker_id, _results_of(run), run.latest_progress())
-    else:
-        completing = steps.complete(session, run.id, run.token, run.worker_id, result, run.latest_progress())
-    if not await completing:
+    results = _results_of(run) if run.members else [(run.token, [run.id], [result])]
+    if not await steps.complete(session, run.id, run.worker_id, results, run.latest_progress()):
         raise Stop
 
 

@@ -55,32 +55,8 @@ end $$;
 
 -- The last statement of a transactional run. Its commit is sent along, so a refusal must be an error.
 -- Tokens can be guessed, so the run also shows its worker's id, which other sessions of its role cannot learn.
-create or replace function complete(of_job uuid, run_token bigint, claimer bigint, result text, progress text)
-returns void
-language plpgsql as $$
-declare
-  stored record;
-begin
-  perform check_transaction_of(of_job);
-  if exists (select from running where token = run_token and worker_id = claimer)
-     and not exists (select from cancellation where id = of_job) then
-    if progress is not null then
-      perform save_progress(array[of_job], array[run_token], array[progress]);
-    end if;
-    stored := store_results(run_token, array[of_job], result);
-    if stored.awaited is not null then
-      perform release_locks(stored.awaited, current_setting('transaction_isolation') = 'read committed');
-    end if;
-    if stored.missed = '{}' then
-      return;
-    end if;
-  end if;
-  raise sqlstate 'SF412' using message = format('this run of job %s was cancelled, or has lost the job', of_job);
-end $$;
-
--- `complete` for a batch, whose transaction is marked with the id `of_job`. The others are as for `succeed`.
-create or replace function complete_batch(
-  of_job uuid, claimer bigint, tokens bigint[], ids text[], results text[], progress text)
+-- `of_job` is the id that marks the transaction. The rest is as for `succeed`, since the run may be a batch.
+create or replace function complete(of_job uuid, claimer bigint, tokens bigint[], ids text[], results text[], progress text)
 returns void
 language plpgsql as $$
 declare
@@ -96,12 +72,12 @@ begin
                             array_fill(progress, array[cardinality(members)]));
     end if;
     if exists (select from running where token = tokens[n] and worker_id = claimer)
-       and not members && array(select id from cancellation) then
+       and not exists (select from cancellation where id = any(members)) then
       stored := store_results(tokens[n], members, results[n]);
       awaited := awaited || stored.awaited;
       continue when stored.missed = '{}';
     end if;
-    raise sqlstate 'SF412' using message = 'a job of this batch was cancelled, or the run has lost it';
+    raise sqlstate 'SF412' using message = format('this run of job %s was cancelled, or has lost the job', of_job);
   end loop;
   if awaited is not null then
     perform release_locks(awaited, current_setting('transaction_isolation') = 'read committed');
@@ -117,4 +93,4 @@ begin
   join running r on r.token = any(array[u.token]) and u.id = any(r.ids);
 end $$;
 
-select allow('{worker}', 'succeed', 'save_progress'), allow('{worker,task}', 'complete', 'complete_batch');
+select allow('{worker}', 'succeed', 'save_progress'), allow('{worker,task}', 'complete');
