@@ -56,7 +56,7 @@ def test_items_and_results_keep_their_types_and_drain_does_not_wait(app, queue):
     runs = queue.drain(limit=1)
     assert [(run.job.id, type(run.exception)) for run in runs] == [(first.id, type(None)), (blank.id, ValueError)]
     assert first.result(0) == Page(2)
-    assert blank.info().progress["done"] == 2
+    assert (first.info().progress["done"], blank.info().progress) == (2, None)  # it is queued for its next run
     queue.drain()
     assert (last.result(0), blank.info().state) == (Page(6), "queued")
     queue.advance(10)

@@ -10,8 +10,8 @@ from surefoot._app.manifest import task_specs
 from tests.batches import tasks
 from tests.batches.tasks import BATCHES, app
 from tests.support import effects
-from tests.support.leases import kill_and_expire
 from tests.support.claiming import Claimant
+from tests.support.leases import kill_and_expire
 from tests.support.waiting import reaches, throughout, until
 
 APP = "tests.batches.tasks:app"

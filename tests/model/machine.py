@@ -236,7 +236,8 @@ class Queue(RuleBasedStateMachine):
         if job.kind == "booking":
             self.conn.execute(f"savepoint run; set local surefoot.job = '{job.id}'")
             may_commit = job.is_held_by(run) and not job.cancelled
-            assert self.call(steps.complete, job.id, run.token, run.worker, str(result), None) == may_commit
+            results = [(run.token, [job.id], [str(result)])]
+            assert self.call(steps.complete, job.id, run.worker, results, None) == may_commit
             self.conn.pgconn.exec_(b"reset surefoot.job; release run" if may_commit else b"rollback to run")
             ending = ending if may_commit else []
         else:
