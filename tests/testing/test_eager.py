@@ -149,6 +149,23 @@ def test_a_result_that_would_never_come_is_not_waited_for(app, queue):
         asyncio.run(parent.enqueue().aresult())
 
 
+@pytest.mark.timeout(30)
+def test_nor_are_chunks_and_events_that_would_never_come(app, queue):
+    @app.task("ask")
+    def ask(ctx):
+        ctx.emit("text", "May I?")
+        ctx.emit("text", ctx.wait_for("answer"))
+
+    handle = ask.enqueue()
+    chunks = handle.stream("text")
+    assert next(chunks).value == "May I?"
+    for rest in chunks, handle.events():
+        with pytest.raises(TimeoutError, match="is waiting"):
+            list(rest)
+    handle.signal("answer", "Yes")
+    assert [chunk.value for chunk in handle.stream("text")] == ["May I?", "Yes"]
+
+
 def test_with_psycopg_it_runs_at_the_commit(app, queue, ran):
     with psycopg.connect(queue.url) as conn:
         app.enqueue("note", {"label": "undone"}, conn=conn)

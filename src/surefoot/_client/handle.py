@@ -1,6 +1,7 @@
 """Following and changing one job."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Hashable, Iterator
+from contextlib import suppress
 from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
@@ -14,10 +15,13 @@ from surefoot._db import jobs
 from surefoot._db.pool import Pool
 from surefoot._db.session import blocking
 from surefoot._db.streams import Reader
+from surefoot._db.watcher import Watcher
 from surefoot._serialization.codec import untyped
 from surefoot._states import State
 from surefoot.errors import JobFailed, WrongState
 
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
 R_co = TypeVar("R_co", covariant=True)
 Verdict = Literal["succeeded", "failed"]
 
@@ -159,14 +163,7 @@ class Handle(Generic[R_co]):
     async def _result(self, pool: Pool, timeout: Duration | None) -> R_co:
         seconds = None if timeout is None else validation.seconds("timeout", timeout)
         await self._reach(pool)
-        if self._client.eager and not State((await control.summary(pool, self._id)).state).ended:
-            await self._client.run_if_eager(awaited=pool.awaited)
-            if seconds is None:
-                await self._refuse_endless_wait(pool)
-        try:
-            outcome = await self._client.database.outcomes.wait(pool, self._id, seconds)
-        except TimeoutError:
-            raise TimeoutError(f"job {self._id} has not ended within {seconds:g} s; it carries on") from None
+        outcome = await self._watch(pool, self._client.database.outcomes, self._id, seconds)
         if outcome.kind is None or outcome.state is None:
             raise control.not_found(self._id)
         if outcome.erased:
@@ -178,13 +175,25 @@ class Handle(Generic[R_co]):
         )
         return result
 
+    async def _watch(self, pool: Pool, watcher: Watcher[K, V], key: K, seconds: float | None = None) -> V:
+        if self._client.eager and not State((await control.summary(pool, self._id)).state).ended:
+            await self._client.run_if_eager(awaited=pool.awaited)
+            if seconds is None:
+                with suppress(TimeoutError):
+                    return await watcher.wait(pool, key, 0)
+                await self._refuse_endless_wait(pool)
+        try:
+            return await watcher.wait(pool, key, seconds)
+        except TimeoutError:
+            raise TimeoutError(f"job {self._id} has not ended within {seconds:g} s; it carries on") from None
+
     async def _refuse_endless_wait(self, pool: Pool) -> None:
         """In eager mode there is no worker to run the job later."""
         job = await self._info(pool)
         if job.state == State.WAITING or job.reason == "time":
             raise TimeoutError(
                 f"job {job.id} is {job.state}, and eager mode runs nothing later by itself: "
-                "call a test queue's advance() and drain() first, or give result() a timeout"
+                "call a test queue's advance() and drain() first, or wait with result(timeout=...)"
                 + (f". Its last run raised:\n{job.error}" if job.error else "")
             )
 
@@ -230,14 +239,14 @@ class Handle(Generic[R_co]):
 
     async def _next_chunks(self, pool: Pool, reader: Reader) -> list[Chunk]:
         await self._reach(pool)
-        page = await self._client.database.chunks.wait(pool, reader, None)
+        page = await self._watch(pool, self._client.database.chunks, reader)
         return await streams.chunks_in(page, reader, streams.codec().decode, awaited=pool.awaited)
 
     async def _read_on(self, pool: Pool, position: int) -> tuple[list[Event], int, bool]:
         if not isinstance(position, int) or not 0 <= position < 2**58:
             validation.refuse("after", "the position of an event", position)
         await self._reach(pool)
-        await self._client.database.news.wait(pool, (self._id, position), None)
+        await self._watch(pool, self._client.database.news, (self._id, position))
         events, ended = await encryption.read_events(pool, self._id, position, awaited=pool.awaited)
         if events:
             return events, events[-1].position, ended
