@@ -46,7 +46,7 @@ def test_limits(open_page, site):
     assert most_at_once(runs) == 2
     started = Counter(run.tenant for run in runs)
     assert started[None] == 2
-    assert started["a"] <= 3 < started["a"] + started["b"]  # a claim that is handed back uses the rate too
+    assert started["a"] <= 3 < started["a"] + started["b"]
     assert {(info.state, info.reason, info.attempts) for info in infos if info not in runs} == {("queued", "limit", 0)}
 
 

@@ -15,6 +15,7 @@ from surefoot._db import runs
 from surefoot._db.session import blocking
 from surefoot.testing import StandIn
 from tests.support import effects
+from tests.support.claiming import Claimant
 from tests.support.leases import kill_and_expire
 from tests.support.site import COMMAND
 from tests.support.waiting import reaches, until
@@ -188,8 +189,65 @@ def test_a_retry_from_an_earlier_step_takes_again(app, queue):
         assert [run.job.state for run in queue.drain()] == [state]
 
 
+def test_a_cost_of_nothing_waits_for_nobody(app, queue):
+    @app.task("branches")
+    async def branches(ctx):
+        await asyncio.gather(*(ctx.acquire(f"take-{n}", TOKENS, 0) for n in range(3)))
+
+    spend = spender(app)
+    assert done(queue, [spend.enqueue(10), spend.enqueue(1), spend.enqueue(0), branches.enqueue()]) == [0, 2, 3]
+
+
+def test_a_shorter_period_under_the_same_name_does_not_erase_a_longer_ones_count(app, queue):
+    spend, quick = spender(app), spender(app, Limit("tokens", rate="10/s"), "quick")
+    assert done(queue, [spend.enqueue(9)]) == [0]
+    queue.advance(60)
+    assert done(queue, [quick.enqueue(1), spend.enqueue(1)]) == [0]
+
+
+def test_a_start_that_has_left_the_window_is_not_paid_out_of_later_costs(app, queue):
+    @app.task("slow", limits=[TOKENS])
+    def slow(ctx):
+        if ctx.attempt == 2:  # an hour goes by in the replay, and another job takes its share
+            conn.execute("update surefoot.start_count set at = at - interval '61 min'")
+            conn.execute("update surefoot.running set started_at = started_at - interval '61 min'")
+            conn.execute("select surefoot.count_in(bucket, period, 1) from surefoot.limit_line")
+        ctx.acquire("take", TOKENS, 10)
+
+    with psycopg.connect(queue.url, autocommit=True, options="-c search_path=surefoot") as conn:
+        handle = slow.enqueue()
+        for expected in [], [], [0]:
+            assert done(queue, [handle]) == expected
+            queue.advance(HOUR)
+
+
+@pytest.mark.parametrize("per_tenant", [False, True])
+def test_only_a_job_that_is_handed_back_unstarted_spends_no_rate(app, queue, per_tenant):
+    task = app.task("plain", limits=[Limit("starts", rate="3/hour", per_tenant=per_tenant)])(lambda ctx: None)
+    handles = [task.using(tenant="acme").enqueue() for _ in range(5)]
+    with psycopg.connect(queue.url, autocommit=True) as conn:
+        claimant = Claimant(conn, app, worker_id=-1)
+        claimant.scan()
+        claimed = claimant.claim(5)
+    reports = [
+        runs.Report(id=job_id, token=token, ending=ending)
+        for (job_id, token), ending in zip(claimed, ("unstarted", "unstarted", "snoozed"), strict=True)
+    ]
+    for handle in handles[:3]:
+        handle.cancel()  # so the room must reach jobs that were never claimed
+    handles.append(task.using(tenant="acme").enqueue())
+    for _ in range(2):  # as after a lost answer
+        blocking(runs.settle(app.client.database.blocking, reports))
+    assert done(queue, handles) == [3, 4]
+
+
+def test_a_rate_that_is_too_large_is_told_so():
+    with pytest.raises(surefoot.InvalidInput, match="from 1 to 2147483647"):
+        Limit("tokens", rate="15000000000/day")
+
+
 def test_what_can_never_be_had_is_refused(app, queue):
-    cases = [(TOKENS, cost, "a number above 0") for cost in (0, -1, math.nan, math.inf, True, "5", None)]
+    cases = [(TOKENS, cost, "a number that is 0 or more") for cost in (-1, math.nan, math.inf, True, "5", None)]
     cases += [(TOKENS, cost, "split the work") for cost in (10.5, 10**400)]
     cases += [(Limit("one", concurrency=1), 1, "give it one"), ("tokens", 1, "a surefoot.Limit")]
     task = app.task("agent")(lambda ctx, case: ctx.acquire("take", *cases[case][:2]))

@@ -14,7 +14,7 @@ GUARANTEES = get_args(Guarantee)
 Classes = type[BaseException] | tuple[type[BaseException], ...]
 KEEP = timedelta(days=30)
 
-_RATE = re.compile(r"\s*(\d{1,9})\s*(?:/|per\s)\s*(\d{1,6}(?:\.\d+)?)?\s*([a-z]+)\s*", re.IGNORECASE | re.ASCII)
+_RATE = re.compile(r"\s*(\d{1,30})\s*(?:/|per\s)\s*(\d{1,6}(?:\.\d+)?)?\s*([a-z]+)\s*", re.IGNORECASE | re.ASCII)
 _UNITS = {
     **dict.fromkeys(["s", "sec", "secs", "second", "seconds"], 1),
     **dict.fromkeys(["m", "min", "mins", "minute", "minutes"], 60),
@@ -123,4 +123,4 @@ def _read_rate(rate: object) -> tuple[int, float]:
     starts, period = (int(match[1]), float(match[2] or 1) * _UNITS.get(match[3].lower(), 0)) if match else (0, 0.0)
     if not (starts and 0.001 <= period <= 366 * 86400):
         validation.refuse("a rate", 'a count per second, minute, hour or day, such as "100/min" or "5/10s"', rate)
-    return starts, period
+    return validation.integer("a rate's count", starts, 1), period

@@ -23,8 +23,8 @@ def demand_of(limit: Limit, cost: float) -> Demand:
             f'ctx.acquire takes from a rate, and the limit {limit.name!r} has none: give it one, as in rate="100/min", '
             "or put it in the task's `limits` to bound how many jobs run at once"
         )
-    if isinstance(cost, bool) or not isinstance(cost, Real | Decimal) or cost != cost or not 0 < cost < math.inf:
-        validation.refuse("cost", "a number above 0", cost)
+    if isinstance(cost, bool) or not isinstance(cost, Real | Decimal) or cost != cost or not 0 <= cost < math.inf:
+        validation.refuse("cost", "a number that is 0 or more", cost)
     rule = limit.describe()
     return Demand(rule["name"], rule["rate"], rule["period"], rule["per_tenant"], float(min(cost, 1e300)))
 

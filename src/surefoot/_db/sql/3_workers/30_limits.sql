@@ -1,5 +1,4 @@
--- Limits are applied at the claim. A rate counts claims, even one that is handed back: it may let fewer start, never
--- more.
+-- Limits are applied at the claim. A rate counts claims, and takes back those that turn out not to have started.
 
 create or replace function bucket_of(rule task_limit, tenant text) returns uuid
 language sql stable
@@ -19,7 +18,7 @@ begin
     select counted_ever(of_bucket) - before from start_count where bucket = of_bucket and at > since order by at limit 1), 0);
 end $$;
 
--- Add to a locked bucket, and forget what has left its window.
+-- Add to a locked bucket, and forget what has left its window: this one, and the one that it was counted under.
 create or replace function count_in(of_bucket uuid, its_period interval, amount numeric) returns void
 language plpgsql as $$
 declare
@@ -27,7 +26,49 @@ declare
   total numeric := counted_ever(of_bucket);
 begin
   insert into start_count (bucket, at, before, after, period) values (of_bucket, moment, total, total + amount, its_period);
-  delete from start_count where bucket = of_bucket and at < moment - its_period;
+  delete from start_count where bucket = of_bucket and at < (
+    select at from start_count where bucket = of_bucket and at >= moment - greatest(period, its_period) order by at limit 1);
+end $$;
+
+-- Take starts of one claim out of a locked bucket. Once they have left the window, their row may be gone.
+create or replace function uncount_starts(of_bucket uuid, its_period interval, claimed_at timestamptz, starts bigint)
+returns void
+language plpgsql as $$
+declare
+  counted_at timestamptz := (select at from start_count where bucket = of_bucket and at >= claimed_at order by at limit 1);
+begin
+  update start_count set before = before - starts * (at > counted_at)::integer, after = after - starts
+  where bucket = of_bucket and at >= counted_at and claimed_at > clock_timestamp() - its_period;
+end $$;
+
+-- Give the rate back for locked jobs that are handed back, while their runs are still on record. A batch stays counted,
+-- since some of its other jobs may have run.
+create or replace function refund_unstarted(reports report[]) returns void
+language plpgsql as $$
+declare
+  owed record;
+begin
+  for owed in
+    select p.bucket, l.name, l.period, l.per_tenant, r.started_at, min(j.tenant) as tenant, count(distinct j.id) as starts
+    from unnest(reports) u
+    join permit p on p.token = any(array[u.token]) and not p.is_batch
+    join running r on r.token = any(array[u.token]) and u.id = any(r.ids)
+    join job j on j.id = any(array[u.id])
+    join task_limit l on l.kind = any(array[j.kind]) and l.rate is not null and bucket_of(l, tenant_digest(j.tenant)) = p.bucket
+    where u.ending = 'unstarted' group by 1, 2, 3, 4, 5 order by 1
+  loop
+    perform pg_advisory_xact_lock(uuid_hash_extended(owed.bucket, 0));
+    perform uncount_starts(owed.bucket, owed.period, owed.started_at, owed.starts);
+    perform review_lines(array(select bucket from limit_line where bucket = owed.bucket));
+    if owed.per_tenant then
+      update throttled set until = clock_timestamp() where ctid = any(array(
+        select ctid from throttled
+        where tenant = tenant_digest(owed.tenant) collate "C"
+          and kind_of(route) = any(array(select kind from task_limit where name = owed.name))
+        for update skip locked));
+      perform wake('due');
+    end if;
+  end loop;
 end $$;
 
 -- For each limit on a kind: how many more jobs of this tenant it lets start, how many its rate alone does, and if that

@@ -54,6 +54,9 @@ declare
 begin
   perform from job where id = any(reported) order by id for update;  -- which waits for a durable call that `holds` one
   in_once := array(select job_id from step where job_id = any(reported) and call = 'once' and state = 'open');
+  if exists (select from unnest(reports) where ending = 'unstarted') then
+    perform refund_unstarted(reports);
+  end if;
   moment := clock_timestamp();
   with judged as materialized (
     select u.*, r.worker_id, r.started_at, r.attempt, j.ctid as place, j.kind, j.queue, f.spends, s.state,

@@ -169,19 +169,6 @@ begin
   end if;
 end $$;
 
--- Take back the start of a run that has come for what was reserved for it.
-create or replace function uncount_start(w limit_waiter, run_token bigint) returns void
-language plpgsql as $$
-declare
-  claimed_at timestamptz := (
-    select at from start_count
-    where bucket = w.bucket and at >= (select started_at from running where token = run_token) order by at limit 1);
-begin
-  update start_count set before = before - (at > claimed_at)::integer, after = after - 1
-  where bucket = w.bucket and at >= claimed_at;
-  update limit_waiter set token = run_token where job_id = w.job_id and bucket = w.bucket;
-end $$;
-
 -- Put a waiter in line: at the back, or at the place that it had. Gives it as it then is.
 create or replace function join_line(w limit_waiter, rule task_limit) returns limit_waiter
 language plpgsql as $$
@@ -263,14 +250,15 @@ begin
     if w.job_id is null then
       w := row(of_job, step_name, its_bucket, rule.name, (select kind from job where id = of_job), amount, 0,
                clock_timestamp(), run_token, null, null, 0);
-    elsif w.state = 'called' and w.token <> run_token and is_declared_by(w) then
-      perform uncount_start(w, run_token);
+    elsif w.state = 'called' and w.token <> run_token and is_declared_by(w) then  -- its start is paid out of its cost
+      perform uncount_starts(its_bucket, rule.period, (select started_at from running where token = run_token), 1);
+      update limit_waiter set token = run_token where job_id = of_job and bucket = its_bucket;
     end if;
     w.token := run_token;
 
-    may_take := coalesce(w.state = 'called', not exists (select from limit_line where bucket = its_bucket))
+    may_take := amount = 0 or coalesce(w.state = 'called', not exists (select from limit_line where bucket = its_bucket))
       and counted_since(its_bucket, clock_timestamp() - rule.period) + amount <= rule.rate;
-    if not (may_take and (may_end or w.state is not null)) then
+    if amount > 0 and not (may_take and (may_end or w.state is not null)) then
       w := join_line(w, rule);
       may_take := w.state = 'called';
     end if;
@@ -282,13 +270,13 @@ begin
       elsif w.state is not null and (first_in_line(its_bucket)).job_id is null and reserved_in(its_bucket) = 0 then
         delete from limit_line where bucket = its_bucket;
       end if;
-      perform count_in(its_bucket, rule.period, amount) where may_take;
+      perform count_in(its_bucket, rule.period, amount) where may_take and amount > 0;
       update step set state = case when may_take then 'done' else 'failed' end::step_state,
                       finished_at = clock_timestamp(), position = its_place.position, depth = its_place.depth,
                       elapsed = its_place.elapsed
       where job_id = of_job and name = step_name and turn = 0 returning * into s;
     else
-      wakes_in := wait_left(w, '1 s');
+      wakes_in := case when amount = 0 then 0 else wait_left(w, '1 s') end;
     end if;
   end if;
   select e.state, e.value into state, value from ending_of(s) e;
