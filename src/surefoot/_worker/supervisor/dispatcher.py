@@ -105,7 +105,7 @@ class Dispatcher:
     def take_reports(self, runner: Runner, reports: list[Report]) -> None:
         seated, starts, free_seats = runner.seated, runner.starts, runner.free_seats
         successes: list[Success] = []
-        quick = 0
+        quick, busy = 0, 0.0
         for seat, ending, detail, seconds in reports:
             if ending in (PROGRESS, LOGGED):
                 if seat in seated and seated[seat].id == detail[0]:  # a stray thread may outlive its run
@@ -131,9 +131,10 @@ class Dispatcher:
                 self._completer.add(claim, ending, detail, seconds)
             if 0.0 < seconds < QUICK:
                 quick += 1
+                busy += seconds
         size = self._completer.add_successes(successes)
         if quick:
-            self.prefetch.saw_quick_jobs(quick, size, isolated=runner.isolated)
+            self.prefetch.saw_quick_jobs(quick, busy, size, isolated=runner.isolated)
         runner.idle_since = monotonic()
         self._mover.place()
         self._bells.on_capacity()
