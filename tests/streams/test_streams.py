@@ -3,13 +3,18 @@
 import asyncio
 import contextlib
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import surefoot
 from surefoot._db import streams
+from surefoot._db.session import blocking
+from surefoot._db.streams import NewChunks
+from surefoot._run.run import Stop
 from surefoot._run.streams import ledger
+from surefoot._run.streams.writer import writer_of
 from surefoot.testing import AsyncStandIn, StandIn, crash
 from tests.streams.reading import shown, values
 from tests.support.sealing import Keys, use
@@ -262,3 +267,20 @@ def test_a_stand_in_keeps_what_is_emitted():
     ctx = StandIn()
     ctx.step("a", emitting, ctx, "a", "b")
     assert (ctx.streams, asyncio.run(talk())) == ({"out": ["a", "b"]}, {"out": [[1, 2]]})
+
+
+def test_a_write_that_is_refused_for_one_run_fails_no_other(app, queue):
+    class Source:
+        def __init__(self, job_id):
+            self.row = NewChunks(job_id, 1, "answer", 0, 1, 1, None, False, [], False, "[1]")
+
+        async def unstored(self):
+            return [self.row]
+
+        def settle(self, failure):
+            self.failure = failure
+
+    refused, other = Source("no id"), Source(str(uuid.uuid4()))
+    assert blocking(writer_of(app.client.database)._store([refused, other])) == []
+    assert isinstance(refused.failure, Exception)
+    assert isinstance(other.failure, Stop)  # which is the answer for a job that is not running

@@ -82,7 +82,10 @@ class Writer:
             return [*batch, *left]
         except Exception as error:
             for source in batch:
-                source.settle(error)
+                if len(batch) == 1:
+                    source.settle(error)
+                else:  # the fault may be another's
+                    left += await self._store([source])
         else:
             for source, own in batch.items():
                 source.settle(Stop() if own and (own[0].job_id, own[0].token) in refused else None)
