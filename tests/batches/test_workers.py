@@ -187,9 +187,9 @@ def test_jobs_that_are_handed_back_make_a_whole_batch_again(site):
     enqueue(tasks.patient, "a", "b", "c")
     with site.connect(autocommit=True) as conn:
         claimant = Claimant(conn, app)
+        site.sql("update surefoot.worker_task set batch_wait = 0")
         claimant.scan()
         claimed = claimant.claim(2)
-        site.sql("update surefoot.worker_task set batch_wait = 0")
         site.sql("select surefoot.end_runs_of(1, 'unstarted', null, null)")
         again = claimant.claim(2)  # on a guess
         claimant.scan()
