@@ -99,9 +99,17 @@ def test_a_value_is_converted_once_and_any_stays_plain_json(send, annotation, se
     assert portrait(send(annotation, sent)) == portrait(arrives)
 
 
-@pytest.mark.parametrize("send", [as_argument, by_name, as_step, as_signal])
-def test_text_that_is_given_for_bytes_is_base64(send):
-    assert send(tuple[bytes, datetime], ("aGk=", MORNING)) == (b"hi", MORNING)
+@pytest.mark.parametrize("send", [by_name, as_signal])
+def test_text_for_bytes_is_base64_if_the_sender_knows_no_annotation(send):
+    assert portrait(send(tuple[bytes, datetime], ("aGk=", MORNING))) == portrait((b"hi", MORNING))
+
+
+@pytest.mark.parametrize(("annotation", "sent"), [(bytes, "word"), (list[bytes | None], ["word"])])
+def test_text_for_bytes_is_otherwise_refused(annotation, sent):
+    with pytest.raises(surefoot.InvalidInput, match=r"value.*bytes, not text: encode it"):
+        as_argument(annotation, sent)
+    with pytest.raises((surefoot.InvalidInput, surefoot.Fail), match="bytes, not text"):
+        as_step(annotation, sent)
 
 
 def test_what_cannot_be_compared_or_is_not_declared_is_kept():

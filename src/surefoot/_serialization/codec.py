@@ -41,6 +41,7 @@ class Codec:
         self._faults = faults
         self._losses = losses
         self._is_json = exact.is_json
+        self._from_json = mending.FROM_JSON
         self._invalid_value = pydantic.ValidationError
         try:
             self._adapter = schemas.adapter(annotation)
@@ -58,11 +59,11 @@ class Codec:
         self._free_keys = schemas.Place.of(schema) if schemas.has_free_keys(schema) else None
         self.has_validators = schemas.has_validators(schema)
 
-    def encode(self, value: Any) -> str:
+    def encode(self, value: Any, context: object = None) -> str:
         if value is None and self._takes_none:
             return "null"
         try:
-            sent = self._convert(value, by_name=True)
+            sent = self._convert(value, by_name=True, context=context)
         except self._invalid_value as error:
             raise self._invalid(error) from None
         try:
@@ -187,7 +188,8 @@ class Codec:
             return self._read(note, text)
         if "untyped" in note:  # as if the sender had known this annotation, if the value fits it
             with contextlib.suppress(Exception):
-                return self.decode(self.encode(self._exact.as_sent(note["untyped"], json.loads(text))))
+                sent = self._exact.as_sent(note["untyped"], json.loads(text))
+                return self.decode(self.encode(sent, self._from_json))
             return self._read({}, text)
         read = self._read(note, text)
         try:
@@ -226,8 +228,8 @@ class Untyped(Codec):
         super().__init__(annotation, what)
         self._note = untyped_note
 
-    def encode(self, value: Any) -> str:
-        text = super().encode(value)
+    def encode(self, value: Any, context: object = None) -> str:
+        text = super().encode(value, context)
         try:
             note = self._note(value, text)
         except self._faults.Unfit as unfit:

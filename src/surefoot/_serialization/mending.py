@@ -4,9 +4,11 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pydantic
-from pydantic_core import SchemaSerializer, SchemaValidator, core_schema
+from pydantic_core import PydanticCustomError, SchemaSerializer, SchemaValidator, core_schema
 
 from surefoot._serialization.schemas import CHILDREN, CONFIG, Node
+
+FROM_JSON = object()  # the context for converting a value that has been JSON, where bytes are base64
 
 _RECORDS = ("model", "dataclass")
 _VALIDATORS = ("function-before", "function-after", "function-wrap")
@@ -30,6 +32,8 @@ def compiled(adapter: pydantic.TypeAdapter[Any]) -> Compiled:
 def for_sender(schema: Any, validator: Any, config: Any = None) -> Any:
     """A validator that leaves alone what already has an annotated type. That is `validator`, if it does so."""
     sparing = _rewritten(schema, _sparing)
+    if (config or {}).get("val_json_bytes") == "base64":
+        sparing = _rewritten(sparing, _without_text_for_bytes)
     return validator if sparing == schema else SchemaValidator(sparing, config)
 
 
@@ -83,6 +87,20 @@ def _sparing(node: Node) -> Node:
         lambda value, validate: value if isinstance(value, kind) else validate(value), inner, ref=node.get("ref")
     )
     return dict(spare)
+
+
+def _without_text_for_bytes(node: Node) -> Node:
+    """pydantic would read it as base64, and so make other bytes of any word."""
+    if node["type"] != "bytes":
+        return node
+    inner: Any = {key: value for key, value in node.items() if key != "ref"}
+    return dict(core_schema.with_info_before_validator_function(_refuse_text, inner, ref=node.get("ref")))
+
+
+def _refuse_text(value: object, info: core_schema.ValidationInfo) -> object:
+    if isinstance(value, str) and info.context is not FROM_JSON:
+        raise PydanticCustomError("bytes_type", "Input should be bytes, not text: encode it")
+    return value
 
 
 def _keeping_dicts(union: Node) -> Node:
