@@ -1,5 +1,6 @@
 """When a schedule ticks: by a cron expression, or at an interval."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -18,8 +19,10 @@ _SHORTHANDS = {
     "@monthly": "0 0 1 * *",
     "@weekly": "0 0 * * 0",
     "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
     "@hourly": "0 * * * *",
 }
+_UP_TO_SUNDAY = re.compile(r"(?<!SUN)(?<!0)-SUN")  # which is 7 there, not 0
 
 
 def checked_rule(cron: str | None, every: validation.Duration | None, tz: str | ZoneInfo) -> Rule:
@@ -58,9 +61,14 @@ def next_tick(expression: str, tz: str, after: datetime) -> datetime:
 
 @lru_cache(4096)  # many tenants share an expression, and fire together
 def _next_tick(expression: str, zone: ZoneInfo, after: datetime) -> datetime:
-    ticks = CronSim(_SHORTHANDS.get(expression, expression), after.astimezone(zone))
+    fields = _SHORTHANDS.get(expression, expression).upper().split()
+    fields[-1:] = [_UP_TO_SUNDAY.sub("-7", weekdays) for weekdays in fields[-1:]]
+    # CronSim minds clock changes only in an expression without seconds, so those are added here.
+    seconds = sorted(CronSim(" ".join(fields), after).seconds)
+    minutes = CronSim(" ".join(fields[-5:]), (after - timedelta(minutes=1)).astimezone(zone))
+    ticks = (minute.astimezone(UTC) + timedelta(seconds=second) for minute in minutes for second in seconds)
     # In the hour that clocks repeat, a fixed local time maps to its first occurrence, which may be past.
-    return next(instant for tick in ticks if (instant := tick.astimezone(UTC)) > after)
+    return next(tick for tick in ticks if tick > after)
 
 
 def tick_after(schedule: StoredSchedule, after: datetime) -> datetime:

@@ -36,7 +36,7 @@ declare
   days integer[];
   months integer[];
 begin
-  if expression in ('@yearly', '@annually', '@monthly', '@weekly', '@daily', '@hourly') then
+  if expression in ('@yearly', '@annually', '@monthly', '@weekly', '@daily', '@midnight', '@hourly') then
     return true;
   elsif cardinality(fields) = 5 then
     fields := '0'::text || fields;
@@ -44,6 +44,7 @@ begin
   if cardinality(fields) <> 6 then
     return false;
   end if;
+  fields[6] := regexp_replace(fields[6], '(?<!SUN)(?<!0)-SUN', '-7', 'g');
   days := cron_values(fields[4], 1, 31, '{}', '^LW?$');
   months := cron_values(fields[5], 1, 12, '{JAN,FEB,MAR,APR,MAY,JUN,JUL,AUG,SEP,OCT,NOV,DEC}', null);
   return num_nulls(
