@@ -166,6 +166,24 @@ def test_nor_are_chunks_and_events_that_would_never_come(app, queue):
     assert [chunk.value for chunk in handle.stream("text")] == ["May I?", "Yes"]
 
 
+@pytest.mark.timeout(30)
+@pytest.mark.parametrize("eager", [True, False])
+def test_a_task_does_not_wait_for_a_job_that_can_only_run_after_it(app, queue, ran, eager):
+    @app.task("sync")
+    def sync(ctx):
+        app.enqueue("note").result()
+
+    @app.task("awaited")
+    async def awaited(ctx):
+        await (await app.aenqueue("note")).aresult()
+
+    app.eager = eager
+    handles = sync.enqueue(), awaited.enqueue()
+    queue.drain()
+    assert ["ctx.gather" in handle.info().error for handle in handles] == [True, True]
+    assert len(ran) == 2
+
+
 def test_with_psycopg_it_runs_at_the_commit(app, queue, ran):
     with psycopg.connect(queue.url) as conn:
         app.enqueue("note", {"label": "undone"}, conn=conn)

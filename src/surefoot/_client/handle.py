@@ -1,7 +1,8 @@
 """Following and changing one job."""
 
-from collections.abc import AsyncIterator, Hashable, Iterator
+from collections.abc import AsyncIterator, Collection, Hashable, Iterator
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import Any, Generic, Literal, TypeVar
 from uuid import UUID
 
@@ -24,6 +25,9 @@ K = TypeVar("K", bound=Hashable)
 V = TypeVar("V")
 R_co = TypeVar("R_co", covariant=True)
 Verdict = Literal["succeeded", "failed"]
+
+# In a job that `drain()` runs, the kinds that it runs only afterwards.
+kinds_in_drain: ContextVar[Collection[str]] = ContextVar("kinds_in_drain", default=())
 
 
 class Handle(Generic[R_co]):
@@ -176,7 +180,8 @@ class Handle(Generic[R_co]):
         return result
 
     async def _watch(self, pool: Pool, watcher: Watcher[K, V], key: K, seconds: float | None = None) -> V:
-        if self._client.eager and not State((await control.summary(pool, self._id)).state).ended:
+        has_no_worker = self._client.eager or kinds_in_drain.get()
+        if has_no_worker and not State((await control.summary(pool, self._id)).state).ended:
             await self._client.run_if_eager(awaited=pool.awaited)
             if seconds is None:
                 with suppress(TimeoutError):
@@ -188,9 +193,14 @@ class Handle(Generic[R_co]):
             raise TimeoutError(f"job {self._id} has not ended within {seconds:g} s; it carries on") from None
 
     async def _refuse_endless_wait(self, pool: Pool) -> None:
-        """In eager mode there is no worker to run the job later."""
+        """In eager mode or a drain, there is no worker to run the job meanwhile."""
         job = await self._info(pool)
-        if job.state == State.WAITING or job.reason == "time":
+        if job.state in (State.QUEUED, State.WAITING) and job.kind in kinds_in_drain.get():
+            raise TimeoutError(
+                f"job {job.id} cannot run while this task waits for it, since eager mode and drain() run one job at "
+                "a time: use ctx.gather, or give result() a timeout if a worker runs it"
+            )
+        if self._client.eager and (job.state == State.WAITING or job.reason == "time"):
             raise TimeoutError(
                 f"job {job.id} is {job.state}, and eager mode runs nothing later by itself: "
                 "call a test queue's advance() and drain() first, or wait with result(timeout=...)"

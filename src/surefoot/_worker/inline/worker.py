@@ -17,7 +17,7 @@ from surefoot import files
 from surefoot._app.manifest import ScheduleSpec, TaskSpec, publish, schedule_specs, task_specs, without_waits
 from surefoot._app.registry import Registry
 from surefoot._client import frameworks, tracing
-from surefoot._client.handle import Handle
+from surefoot._client.handle import Handle, kinds_in_drain
 from surefoot._common.records import JobInfo
 from surefoot._db import runs
 from surefoot._db.pool import Pool
@@ -60,6 +60,11 @@ class JobRun:
     progress: list[Report]
 
 
+def path_of(app: Registry) -> str:
+    """What it is published as, in place of the path that a real worker is given."""
+    return f"test:{id(app)}"
+
+
 class Worker:
     def __init__(self, app: Registry, *, has_clock: bool) -> None:
         self.crashes: list[Plan] = []
@@ -85,7 +90,7 @@ class Worker:
         if self._published:
             await runs.deregister(self.pool, self._id)
         self._id = secrets.randbits(63)
-        await publish(self.pool, f"test:{id(self._app)}", tasks, schedules, awaited=False)
+        await publish(self.pool, path_of(self._app), tasks, schedules, awaited=False)
         await runs.register(self.pool, self._id, _LEASE, socket.gethostname(), os.getpid(), [], tasks)
         self._lanes = Lanes({task["kind"]: task for task in tasks}, capped=[])
         self._published = tasks, schedules
@@ -147,6 +152,7 @@ class Worker:
         fuse = Fuse(run, self.crashes)
         current_run.set(run)
         current_fuse.set(fuse)
+        kinds_in_drain.set(self._app.tasks)
         self._raised, started = None, time.monotonic()
         ending = portal.call(_execute_watched(executor, run)) if task.is_async else blocking(executor.execute(run))
         if fuse.blown:
