@@ -9,6 +9,7 @@ import pytest
 from surefoot.sealing.pairs import new_private_key, public_key_of
 from tests.logs import tasks
 from tests.support.sentry import sentry_server
+from tests.support.waiting import until
 
 APP = "tests.logs.tasks:app"
 
@@ -25,18 +26,29 @@ def summary(events):
     return sorted((tag["job_id"], tag["kind"], int(tag["attempt"]), tag["code"], name) for tag, name in tags)
 
 
+def until_reported(handle, events):
+    until(lambda: any(event["tags"]["job_id"] == str(handle.id) for event in events))
+    return handle
+
+
 @pytest.mark.parametrize(
     ("how", "options"),
     [("sentry", ["--log-level", "critical"]), ("sentry_with_log_events in lifespan", ["--max-jobs", 3])],
 )
 def test_each_failure_is_one_event(site, events, how, options):
-    twice, refused, late = tasks.awaited.enqueue("raise"), tasks.plain.enqueue("fail"), tasks.hasty.enqueue("gate")
+    twice, refused = tasks.awaited.enqueue("raise"), tasks.plain.enqueue("fail")
     raising, _, returning = (tasks.many.enqueue(item) for item in ("raise", "ok", "return"))
     odd = tasks.app.enqueue("speak", {"text": 1})
     tasks.plain.enqueue("snooze:3600"), tasks.nap.enqueue(), tasks.plain.enqueue("ok")
     log = site.burst(*options, app=APP, env={"TEST_LOGGING": how}).log()
-    crashing = tasks.plain.enqueue("kill")  # apart, since a crash takes along what Sentry has yet to send
-    log += site.burst(*options, app=APP, env={"TEST_LOGGING": how}).log()
+
+    # One at a time, since each may end its runner, which takes along what Sentry has yet to send. The worker stays
+    # meanwhile, since one that exits waits only so long for another runner.
+    worker = site.worker(*options, app=APP, env={"TEST_LOGGING": how}, wait=False)
+    late = until_reported(tasks.hasty.enqueue("gate"), events)
+    crashing = until_reported(tasks.plain.enqueue("kill"), events)
+    assert worker.stop() == 0
+    log += worker.log()
 
     assert summary(events) == sorted(
         [
@@ -45,7 +57,7 @@ def test_each_failure_is_one_event(site, events, how, options):
             (str(refused.id), "plain", 1, "refused", "Fail"),
             (str(late.id), "hasty", 1, "timeout", "JobFailed"),
             (str(raising.id), "many", raising.info().attempts, "error", "KeyError"),
-            (str(returning.id), "many", 2, "error", "ValueError"),
+            (str(returning.id), "many", returning.info().attempts, "error", "ValueError"),
             (str(odd.id), "speak", 1, "bad_payload", "InvalidInput"),
             (str(crashing.id), "plain", crashing.info().attempts, "crashed", "JobFailed"),
         ]

@@ -32,7 +32,7 @@ async def watch(execute: Callable[[Assignment], Awaitable[tuple[str, Any]]], run
             _ignore_djangos_lines()
             scope.clear_breadcrumbs()
             tags = {"job_id": run.id, "kind": run.task.kind, "attempt": run.attempt, "tenant": run.tenant}
-            scope.set_tags({name: value for name, value in tags.items() if value is not None})
+            _tag(scope, tags)
             scope.add_event_processor(partial(_as_the_runs, run))
         run.errors = []
         ending, detail = await execute(run)
@@ -77,8 +77,14 @@ def handle(record: logging.LogRecord) -> None:
             }
             with sys.modules["sentry_sdk"].isolation_scope() as scope:
                 scope.clear_breadcrumbs()  # they are other jobs' lines
-                scope.set_tags(fields)
+                _tag(scope, fields)
                 sys.modules["sentry_sdk"].capture_event(event)
+
+
+def _tag(scope: Any, tags: dict[str, Any]) -> None:
+    for name, value in tags.items():
+        if value is not None:
+            scope.set_tag(name, value)  # the first releases of version 2 have no `set_tags`
 
 
 @cache
