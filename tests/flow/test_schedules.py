@@ -1,5 +1,7 @@
 """Cron schedules."""
 
+import asyncio
+import contextlib
 import itertools
 import time
 from datetime import UTC, datetime, timedelta
@@ -8,7 +10,10 @@ from zoneinfo import ZoneInfo
 import pytest
 
 import surefoot
+from surefoot._app.manifest import publish, schedule_specs
 from surefoot._client.cron import next_tick
+from surefoot._db.session import blocking
+from surefoot._worker.supervisor.scheduler import Scheduler
 from tests.support.servers import skewed
 from tests.support.waiting import throughout, until
 
@@ -28,14 +33,30 @@ def ticks(expression, day, lateness):
 
 @pytest.mark.parametrize("lateness", [timedelta(0), timedelta(milliseconds=3), timedelta(minutes=45)])
 @pytest.mark.parametrize("day", [datetime(2027, 3, 14).date(), datetime(2027, 11, 7).date()])
-def test_clock_changes_neither_skip_nor_double(day, lateness):
-    hourly = ticks("0 * * * *", day, lateness)
+@pytest.mark.parametrize("seconds", ["", "0 ", "20 "])
+def test_clock_changes_neither_skip_nor_double(seconds, day, lateness):
+    hourly = ticks(f"{seconds}0 * * * *", day, lateness)
     assert {later - earlier for earlier, later in itertools.pairwise(hourly)} == {timedelta(hours=1)}
     for hour, minute in (1, 30), (2, 30), (12, 0):
-        daily = [tick.astimezone(ZONE) for tick in ticks(f"{minute} {hour} * * *", day, lateness)]
+        daily = [tick.astimezone(ZONE) for tick in ticks(f"{seconds}{minute} {hour} * * *", day, lateness)]
         assert [tick.date() - day for tick in daily] == [timedelta(days=n) for n in (-1, 0, 1)]
         on_the_day = (3, 0) if (day.month, hour) == (3, 2) else (hour, minute)
         assert [(tick.hour, tick.minute) for tick in daily] == [(hour, minute), on_the_day, (hour, minute)]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("0 9 * * sat-sun", "Sat 09:00:00, Sun 09:00:00, Sat 09:00:00"),
+        ("0 9 * * SUN-SUN", "Sun 09:00:00, Sun 09:00:00, Sun 09:00:00"),
+        ("@midnight", "Tue 00:00:00, Wed 00:00:00, Thu 00:00:00"),
+        ("*/20 * * * * *", "Mon 00:00:20, Mon 00:00:40, Mon 00:01:00"),
+        ("10,50 0 0 * * *", "Mon 00:00:10, Mon 00:00:50, Tue 00:00:10"),
+    ],
+)
+def test_the_ticks_of_an_expression(expression, expected):
+    tick = datetime(2029, 1, 1, tzinfo=UTC)
+    assert [f"{(tick := next_tick(expression, 'UTC', tick)):%a %T}" for _ in range(3)] == expected.split(", ")
 
 
 @pytest.mark.parametrize(
@@ -73,7 +94,8 @@ def site(site):
         "create function note() returns trigger language plpgsql as $$ begin"
         "  insert into public.firing select name, fired_at from surefoot.schedule where name = new.payload ->> 'name';"
         "  return null; end $$;"
-        "create trigger note after insert on surefoot.job for each row execute function note()"
+        "create constraint trigger note after insert on surefoot.job initially deferred "
+        "for each row execute function note()"
     )
     return site
 
@@ -143,6 +165,49 @@ def test_a_deploy_doubles_no_tick_restarts_no_schedule_and_ends_what_left_the_co
     assert is_once_each(fired(site, "changed"))
     assert fired(site, "gone") == gone != []
     assert site.sql("select name from surefoot.list_schedules()") == [("changed",), ("kept",)]
+
+
+def test_apps_that_give_one_name_to_different_kinds_each_get_their_ticks(site):
+    def fire(path, kind):
+        """Deploy this code, and return the kinds that it fires."""
+        specs = specs_of(kind)
+        blocking(publish(pool, path, [], specs, awaited=False))
+        return fire_without_publishing(path, kind)
+
+    def fire_without_publishing(path, kind):
+        before = site.value("select count(*) from surefoot.jobs")
+        asyncio.run(Scheduler(pool, path, specs_of(kind), lambda: None).fire())
+        return [kind for (kind,) in site.sql("select kind from surefoot.jobs order by id offset %s", before)]
+
+    def specs_of(kind):
+        code = surefoot.App()
+        code.cron("nightly", "@yearly", code.job(kind))
+        return schedule_specs(code)
+
+    def tick():
+        site.sql("update surefoot.schedule set declared_at = now() - interval '5 years', fired_at = null")
+
+    with contextlib.closing(surefoot.App(site.url)) as app:
+        pool = app.client.database.blocking
+        assert fire("shop:app", "bill") + fire("crm:app", "mail") == []
+        tick()
+        assert fire("crm:app", "mail") + fire("shop:app", "bill") == ["mail", "bill"]
+
+        # A rolling deploy that renames the kind, its rollback, and one that moves the app.
+        for old, new in itertools.pairwise(
+            [("crm:app", "mail"), ("crm:app", "send"), ("crm:app", "mail"), ("sales:app", "mail")]
+        ):
+            tick()
+            assert fire(*new) + fire_without_publishing(*old) == [new[1]]
+            tick()
+            assert fire_without_publishing(*old) + fire_without_publishing(*new) == [old[1]]
+            assert fire_without_publishing("shop:app", "bill") == ["bill"]
+
+        assert app.pause_schedule("nightly (crm:app)")
+        tick()
+        assert fire("sales:app", "mail") + fire("shop:app", "bill") == ["bill"]
+        blocking(publish(pool, "sales:app", [], [], awaited=False))
+        assert [(each.name, each.kind) for each in app.list_schedules()] == [("nightly", "bill")]
 
 
 @pytest.mark.parametrize("offset", ["+400d", "-400d"])

@@ -133,7 +133,7 @@ def test_a_crowd_fires_once_beside_what_is_held_or_refused(site, app):
 
 def test_one_plan_serves_a_crowd_but_none_that_was_fired_or_changed_since(site, app):
     def look():
-        due = blocking(schedules.due(pool, {}, 100))
+        due = blocking(schedules.due(pool, "stored:app", [], 100))
         return due[0].now, [plan(group) for group in due]
 
     def fire(moment, plans):
@@ -238,6 +238,7 @@ def test_sql_takes_the_same_expressions_as_python(site):
     terms = "* 0 7 8 12 13 23 24 30 31 32 59 60 */5 */0 1-5 5-1 3/2 1-7/2 1,2 1, L LW 5L 1#2 1#6 feb MON-FRI sun x ?"
     pick = random.Random(1).choice
     expressions = ["@daily", "@never", "", "* * * *", "* * * * * * *", " 0\t2 * * * ", "0 0 30 2 *", "0 0 31 4,6 *"]
+    expressions += ["@midnight", "0 9 * * MON-SUN", "0 9 * * sat-sun", "0 9 * * FRI-MON", "0 9 * 1-SUN *"]
     for place, term in itertools.product(range(6), terms.split()):
         expressions.append(" ".join(term if n == place else pick("**1") for n in range(6)))
     in_sql = site.sql("select e, surefoot.is_cron(e) from unnest(%s::text[]) e", expressions)

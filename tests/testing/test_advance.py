@@ -80,6 +80,15 @@ def test_schedules_fire_by_the_tests_calendar(app, queue):
     assert sorted(run.job.result for run in queue.drain()) == ["nightly", "often"]
 
 
+def test_two_apps_may_give_their_schedules_one_name(app, queue, surefoot_queue):
+    other = surefoot.App()
+    app.cron("nightly", "@daily", app.job("bill"))
+    other.cron("nightly", "@daily", other.job("mail"))
+    surefoot_queue(other)
+    queue.advance(24 * HOUR)
+    assert sorted(job.kind for job in queue.jobs()) == ["bill", "mail"]
+
+
 def test_schedules_made_at_run_time_fire_too(app, queue):
     work = app.task("work")(lambda ctx: ctx.tenant)
     app.schedule("sync", work.using(tenant="acme").job(), cron="0 2 * * *", tz="Europe/Berlin")

@@ -21,6 +21,14 @@ def test_a_tenant_makes_steers_and_removes_its_own(client, tenant):
     problem(client.get(path), 404, "not_found")
 
 
+def test_firing_with_a_key_is_safe_to_repeat(client):
+    client.put("/v1/schedules/s", json=YEARLY)
+    first, again, other = (client.post("/v1/schedules/s/fire", headers={"Idempotency-Key": key}) for key in "aab")
+    assert first.json()["id"] == again.json()["id"] != other.json()["id"]
+    client.get(first.headers["location"], params={"wait": 60})
+    assert client.post("/v1/schedules/s/fire", headers={"Idempotency-Key": "a"}).json()["state"] == "succeeded"
+
+
 def test_a_token_reaches_only_its_tenant_and_kinds(deployment, client, admin, tenant):
     for name in "abc":
         client.put(f"/v1/schedules/{name}", json=YEARLY)

@@ -1,7 +1,7 @@
 """Storing, listing and firing schedules."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, TypedDict
 
@@ -96,10 +96,12 @@ async def steer(session: Session, verb: Verb, name: str, tenant: str | None) -> 
     return answer  # type: ignore[no-any-return]
 
 
-async def steer_as(session: Session, act: Act, verb: Verb, name: str, tenant: str | None) -> str | None:
-    """Like `steer`, and recorded."""
-    sql = "select surefoot.steer_schedule_as($1::uuid, $2::text, $3::text, $4::text, $5::text)"
-    [(answer,)] = await session.fetch(sql, *act, verb, name, tenant)
+async def steer_as(
+    session: Session, act: Act, verb: Verb, name: str, tenant: str | None, key: str | None = None
+) -> str | None:
+    """Like `steer`, and recorded. `key` is for the job that is fired."""
+    sql = "select surefoot.steer_schedule_as($1::uuid, $2::text, $3::text, $4::text, $5::text, $6::text)"
+    [(answer,)] = await session.fetch(sql, *act, verb, name, tenant, key)
     return answer  # type: ignore[no-any-return]
 
 
@@ -125,11 +127,11 @@ async def next_tick_in(session: Session) -> float | None:
     return seconds  # type: ignore[no-any-return]
 
 
-async def due(session: Session, own: Mapping[str, str | None], most: int) -> list[Due]:
-    """`own` has the name and tenant of each schedule in code to return too."""
-    named = json.dumps([{"name": name, "tenant": tenant} for name, tenant in own.items()])
-    rows = await session.fetch("select * from surefoot.due_schedules($1::json, $2::integer)", named, most)
-    return [Due(*row) for row in rows]
+async def due(session: Session, app_path: str, own: Iterable[Mapping[str, Any]], most: int) -> list[Due]:
+    """`own` has the schedules in this app's code to return too."""
+    named = json.dumps([{field: each[field] for field in ("name", "tenant", "kind")} for each in own])
+    sql = "select * from surefoot.due_schedules($1::text, $2::json, $3::integer)"
+    return [Due(*row) for row in await session.fetch(sql, app_path, named, most)]
 
 
 async def fire(session: Session, moment: datetime, plans: Sequence[Plan]) -> list[Firing]:

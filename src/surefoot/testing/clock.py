@@ -1,6 +1,7 @@
 """Time in a test. The database's clock cannot be set, so to let time pass, all that it has stored moves back."""
 
 from datetime import UTC, datetime, timedelta
+from typing import cast
 
 from surefoot._app.manifest import schedule_specs, sealed_job
 from surefoot._app.registry import Registry
@@ -8,6 +9,7 @@ from surefoot._client import cron
 from surefoot._db import schedules
 from surefoot._db.schedules import Due, Plan
 from surefoot._db.session import Session
+from surefoot._worker.inline.worker import path_of
 from surefoot.errors import InvalidInput
 
 # Schedules go by a calendar of their own, so that what fires does not depend on when the test runs.
@@ -39,7 +41,11 @@ class Clock:
         await session.fetch(f"with {', '.join(moves)} select $1::float8", seconds)
         before, self._calendar = self._calendar, self._calendar + timedelta(seconds=seconds)
         stored = await schedules.find(session, {})
-        specs = {(spec["tenant"], spec["name"]): spec for app in self.apps for spec in schedule_specs(app)}
+        specs = {}  # by id
+        for app in self.apps:
+            own = {spec["name"]: spec for spec in schedule_specs(app)}
+            for due in await schedules.due(session, path_of(app), own.values(), 0):
+                specs[due.ids[0]] = own[cast(str, due.name_in_code)]
         plans: list[Plan] = []
         for schedule in stored:
             plan = cron.plan(Due([schedule.id], None, schedule.expression, schedule.tz, schedule.since, stored[0].now))
@@ -49,7 +55,7 @@ class Clock:
                 plan["tick"] = stored[0].now
             if not schedule.in_code:
                 plans.append(plan)
-            elif spec := specs.get((schedule.tenant, schedule.name)):
+            elif spec := specs.get(schedule.id):
                 plans.append(plan | await sealed_job(spec, awaited=False))
         while plans and (firings := await schedules.fire(session, stored[0].now, plans)):
             if refused := next((firing for firing in firings if firing.error), None):

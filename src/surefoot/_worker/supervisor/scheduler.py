@@ -31,9 +31,12 @@ _TIMER_SLACK = 0.002  # a timer may ring this early
 class Scheduler:
     """The workers that watch for a team's jobs also fire its schedules."""
 
-    def __init__(self, session: Session, specs: Sequence[ScheduleSpec], on_fired: Callable[[], None]) -> None:
+    def __init__(
+        self, session: Session, app_path: str, specs: Sequence[ScheduleSpec], on_fired: Callable[[], None]
+    ) -> None:
         self.is_behind = False
         self._session = session
+        self._app_path = app_path
         self._specs = {spec["name"]: spec for spec in specs}
         self._on_fired = on_fired
         self._own_due = dict.fromkeys(self._specs, 0.0)  # by `monotonic`, as is the next
@@ -66,8 +69,8 @@ class Scheduler:
     async def fire(self) -> bool:
         """Deal with one batch. Returns false if all that is due was held up."""
         now = monotonic()
-        own = {name: self._specs[name]["tenant"] for name, due in self._own_due.items() if due <= now}
-        due = await schedules.due(self._session, own, _BATCH)
+        own = {name: self._specs[name] for name, due in self._own_due.items() if due <= now}
+        due = await schedules.due(self._session, self._app_path, own.values(), _BATCH)
         read_at = monotonic()
         plans: list[Plan] = []
         own_ticks: dict[str, str] = {}  # names by id

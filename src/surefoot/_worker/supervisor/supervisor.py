@@ -64,7 +64,7 @@ class Supervisor:
         self._watchdog = Watchdog(runner_pool, completer, mover, bells)
         self._dispatcher = Dispatcher(settings, runner_pool, completer, mover, witness, bells)
         self._claimer = Claimer(settings, pool, lease, lanes, self._dispatcher, runner_pool, bells)
-        self._scheduler = Scheduler(pool, manifest["schedules"], bells.wake_all)
+        self._scheduler = Scheduler(pool, settings.app_path, manifest["schedules"], bells.wake_all)
         self._maintenance = Maintenance(pool, lease, bells, self._scheduler)
         self._standby = Standby(pool, lease, self._claimer, bells)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Query
 from starlette.responses import Response
 
-from surefoot._client import scheduling
+from surefoot._client import control, scheduling
 from surefoot._client.cron import checked_rule, checked_zone
 from surefoot._client.options import Job
 from surefoot._client.schedule_info import describe
@@ -18,7 +18,7 @@ from surefoot.web import bodies, problems
 from surefoot.web.api import models
 from surefoot.web.api.document import json_body, may_give
 from surefoot.web.api.routing import answer, closed_router
-from surefoot.web.api.submitting import checked_job
+from surefoot.web.api.submitting import KEY_HEADER, checked_job, key_of
 from surefoot.web.caller import Caller, Known
 from surefoot.web.problems import Problem
 
@@ -89,11 +89,18 @@ async def resume_schedule(caller: Known, name: str, tenant: Tenant = None) -> Re
     return await get_schedule(caller, name, tenant)
 
 
-@router.post("/schedules/{name:path}/fire", status_code=202, response_model=models.Accepted, responses=may_give(404))
+@router.post(
+    "/schedules/{name:path}/fire",
+    status_code=202,
+    response_model=models.Accepted,
+    responses=may_give(404, 409),
+    openapi_extra={"parameters": [KEY_HEADER]},
+)
 async def fire_schedule(caller: Known, name: str, tenant: Tenant = None) -> Response:
     """Enqueue its job now, and leave its ticks as they are."""
-    job_id = await _steer(caller, "fire_schedule", name, tenant)
-    return answer({"id": job_id, "state": "queued"}, 202, caller.url(f"/v1/jobs/{job_id}"))
+    job_id = await _steer(caller, "fire_schedule", name, tenant, key := key_of(caller.request))
+    state = (await control.summary(caller.service.pool, job_id)).state if key else "queued"
+    return answer({"id": job_id, "state": state}, 202, caller.url(f"/v1/jobs/{job_id}"))
 
 
 def _read(caller: Caller, body: str, tenant: str | None) -> tuple[Rule, Job[Any]]:
@@ -106,13 +113,13 @@ def _read(caller: Caller, body: str, tenant: str | None) -> tuple[Rule, Job[Any]
     return rule, checked_job(caller, given, payload, tenant=tenant)
 
 
-async def _steer(caller: Caller, verb: Verb, name: str, tenant: str | None) -> str:
+async def _steer(caller: Caller, verb: Verb, name: str, tenant: str | None, key: str | None = None) -> str:
     stored = await _reach(caller, name, tenant)
     if verb == "unschedule":
         _check_not_in_code(stored)
     elif stored.in_code:
         caller.check_admin()
-    if (done := await schedules.steer_as(caller.service.pool, caller.act(), verb, name, stored.tenant)) is None:
+    if (done := await schedules.steer_as(caller.service.pool, caller.act(), verb, name, stored.tenant, key)) is None:
         raise _no_schedule()
     return done
 

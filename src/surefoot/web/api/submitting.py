@@ -19,7 +19,7 @@ from surefoot.web.caller import CALLER, Caller
 
 router = closed_router("jobs")
 
-_KEY = {
+KEY_HEADER = {
     "name": "Idempotency-Key",
     "in": "header",
     "description": "The same kind, tenant and key gives the first job again, for as long as that is kept.",
@@ -33,7 +33,7 @@ _KEY = {
     response_model=models.Accepted,
     response_description="The job is committed. `Location` says where to follow it.",
     responses=may_give(409, 413),
-    openapi_extra={**json_body(models.Submission, required=True), "parameters": [_KEY]},
+    openapi_extra={**json_body(models.Submission, required=True), "parameters": [KEY_HEADER]},
 )
 async def submit_job(request: Request) -> Response:
     caller: Caller = request.scope[CALLER]  # the busiest route spares itself the cost of a dependency
@@ -45,7 +45,7 @@ async def submit_job(request: Request) -> Response:
 def _job(caller: Caller, body: str) -> Job[Any]:
     given, payload = bodies.parse_as(models.Submission, body, "payload")
     caller.check_kind(given.kind)
-    return checked_job(caller, given, payload, tenant=caller.access.tenant, key=_key(caller.request))
+    return checked_job(caller, given, payload, tenant=caller.access.tenant, key=key_of(caller.request))
 
 
 def checked_job(caller: Caller, given: models.NewJob, payload: str | None, **options: Any) -> Job[Any]:
@@ -70,7 +70,7 @@ def checked_job(caller: Caller, given: models.NewJob, payload: str | None, **opt
     return job
 
 
-def _key(request: Request) -> str | None:
+def key_of(request: Request) -> str | None:
     if (given := request.headers.get("idempotency-key")) is None:
         return None
     try:

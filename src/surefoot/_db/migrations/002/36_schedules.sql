@@ -5,6 +5,7 @@ alter table schedule
   alter app drop not null,                    -- null unless it is in an app's code
   alter expression drop not null,
   add id text collate "C",                    -- see `schedule_id`
+  add name_in_code text,                      -- differs from `name` if another app had that first
   add tenant text,
   add every float8,                           -- seconds, counted from `declared_at`
   add paused boolean not null default false,
@@ -12,11 +13,12 @@ alter table schedule
   add error text,                             -- why its tick did not fire
   add options jsonb,                          -- its job, as `read_batches` takes it
   add payload text;
-update schedule set id = chr(1) || name;
+update schedule set id = chr(1) || name, name_in_code = name;
 alter table schedule add primary key (id);
 
 create index schedule_by_time on schedule (due_at) where due_at is not null;
 create index schedule_by_app on schedule (app) where app is not null;
+create index schedule_by_name_in_code on schedule (name_in_code) where name_in_code is not null;
 
 create type tick as (
   schedule_id text, place tid, name text, kind text, tenant text, at timestamptz, due_at timestamptz, options jsonb,

@@ -149,12 +149,14 @@ begin
 end $$;
 
 -- Enqueue its job now, beside its ticks. Returns null if there is no such schedule.
-create or replace function fire_schedule(name text, tenant text default null, tenantless boolean default false)
-returns uuid
+create or replace function fire_schedule(
+  name text, tenant text default null, tenantless boolean default false, key text default null
+) returns uuid
 language plpgsql as $$
 declare
   its_id text := reach_schedule(name, tenant, tenantless);
   s schedule := (select t from schedule t where id = its_id and not retired);
+  batches batch[];
   added uuid;
 begin
   if s.id is null then
@@ -163,8 +165,12 @@ begin
     perform refuse('the job of this schedule is not stored yet: start a worker of %s, with a key if its task is '
                    'encrypted', s.app);
   end if;
-  added := (add_jobs(array(
-    select b from read_batches(json_build_array(as_batch(s.options, s.tenant, 1)), s.payload) b), null))[1];
+  batches := array(select b from read_batches(
+    json_build_array(as_batch(s.options, s.tenant, 1) || jsonb_build_object('key', key)), s.payload) b);
+  if key is not null then
+    perform checked_batches(batches);
+  end if;
+  added := (add_jobs(batches, null))[1];
   if current_setting('transaction_isolation') = 'read committed' then  -- any other could fail on a row that is gone
     delete from manual_run where ctid = any(array(
       select ctid from manual_run where schedule_id = its_id order by job_id desc offset runs_kept() - 1

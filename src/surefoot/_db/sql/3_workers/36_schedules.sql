@@ -1,6 +1,29 @@
 -- Workers work out the ticks of schedules; the database lets each tick fire once. Nothing here waits for a user's
 -- transaction.
 
+-- Which schedule an app's code means. A deploy may change the app's path or the job's kind, and old and new workers
+-- must then share its ticks. Where both differ, it is another app's.
+create or replace function schedule_in_code(app_path text, name text, tenant text, kind text) returns schedule
+language plpgsql stable as $$
+#variable_conflict use_variable
+begin
+  return (select s from schedule s
+          where s.name_in_code = name and s.tenant is not distinct from tenant and (s.app = app_path or s.kind = kind)
+          order by s.app = app_path desc, s.id limit 1);
+end $$;
+
+-- The name that it is listed and steered by.
+create or replace function listed_name(app_path text, name text, tenant text, kind text) returns text
+language plpgsql stable as $$
+#variable_conflict use_variable
+begin
+  return coalesce(
+    (schedule_in_code(app_path, name, tenant, kind)).name,
+    (select format('%s (%s)', name, app_path) from schedule s
+     where s.id = schedule_id(tenant, name) and s.app is not null and not s.retired),
+    name);
+end $$;
+
 -- A schedule that is new, changed or back starts from now. One that has left the app is no longer listed.
 create or replace function declare_schedules(app_path text, schedules json) returns void
 language plpgsql set lock_timeout = '500ms' as $$
@@ -9,13 +32,15 @@ declare
 begin
   for d in
     with declared as (
-      select schedule_id(tenant, name) as id, * from json_to_recordset(schedules)
-        as d (name text, tenant text, expression text, tz text, kind text, options json, payload text)
+      select schedule_id(tenant, listed) as id, *
+      from json_to_recordset(schedules)
+             as d (name text, tenant text, expression text, tz text, kind text, options json, payload text),
+           listed_name(app_path, name, tenant, kind) listed
     )
     select * from declared
     union all
-    select id, name, null, null, null, null, null, null from schedule
-    where app = app_path and not retired and name not in (select name from declared)
+    select id, name, null, null, null, null, null, null, null from schedule
+    where app = app_path and not retired and name_in_code not in (select name from declared)
   loop
     begin
       if d.expression is null then
@@ -24,15 +49,16 @@ begin
       end if;
       -- It is the same schedule if only its job's tenant has changed.
       if exists (select from schedule where id = d.id) then
-        delete from schedule where app = app_path and name = d.name and id <> d.id;
+        delete from schedule where app = app_path and name_in_code = d.name and id <> d.id;
       else
-        update schedule set id = d.id, tenant = d.tenant where app = app_path and name = d.name;
+        update schedule set id = d.id, name = d.listed, tenant = d.tenant where app = app_path and name_in_code = d.name;
       end if;
-      insert into schedule as s (id, name, tenant, app, expression, tz, kind, options, payload, declared_at)
-      values (d.id, d.name, d.tenant, app_path, d.expression, d.tz, d.kind, kept_options(d.options), d.payload,
+      insert into schedule as s (id, name, name_in_code, tenant, app, expression, tz, kind, options, payload, declared_at)
+      values (d.id, d.listed, d.name, d.tenant, app_path, d.expression, d.tz, d.kind, kept_options(d.options), d.payload,
               clock_timestamp())
       on conflict (id) do update
       set (app, expression, every, tz, kind, retired, due_at) = (app_path, d.expression, null, d.tz, d.kind, false, null),
+          name_in_code = d.name,
           -- A publisher that has no key leaves the sealed job of one that had.
           options = case when d.payload is null and is_sealed(s.payload) then s.options else excluded.options end,
           payload = coalesce(d.payload, case when is_sealed(s.payload) then s.payload end),
@@ -58,7 +84,7 @@ return date_bin(make_interval(secs => s.every), greatest(after, since(s)), s.dec
 
 -- These schedules of the caller's own code, and a batch of the others that are due. Some are from the newest end, so
 -- that a flood does not hold up all that follows it. Those that one plan is likely to fit come as one row.
-create or replace function due_schedules(own json, most integer)
+create or replace function due_schedules(app_path text, own json, most integer)
 returns table (ids json, name text, expression text, tz text, since timestamptz, now timestamptz)
 language plpgsql as $$
 #variable_conflict use_column
@@ -79,9 +105,10 @@ begin
     group by expression, tz, case when expression is not null then floor(epoch(due_at)) end;
   end if;
   return query
-  select json_build_array(s.id), s.name, expression, tz, case when paused then moment else since(s) end, moment
-  from json_to_recordset(own) as o (name text, tenant text)
-  join schedule s on s.id = any(array[schedule_id(o.tenant, o.name)]) and s.app is not null;
+  select json_build_array(s.id), o.name, expression, tz, case when paused then moment else since(s) end, moment
+  from json_to_recordset(own) as o (name text, tenant text, kind text)
+  join schedule s on s.app is not null and s.id = any(array[  -- Later deploys may have changed both path and kind.
+    coalesce((schedule_in_code(app_path, o.name, o.tenant, o.kind)).id, schedule_id(o.tenant, o.name))]);
 end $$;
 
 -- Enqueue the jobs of locked schedules in one go. If that is refused, halve them until the cause is alone. Its tick

@@ -115,7 +115,8 @@ begin
 end $$;
 
 -- Gives null if there is no such schedule. Otherwise `fire_schedule` gives the job's id.
-create or replace function steer_schedule_as(of_action uuid, who text, what text, name text, tenant text) returns text
+create or replace function steer_schedule_as(of_action uuid, who text, what text, name text, tenant text, key text)
+returns text
 language plpgsql as $$
 #variable_conflict use_variable
 declare
@@ -132,7 +133,7 @@ begin
     when 'pause_schedule' then answer := pause_schedule(name, tenant, tenant is null);
     when 'resume_schedule' then answer := resume_schedule(name, tenant, tenant is null);
     when 'fire_schedule' then
-      answer := fire_schedule(name, tenant, tenant is null);
+      answer := fire_schedule(name, tenant, tenant is null, key);
       fired := array(select row(of_action, j.id, j.kind, j.tenant)::action_job from job j where j.id = answer::uuid);
   end case;
   if answer <> 'false' and (what, was_paused) not in (('pause_schedule', true), ('resume_schedule', false)) then
