@@ -7,6 +7,7 @@ from surefoot._app.manifest import task_specs
 from surefoot._db import overview, runs
 from surefoot._db.session import blocking
 from tests.operations.tasks import HOUR, app, discreet, fleeting, forever, hourly, lingering, parent, private, usual
+from tests.support.claiming import Claimant
 from tests.support.waiting import until
 
 APP = "tests.operations.tasks:app"
@@ -223,3 +224,15 @@ def test_a_signal_that_commits_after_the_erasure_goes_too(site):
         later(site, 1.1)
     site.sql("select surefoot.advance()")
     assert "s3cret" not in str(stored(site))
+
+
+def test_a_look_for_due_jobs_reads_none_that_are_not(site):
+    """With one kind and state, the planner finds the index by time as good as the one by kind."""
+    site.sql(
+        "insert into surefoot.retention_queue (at, state, kind, ids) select now() - (30000 - n) * interval '1 s',"
+        " 'succeeded', 'usual', array[gen_random_uuid()] from generate_series(1, 20000) n"
+    )
+    site.sql("analyze surefoot.retention_queue")
+    with site.connect(autocommit=True) as conn:
+        assert Claimant(conn, app).pages_read(lambda: conn.execute("select surefoot.retain(5000)")) < 200
+    assert site.value("select count(*) from surefoot.retention_queue") == 20_000

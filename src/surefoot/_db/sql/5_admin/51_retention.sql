@@ -80,14 +80,24 @@ begin
   return case when tied = '{}' then tied else discard_families(tied, cutoff) end;
 end $$;
 
+-- This and the next ask for an order that only the index by kind has. Once one kind fills the table, the
+-- planner would as soon walk the index by time, to its end.
+create or replace function oldest_listed(of_kind text, final state, are_erased boolean) returns table (at timestamptz)
+language sql stable
+begin atomic
+  select at from retention_queue where kind = any(array[of_kind]) and state = final and erased = are_erased
+  order by kind, at limit 1;
+end;
+
 -- Take about `most` jobs off the list, oldest first.
 create or replace function take_ended(of_kind text, final state, are_erased boolean, cutoff timestamptz, most integer)
 returns setof retention_queue
 language plpgsql as $$
 declare
   listed cursor for
-    select * from retention_queue where kind = of_kind and state = final and erased = are_erased and at <= cutoff
-    order by at for update skip locked;
+    select * from retention_queue
+    where kind = any(array[of_kind]) and state = final and erased = are_erased and at <= cutoff
+    order by kind, at for update skip locked;
 begin
   for entry in listed loop
     delete from retention_queue where current of listed;
@@ -178,9 +188,7 @@ begin
   for due in
     select c.*, s.state, e.erased, first.at
     from cutoffs() c, unnest('{succeeded,cancelled,failed,uncertain}'::state[]) s (state),
-         unnest('{f,t}'::boolean[]) e (erased),
-         lateral (select min(at) as at from retention_queue x
-                  where (x.kind, x.state, x.erased) = (c.kind, s.state, e.erased)) first
+         unnest('{f,t}'::boolean[]) e (erased), oldest_listed(c.kind, s.state, e.erased) first
     where first.at <= c.erase_by or first.at <= c.delete_by
     order by random()  -- so that a flood of one kind keeps no other past its time
   loop
@@ -204,7 +212,7 @@ begin
   select o.finished_at, o.state, j.kind, array[o.id]
   from outcome o join job j on j.id = any(array[o.id])
   where kinds <> '{}' and o.state <> 'succeeded' and o.state <> 'cancelled' and j.kind = any(kinds)
-    and o.finished_at < (select coalesce(min(at), 'infinity') from retention_queue e where e.kind = j.kind and e.state = o.state);
+    and o.finished_at < all(select at from unnest('{f,t}'::boolean[]) erased, oldest_listed(j.kind, o.state, erased));
 end $$;
 
 -- A claim forgets the old starts of its own buckets. This is for the buckets that nobody uses any more, and
