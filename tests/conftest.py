@@ -5,6 +5,7 @@ from xdist.scheduler import LoadFileScheduling
 
 import surefoot
 from surefoot._db import watcher
+from surefoot.sandbox import function
 from tests.support.site import Server, Site
 
 pytest_plugins = ["tests.support.quick"]
@@ -25,6 +26,11 @@ class Scheduling(LoadFileScheduling):
 @pytest.hookimpl(optionalhook=True)
 def pytest_xdist_make_scheduler(config, log):
     return Scheduling(config, log) if config.getvalue("dist") == "loadfile" else None
+
+
+def pytest_runtest_setup():
+    """A worker in this process would otherwise start a sandbox for each module that other tests have imported."""
+    function.declared.clear()
 
 
 @pytest.fixture(autouse=True)
