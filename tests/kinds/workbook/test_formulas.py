@@ -161,6 +161,19 @@ def test_a_sum_of_a_thousand_terms(book):
     assert workbook.run(path, {"A1": 2}, ["B1"]) == {"B1": 2000}
 
 
+@pytest.mark.parametrize(
+    ("formula", "reason"),
+    [
+        ("=COUNTIFS(A1:A3,1" + "," * 5000 + "1)", "more than 255 arguments"),
+        ("=" + "ABS(" * 1500 + "A1" + ")" * 1500, "too deep"),
+        ("=" + ("CHOOSE({1,2}" + ",1" * 250 + ",") * 15 + "A1" + ")" * 15, "too deep"),
+    ],
+    ids=["wide", "deep", "deep once translated"],
+)
+def test_a_formula_that_would_stall_or_crash_the_engine_is_refused(book, formula, reason):
+    assert reason in refusal("unsupported", workbook.run, book({"A1": 1, "B1": (formula, 1)}), {}, ["B1"])
+
+
 def test_subtotal_skips_other_subtotals_and_on_request_hidden_rows(book):
     cells = {
         "A1": 1,

@@ -15,6 +15,7 @@ from surefoot.kinds.workbook.noise import Noise
 from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.translation import Translation
 
+RECURSION_LIMIT = 10_000  # a formula may add up a thousand terms
 _TOLERANCE = 1e-9
 _SOLVER_TOLERANCE = 1e-6  # Excel stops IRR and the like early
 _NEGLIGIBLE = 1e-12
@@ -24,7 +25,7 @@ _NEGLIGIBLE = 1e-12
 def calculate(
     workbook: File | Path, inputs: Mapping[str, Any], outputs: Sequence[str], verify: bool, allow_errors: bool
 ) -> dict[str, Any]:
-    sys.setrecursionlimit(10_000)  # a formula may add up a thousand terms
+    sys.setrecursionlimit(RECURSION_LIMIT)
     try:
         with workbook.open() if isinstance(workbook, File) else workbook.open("rb") as stream:
             book = reader.read(stream)

@@ -3,6 +3,7 @@
 import functools
 import re
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import NamedTuple
 
 from surefoot.kinds.workbook.book import COLUMNS, ROWS, column_number
@@ -52,6 +53,7 @@ Node = Literal | Reference | Name | TablePart | Call
 COMPARISONS = ("=", "<>", "<", "<=", ">", ">=")
 PRECEDENCE = dict.fromkeys(COMPARISONS, 1) | {"&": 2, "+": 3, "-": 3, "*": 4, "/": 4, "^": 5, "%": 6, ":": 8}
 _SIGN = 7  # above ^, so -2^2 is 4
+_MOST_ARGUMENTS = 255  # as in Excel
 
 _TEXT = r'"(?:[^"]|"")*"'
 _WORD = r"(?:[\w.\\?]|[^\x00-\x7f\s])"
@@ -73,6 +75,7 @@ _TOKEN = re.compile(
     )""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 )
+_PARENTHESIS = re.compile(r"""[()]|"[^"]*"|'[^']*'""")  # or quotes, in which none counts
 _CORNER = re.compile(r"(\$?[A-Z]+)?(\$?[0-9]+)?", re.IGNORECASE)
 _UNREADABLE = "has a formula with a union, an intersection or other syntax that is not supported"
 
@@ -83,6 +86,11 @@ def parse(text: str) -> Node:
     tree = parser.expression()
     parser.expect("")
     return tree
+
+
+def depth(text: str) -> int:
+    """How far its parentheses are nested."""
+    return max(accumulate((mark == "(") - (mark == ")") for mark in _PARENTHESIS.findall(text)), default=0)
 
 
 class _Parser:
@@ -128,6 +136,8 @@ class _Parser:
             arguments.append(Literal("") if self._tokens[-1] in (",", ")") else self.expression())
             if self._tokens[-1] != ",":
                 return tuple(arguments)
+            if len(arguments) == _MOST_ARGUMENTS:
+                raise Unsupported(f"gives a function more than {_MOST_ARGUMENTS} arguments")
             self._tokens.pop()
 
 

@@ -27,11 +27,13 @@ from surefoot.kinds.workbook.syntax import (
     Node,
     Reference,
     Unsupported,
+    depth,
     parse,
 )
 
 _SINGLE = "ndtcev"  # the parameters that take one value
 _MOST_NODES = 20_000  # names that use names can grow without bound
+_DEEPEST = 1000  # the engine overflows its stack at a few times this
 
 
 class Volatile(Unsupported):
@@ -66,6 +68,8 @@ class Translation:
         context = Context(Place.of_formula(formula), formula.array, {})
         try:
             code = self._whole(parse(formula.text), context)
+            if code.text.count("(") > _DEEPEST and depth(code.text) > _DEEPEST:
+                raise RecursionError
         except RecursionError:
             code = self._refused(Unsupported("has a formula that is too deep, or a name that refers to itself"))
         except Unsupported as reason:
