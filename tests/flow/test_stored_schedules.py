@@ -210,7 +210,7 @@ def test_bad_options_are_refused_where_they_are_declared(site, app):
         ({"every": 0.001}, "every must be"),
         ({"every": 5, "tz": "Europe/Berlin"}, "leave out tz"),
         ({"cron": "0 0 30 2 *"}, 'such as "0 2'),
-        *[({"cron": "@daily", "tz": tz}, "IANA") for tz in ("Berlin", "UTC+3", "PST", "../etc")],
+        *[({"cron": "@daily", "tz": tz}, "IANA") for tz in ("Berlin", "UTC+3", "PST", "../etc", "a/" * 2000 + "a")],
     ]:
         with pytest.raises(surefoot.InvalidInput, match=message):
             app.schedule("s", app.job("tick"), **rule)

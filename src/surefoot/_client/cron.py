@@ -1,6 +1,7 @@
 """When a schedule ticks: by a cron expression, or at an interval."""
 
 import re
+import reprlib
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from zoneinfo import ZoneInfo
@@ -42,8 +43,10 @@ def checked_rule(cron: str | None, every: validation.Duration | None, tz: str | 
 def checked_zone(tz: str) -> ZoneInfo:
     try:
         return ZoneInfo(tz)
-    except (LookupError, ValueError, TypeError, OSError):
-        raise InvalidInput(f'{tz!r} is not a time zone: give an IANA name, such as "Europe/Berlin" or "UTC"') from None
+    except (LookupError, ValueError, TypeError, OSError, RecursionError):  # each slash costs an import
+        raise InvalidInput(
+            f'{reprlib.repr(tz)} is not a time zone: give an IANA name, such as "Europe/Berlin" or "UTC"'
+        ) from None
 
 
 def next_tick(expression: str, tz: str, after: datetime) -> datetime:
