@@ -26,7 +26,7 @@ def read(document: str, options: Options) -> Iterator[Found]:
 
 
 def _sheet(text: str, options: Options) -> tuple[table.Sheet, dict[str, Any]]:
-    if text.count("\n") == text.count("\r\n"):  # all were converted, those inside texts too
+    if _is_converted(text):
         text = text.replace("\r\n", "\n")
     dialect, header_place = _layout(text, options)
     try:
@@ -44,6 +44,11 @@ def _sheet(text: str, options: Options) -> tuple[table.Sheet, dict[str, Any]]:
         if len(cells) == 1 and max(map(str(cells[0]).count, _SEPARATORS)) >= len(header.texts):
             raise Refused("malformed", f"The row at {place} is all in one cell. Separate it as the others are.")
     return table.Sheet(header, rows, options.locale), dialect
+
+
+def _is_converted(text: str) -> bool:
+    """Whether every line break was made CRLF, also those inside texts."""
+    return text.count("\n") == text.count("\r\n") > 0
 
 
 def _layout(text: str, options: Options) -> tuple[dict[str, Any], str]:
@@ -93,12 +98,13 @@ def edit(document: str, options: Options, changes: Changes) -> str:
     sheet, dialect = _sheet(document, options)
     [edits] = table_editing.plan([sheet], changes, options)
     newline, starts = newline_of(document), [0, *accumulate(map(len, lines_of(document)))]
+    line_break = "\r\n" if _is_converted(document) else "\n"  # inside a text
     separator = dialect["delimiter"] + " " * dialect["skipinitialspace"]
 
     def quoted(text: str) -> str:
         text = re.sub(r'["\\]', r"\\\g<0>", text) if "escapechar" in dialect else text.replace('"', '""')
         text = text if _NUMBER.fullmatch(text) else _guarded(text)
-        return '"' + text.replace("\n", "\r\n" if newline == "\r\n" else "\n") + '"' if text else ""
+        return '"' + text.replace("\n", line_break) + '"' if text else ""
 
     def joined(cells: dict[int, str], columns: range) -> str:
         return "".join(separator * bool(column) + quoted(cells.get(column, "")) for column in columns)

@@ -362,3 +362,8 @@ def test_any_edit_of_any_export_reads_back(format):
 def test_any_edit_of_these_files_reads_back(name):
     for seed in range(40):
         check_random_edits(random.Random(seed), name, FILES[name].encode(), format_of(name))
+
+
+def test_a_table_whose_rows_and_cells_break_lines_differently_keeps_a_new_text_as_it_is():
+    table = 'key,pl\r\na,"x\ny"\r\nb,z\r\n'  # as Excel saves it
+    assert filled("x.csv", table, {("b", "pl"): "one\ntwo"}) == replaced(table, ("z", '"one\ntwo"'))
