@@ -36,7 +36,7 @@ MAY_CALL = {
         retry_from obstacle_to_retry quarantine lift_quarantine raise_barrier count_running
         create_token list_tokens revoke_token open_session why_session_ended jobs_of_actions futile_verbs
         close_session change_as set_paused_as list_actions throughput troubles list_limits
-        ended_within task_figures shortages last_runs stream_tails notable_children""",
+        ended_within task_figures shortages last_runs stream_tails notable_children awaited_signals""",
 }
 
 

@@ -130,6 +130,8 @@ async def talk(ctx, flag: str) -> None:
 async def publish(ctx, flag: str) -> None:
     async def write():
         logging.getLogger("shop").info(MARKUP)
+        for line in range(100):
+            logging.getLogger("shop").info("line %d", line)
         ctx.emit("text", MARKUP)
         while not is_set(flag):
             await asyncio.sleep(0.02)

@@ -12,7 +12,7 @@ import pytest
 from surefoot._admin.tokens import id_of
 from tests.support.waiting import reaches, until
 from tests.web.deployment import hidden, problem, sign_in, unique
-from tests.web.viewing import texts, tree
+from tests.web.viewing import fields_of, notice, texts, tree
 
 
 @pytest.fixture
@@ -23,20 +23,8 @@ def operator(deployment, token):
     return client
 
 
-def fields_of(response, path="//main//form[@method='post']"):
-    """What a browser would send of a form."""
-    fields = {}
-    for name, value in tree(response).xpath(path)[0].form_values():
-        fields.setdefault(name, []).append(value)
-    return fields
-
-
 def ask(operator, **fields):
     return operator.post("/jobs", data={"csrf": hidden(operator.get("/activity"), "csrf"), "back": "/jobs", **fields})
-
-
-def notice(response):
-    return texts(tree(response), "//p[contains(@class, 'notice')]")[0]
 
 
 def run_again(deployment, job_id):
@@ -62,8 +50,9 @@ def test_if_match(deployment, admin, tenant, route, body):
     def send(tags):
         return admin.post(f"/v1/jobs/{job_id}/{route}", json=body, headers={"If-Match": tags})
 
-    for tags in old, f"W/{listed['etag']}", "":
-        problem(send(tags), 412, "job_changed")
+    problem(send(old), 412, "job_changed")
+    for tags in f"W/{listed['etag']}", listed["etag"].strip('"'), "":
+        assert "double quotes" in problem(send(tags), 412, "job_changed")["detail"]
     assert admin.get(f"/v1/jobs/{job_id}").headers["etag"] == listed["etag"]
     assert send(f"{old}, {listed['etag']}").is_success
 
@@ -115,6 +104,17 @@ def test_a_form_that_is_sent_thrice_is_one_action(deployment, operator, verb, co
     sql = "select a.jobs from surefoot.action a join surefoot.action_job j on j.action_id = a.id where job_id = %s"
     assert deployment.site.sql(sql, ids[0]) == [(count,)]
     assert deployment.site.value("select count(*) from surefoot.signal where job_id = %s", ids[0]) == (verb == "signal")
+
+
+def test_a_selection_leaves_out_a_job_that_has_run_again_since_it_was_listed(deployment, operator, tenant):
+    ids = [deployment.job("uncertain", "charge", {"times": 2}, tenant=tenant) for _ in range(3)]
+    listed = fields_of(operator.get("/jobs", params={"tenant": tenant}))
+    run_again(deployment, ids[0])
+    asked = operator.post("/jobs", data=listed | {"id": ids, "verb": "failed"})
+    assert fields_of(asked)["id"] == ids[1:]
+    assert "have changed since they were listed" in asked.text
+    run_again(deployment, ids[1])
+    assert fields_of(operator.get(asked.url))["id"] == ids[2:]  # as after going back, or signing in again
 
 
 def test_a_cancel_follows_a_job_that_moves_on_but_not_one_that_has_ended(deployment, operator):
@@ -174,9 +174,17 @@ def test_searching_as_people_paste(deployment, operator, admin, tenant):
 
     assert found(tenant=f" {tenant}\u00a0", kind="flaky\n") == [plain]
     assert found(tenant=f"{tenant} ") == [spaced]
-    for typed in f" {plain.upper()} ", f"https://host/jobs/{plain}":
+    for typed in f" {plain.upper()} ", f"https://host/jobs/{plain}?full=1", f"UUID('{plain}')", f"job_id={plain},":
         assert operator.get("/jobs", params={"id": typed}).url.path == f"/jobs/{plain}"
     assert found(id=str(uuid.uuid4())) == found(id="no id") == []
+    assert "at least six" in operator.get("/jobs", params={"id": plain[-5:]}).text
+
+    deployment.app.schedule(tenant, deployment.app.job("echo", tenant=tenant), every=86400)
+    for path, query in ("/schedules", {"search": tenant, "tenant": tenant}), ("/tasks", {"search": "flaky"}):
+        pasted = {name: f"\ufeff{text}\u200b " for name, text in query.items()}
+        fields = tree(operator.get(path, params=pasted)).xpath("//input[@type='search']")
+        assert {field.name: field.value for field in fields} == query
+    deployment.app.unschedule(tenant, tenant=tenant)
 
     created = deployment.app.get(plain).info().created_at.astimezone(UTC)
     after = created + timedelta(microseconds=1)
@@ -193,6 +201,13 @@ def test_searching_as_people_paste(deployment, operator, admin, tenant):
 def test_an_expired_session_says_so(deployment, operator, token, table, column, why):
     deployment.site.sql(f"update surefoot.{table} set expires_at = now() where {column} = %s", id_of(token))
     assert texts(tree(operator.get("/jobs")), "//*[@role='alert']")[0].endswith(why)
+
+
+def test_signing_in_works_in_each_of_two_tabs(deployment, operator, token):
+    deployment.site.sql("update surefoot.web_session set expires_at = now() where token_id = %s", id_of(token))
+    tabs = {path: fields_of(operator.get(path)) for path in ("/jobs", "/activity")}
+    for path, form in tabs.items():
+        assert operator.post("/sign-in", data=form | {"token": token}).url.path == path
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,12 @@ from tests.web.browsing import press
 from tests.web.deployment import unique
 from tests.web.tasks import MARKUP
 
+SHOWS_ITS_END = """box => {
+  const text = document.createRange();
+  text.selectNodeContents(box);
+  return text.getBoundingClientRect().bottom <= box.getBoundingClientRect().bottom;
+}"""
+
 
 def test_signing_in_and_moving_about_by_keyboard(deployment, stranger, token):
     page = stranger
@@ -55,6 +61,8 @@ def test_following_signalling_and_rerunning_a_job_on_a_phone(deployment, page):
     page.goto(f"/jobs/{job.id}")
     expect(page.locator(".streams pre")).to_have_text(MARKUP)
     expect(page.locator("[data-key=logs] pre")).to_contain_text(MARKUP)
+    expect(page.locator("[data-key=logs] pre")).to_contain_text("line 99")
+    assert page.locator("[data-key=logs] pre").evaluate(SHOWS_ITS_END)
     expect(page.locator(".timeline .step.running")).to_contain_text("write still running")
     deployment.set(flag)
     expect(page.locator(".streams pre")).to_have_text(f"{MARKUP}, and the rest")

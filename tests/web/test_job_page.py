@@ -5,7 +5,7 @@ import pytest
 import surefoot
 from tests.support.sealing import NO_KEYS, Keys
 from tests.web.tasks import MARKUP
-from tests.web.viewing import texts, tree, viewer
+from tests.web.viewing import fields_of, notice, texts, tree, viewer
 
 
 @pytest.fixture
@@ -33,6 +33,10 @@ def app():
 
         ctx.step("ask", ask)
         ctx.gather("parts", [part.job(False), part.job(True)])
+
+    @app.task("approve_twice")
+    def approve_twice(ctx) -> list[int]:
+        return [ctx.wait_for("verdict"), ctx.wait_for("verdict")]
 
     @app.task("talk")
     def talk(ctx, streams: dict[str, list]) -> None:
@@ -105,3 +109,28 @@ def test_a_sealed_stream_is_shown_only_with_the_key(app, queue, view, monkeypatc
     assert streams(view, job) == {"out": "a secret"}
     give(keys.producer)
     assert streams(view, job) == {"out": "It is encrypted, and this process has no key for it."}
+
+
+def test_a_signal_answers_only_the_wait_that_was_shown(app, queue, view):
+    job, why = app.enqueue("approve_twice"), "//*[@aria-label='Why']"
+    refusal = f"Nothing was done: job {job.id} has had that signal, or has stopped waiting for it."
+
+    def ask():
+        return view.post("/jobs", fields_of(view.get(f"/jobs/{job.id}"), f"{why}//form") | {"name": "verdict"})
+
+    def send(asked, value):
+        return notice(view.post("/jobs", fields_of(asked) | {"result": value}))
+
+    queue.drain()
+    first, rival, late = ask(), ask(), ask()
+    assert send(first, "1") == "Sent the signal “verdict”."
+    assert send(rival, "2") == refusal
+    assert texts(tree(view.get(f"/jobs/{job.id}")), why) == [
+        "It has been sent the signal 'verdict', and goes on once a worker gets to it."
+    ]
+    queue.drain()
+    assert send(late, "3") == refusal
+    assert texts(tree(view.get(late.url)), "//h1") == ["This job has changed"]
+    send(ask(), "4")
+    queue.drain()
+    assert job.result(0) == [1, 4]

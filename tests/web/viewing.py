@@ -21,7 +21,10 @@ def viewer(app, monkeypatch):
     transport = httpx.ASGITransport(create_app(app, authorize=lambda _: OPERATOR))
     client = httpx.AsyncClient(transport=transport, base_url="http://test")
     with start_blocking_portal() as portal:
-        yield SimpleNamespace(get=lambda path, **options: portal.call(partial(client.get, path, **options)))
+        yield SimpleNamespace(
+            get=lambda path, **options: portal.call(partial(client.get, path, **options)),
+            post=lambda path, form: portal.call(partial(client.post, path, data=form, follow_redirects=True)),
+        )
 
 
 def tree(response):
@@ -37,3 +40,15 @@ def texts(within, path):
 def rows(page):
     """The cells of a page's table, by the first word of each row."""
     return {cells[0].split()[0]: cells[1:] for row in page.xpath("//tbody/tr") if (cells := texts(row, "td"))}
+
+
+def fields_of(response, path="//main//form[@method='post']"):
+    """What a browser would send of a form."""
+    fields = {}
+    for name, value in tree(response).xpath(path)[0].form_values():
+        fields.setdefault(name, []).append(value)
+    return fields
+
+
+def notice(response):
+    return texts(tree(response), "//p[contains(@class, 'notice')]")[0]

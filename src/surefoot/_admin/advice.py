@@ -125,6 +125,8 @@ def _running(story: Story) -> Advice:
 def _waiting(story: Story, step: Step) -> Advice:
     job, now = story.job, story.around.now
     if step.call == "wait_for":
+        if job.waiting_for and step.name not in job.waiting_for["signals"]:
+            return Advice(f"It has been sent the signal {step.name!r}, and goes on once a worker gets to it.")
         timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
         command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
         return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")

@@ -37,11 +37,6 @@ class Story:
         return [step for step in self.steps if step.state == "open" and (step.call != "step" or step.wake_at)]
 
     @property
-    def awaited_signals(self) -> list[str]:
-        names = [step.name for step in self.open_steps if step.call == "wait_for"]
-        return [] if self.job.state.ended else list(dict.fromkeys(names))
-
-    @property
     def why_hidden(self) -> str | None:
         """Why the job's content cannot be shown."""
         if self.job.erased:

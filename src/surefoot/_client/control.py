@@ -6,6 +6,7 @@ applies to, and this says why it left one out. Values are JSON text, so that no 
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any, NamedTuple, NoReturn
 
 from surefoot import sealing
@@ -90,7 +91,7 @@ ACTIONS: dict[Verb, Action] = {
         "Deleted",
         [state for state in State if state.ended],
         f"{_DELETABLE}, so cancel it first",
-        "This cannot be undone, and their descendants go with them.",
+        "This cannot be undone, and any descendants are deleted too.",
         _DELETABLE,
         ", once their descendants have ended, and to a child only with its parent",
     ),
@@ -104,6 +105,7 @@ class Command:
     from_step: str | None = None  # with a retry
     signal_name: str | None = None
     act: Act | None = None  # whose decision it is, if that is to be recorded
+    awaited_since: datetime | None = None  # a signal is only for the wait that began then
 
     @property
     def action(self) -> Action:
@@ -111,6 +113,8 @@ class Command:
 
     async def apply(self, pool: Pool, ids: Sequence[str], guard: Mapping[str, Any] | None = None) -> Applied:
         """`guard` is a search filter, and may have the `versions` of jobs. It is tested once they are locked."""
+        if self.awaited_since:
+            guard = {**(guard or {}), "wait": {"name": self.signal_name, "since": self.awaited_since.isoformat()}}
         matched, accepted = [], []
         for value, group in (await _as_needed(pool, ids, self.result)).items():
             name = self.from_step or self.signal_name
@@ -126,6 +130,8 @@ class Command:
             job = await summary(pool, job_id)
             if seen not in (None, version(job), str(job.revision)):
                 raise JobChanged(f"job {job_id} has changed since it was read, and is now {job.state}")
+            if self.awaited_since:
+                raise JobChanged(f"job {job_id} has had that signal, or has stopped waiting for it")
             await self._refuse(pool, job)
 
     async def _refuse(self, pool: Pool, job: Summary) -> NoReturn:

@@ -68,6 +68,11 @@ async def futile(session: Session, ids: Sequence[str]) -> set[tuple[UUID, Verb]]
     return set(await session.fetch("select * from surefoot.futile_verbs($1::uuid[])", array(ids)))
 
 
+async def awaited_signals(session: Session, job_id: str) -> dict[str, datetime]:
+    """The names that the job waits for and has not been sent, each with when that wait began."""
+    return dict(await session.fetch("select * from surefoot.awaited_signals($1::uuid)", job_id))
+
+
 async def set_paused(session: Session, act: Act, queue: str, paused: bool) -> None:
     await session.fetch("select surefoot.set_paused_as($1::uuid, $2::text, $3::text, $4::boolean)", *act, queue, paused)
 

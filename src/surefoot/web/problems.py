@@ -55,8 +55,8 @@ def no_job() -> Problem:
     return Problem(404, "not_found", "there is no such job")
 
 
-def job_changed() -> Problem:
-    return Problem(412, "job_changed", "the job has changed since it was read: read it again, and then decide")
+def job_changed(detail: str = "the job has changed since it was read: read it again, and then decide") -> Problem:
+    return Problem(412, "job_changed", detail)
 
 
 def invalid(field: str, message: str) -> Problem:

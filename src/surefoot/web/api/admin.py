@@ -26,6 +26,8 @@ def _seen(job: Summary, if_match: IfMatch) -> str | None:
     tags = {tag.strip() for line in if_match for tag in line.split(",")}
     if not if_match or "*" in tags:
         return None
+    if not any(tag.startswith('"') for tag in tags):  # reading the job again would not help
+        raise job_changed("If-Match must have the job's `etag` as it is, with its double quotes and no `W/`")
     if etag(job) not in tags:
         raise job_changed()
     return version(job)

@@ -70,18 +70,20 @@ async def confirm(caller: Known) -> Response:
 
 
 async def _ask(caller: Caller, order: Order, fault: str = "") -> Response:
-    """The form names just the jobs that the page counts, each as it is now."""
+    """The form names just the jobs that the page counts, each as it was on the page before."""
     pool, values = caller.service.pool, dict[str, Any]()
     if order.group:
         ids, more = await caller.service.search(order.where, None, _MOST_COUNTED, _COUNT_SECONDS)
         jobs = await search.summaries(pool, ids[:_LISTED_OF_A_GROUP])
-        values = {"count": len(ids), "is_counted": more is None, "left_out": []}
+        values = {"count": len(ids), "is_counted": more is None, "left_out": [], "changed": []}
     else:
         selected = await search.summaries(pool, order.where["ids"])
         futile = await actions.futile(pool, order.where["ids"])
         fitting = [job for job in selected if order.action.applies_to(job) and (job.id, order.verb) not in futile]
-        jobs = [job for job in fitting if not order.has_changed(job)]
-        values = {"count": len(jobs), "is_counted": True, "left_out": [job for job in selected if job not in jobs]}
+        changed = selected if await _missed_wait(caller, order) else list(filter(order.has_changed, selected))
+        jobs = [job for job in fitting if job not in changed]
+        left_out = [job for job in selected if job not in jobs]
+        values = {"count": len(jobs), "is_counted": True, "left_out": left_out, "changed": changed}
     return await page(
         caller,
         "confirm",
@@ -94,6 +96,13 @@ async def _ask(caller: Caller, order: Order, fault: str = "") -> Response:
         back=local(order.back),
         **values,
     )
+
+
+async def _missed_wait(caller: Caller, order: Order) -> bool:
+    """Whether it is a signal for a wait that has been answered, or is over."""
+    if not (order.awaited_since and order.only):
+        return False
+    return (await actions.awaited_signals(caller.service.pool, str(order.only))).get(order.name) != order.awaited_since
 
 
 def _act(caller: Caller, order: Order) -> Act:

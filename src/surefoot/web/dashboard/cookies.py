@@ -14,6 +14,7 @@ from surefoot._admin.tokens import digest
 from surefoot.web import bodies
 from surefoot.web.caller import url
 from surefoot.web.problems import Problem, invalid
+from surefoot.web.requests import ROUTE
 
 SESSION, NOTICE, _SEED = "surefoot_session", "surefoot_notice", "surefoot_csrf"
 
@@ -54,12 +55,16 @@ class Notice(NamedTuple):
 
 
 class CsrfToken:
-    """It is tied to the session, so a neighbouring site that can plant cookies still cannot make one."""
+    """It is tied to the session, so a neighbouring site that can plant cookies still cannot make one.
+
+    That of the sign-in form is not, since another tab may have replaced the session by the time it is sent.
+    """
 
     def __init__(self, request: Request) -> None:
         self._request = request
         self._seed = get_cookie(request, _SEED) or secrets.token_urlsafe(24)
-        self.value = digest(f"proof {self._seed} {get_cookie(request, SESSION)}")
+        session = "" if request.scope.get(ROUTE) == "/sign-in" else get_cookie(request, SESSION)
+        self.value = digest(f"proof {self._seed} {session}")
 
     def keep_in(self, response: Response) -> None:
         if self._seed != get_cookie(self._request, _SEED):

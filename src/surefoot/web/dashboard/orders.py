@@ -1,6 +1,7 @@
 """What a form asks to be done to jobs, and the address of the page that confirms it."""
 
 import base64
+import re
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 from uuid import UUID
@@ -12,8 +13,11 @@ from surefoot._client.control import ACTIONS, Action, Command, version
 from surefoot._common import validation
 from surefoot._db.actions import Act, Verb
 from surefoot._db.search import Summary
+from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.dashboard.addresses import with_query
+
+_STATES = {state[0]: state for state in State}
 
 
 class Group(BaseModel):
@@ -29,6 +33,7 @@ class Order(BaseModel):
     seen: dict[UUID, str]  # the version of each job on the page that the form is from
     group: Json[Group] | None = None
     name: str = ""  # a signal's
+    awaited_since: AwareDatetime | None = None  # which wait for that name it answers
     from_step: str = ""
     result: str = ""  # with a verdict, or a signal's value
     once: str = ""  # see `Caller.act`
@@ -38,8 +43,10 @@ class Order(BaseModel):
 
     @classmethod
     def of(cls, fields: ImmutableMultiDict[str, Any]) -> Self:
-        ids = [*fields.getlist("id"), *_unpack(fields.get("jobs", ""))]
+        packed = _unpack(fields.get("jobs", ""))
+        ids = [*fields.getlist("id"), *packed]
         seen = dict(each.partition(" ")[::2] for each in fields.getlist("seen"))
+        seen |= zip(packed, map(_expand, re.findall(r"\d+[a-z]\d+", fields.get("versions", ""))), strict=False)
         try:
             return cls.model_validate({**fields, "ids": [*dict.fromkeys(ids)], "seen": seen})
         except ValidationError as error:
@@ -95,21 +102,34 @@ class Order(BaseModel):
         )
 
     def command(self, result: str, act: Act) -> Command:
-        return Command(self.verb, result, self.from_step or None, self.name if self.verb == "signal" else None, act)
+        if self.verb == "signal":
+            return Command(self.verb, result, signal_name=self.name, act=act, awaited_since=self.awaited_since)
+        return Command(self.verb, result, self.from_step or None, act=act)
 
     def address(self, once: str) -> str:
-        """Of the page that asks. A proxy allows a few kilobytes, so the ids are packed."""
+        """Of the page that asks. A proxy allows a few kilobytes, so the ids and their versions are packed."""
+        versions = [_shorten(self.seen[each]) for each in self.ids] if self.seen.keys() >= {*self.ids} else []
         fields: Mapping[str, object] = {
             "verb": self.verb,
             "jobs": base64.urlsafe_b64encode(b"".join(each.bytes for each in self.ids)).decode(),
-            "seen": self.only in self.seen and f"{self.only} {self.seen[self.ids[0]]}",
+            "versions": "-".join(versions),
             "group": self.group and self.group.model_dump_json(),
             "name": self.name,
+            "awaited_since": self.awaited_since and self.awaited_since.isoformat(),
             "from_step": self.from_step,
             "once": once,
             "back": self.back,
         }
         return with_query("/confirm", {name: value or None for name, value in fields.items()})
+
+
+def _shorten(seen: str) -> str:
+    """`0.failed.1` becomes `0f1`."""
+    return re.sub(r"\.(\w)\w*\.", r"\1", seen)
+
+
+def _expand(short: str) -> str:
+    return re.sub("[a-z]", lambda initial: f".{_STATES.get(initial[0])}.", short)
 
 
 def _unpack(packed: str) -> list[bytes]:

@@ -16,16 +16,31 @@ begin
   delete from action_job where action_id = any(array(select id from old));
 end $$;
 
+-- The waits that a signal sent now would answer. A job may wait for one name many times, and `since` tells those apart.
+create or replace function awaited_signals(of_job uuid) returns table (name text, since timestamptz)
+language plpgsql stable as $$
+begin
+  return query
+  select s.name, min(s.started_at) from step s
+  where s.job_id = of_job and s.call = 'wait_for' and s.state = 'open' and (s.wake_at <= now()) is not true
+    and not exists (select from signal g where g.job_id = of_job and g.name = s.name)
+    and not exists (select from outcome o where o.id = of_job)
+  group by s.name order by 2, 1;
+end $$;
+
 -- Those of these locked jobs that match a search filter. Its `versions` map each id to `revision.state.attempts`, or to
--- the revision alone.
+-- the revision alone, and its `wait` is a row of `awaited_signals`.
 create or replace function still_matching(ids uuid[], guard jsonb) returns uuid[]
 language plpgsql as $$
 begin
   ids := find_jobs(guard || jsonb_build_object('ids', ids), null, greatest(cardinality(ids), 1));
   return array(
-    select u.id from unnest(ids) u (id) where not guard ? 'versions' or (
-      select guard -> 'versions' ->> j.id::text in (j.revision::text, concat_ws('.', j.revision, j.state, j.attempts))
-      from jobs j where j.id = u.id));
+    select u.id from unnest(ids) u (id)
+    where (not guard ? 'versions' or (
+        select guard -> 'versions' ->> j.id::text in (j.revision::text, concat_ws('.', j.revision, j.state, j.attempts))
+        from jobs j where j.id = u.id))
+      and (not guard ? 'wait' or (guard #>> '{wait,name}', (guard #>> '{wait,since}')::timestamptz) in (
+        select * from awaited_signals(u.id))));
 end $$;
 
 -- `name` is a signal's, or the step to retry from.
@@ -186,4 +201,4 @@ begin
 end $$;
 
 select allow('{producer}', 'request_as', 'store_schedule_as', 'steer_schedule_as');
-select allow('{admin}', 'change_as', 'set_paused_as', 'futile_verbs', 'list_actions', 'jobs_of_actions');
+select allow('{admin}', 'change_as', 'set_paused_as', 'futile_verbs', 'awaited_signals', 'list_actions', 'jobs_of_actions');

@@ -32,6 +32,7 @@ async def show_job(caller: Known, id: str, full: bool = False) -> Response:
         "job",
         job=job,
         offers=await offers.for_jobs(pool, [job]),
+        awaited_signals=await actions.awaited_signals(pool, job_id),
         story=story,
         advice=advise(story),
         bars=timeline.bars(full=full),

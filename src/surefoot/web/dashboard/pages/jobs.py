@@ -17,6 +17,7 @@ from surefoot.web import problems
 from surefoot.web.caller import Known
 from surefoot.web.dashboard import offers
 from surefoot.web.dashboard.pages.frame import page
+from surefoot.web.dashboard.pages.pasting import trimmed
 from surefoot.web.dashboard.routing import ClosedPage, redirect
 from surefoot.web.service import Service
 
@@ -30,7 +31,7 @@ _SPANS = {
     "24h": ("24 hours", timedelta(days=1)),
     "7d": ("7 days", timedelta(days=7)),
 }
-_PASTED_WITH = " \t\r\n\u00a0\u200b\u202f\u3000\ufeff"
+_WHOLE_ID = re.compile("[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}")
 _PART_OF_ID = re.compile("[0-9a-f][0-9a-f-]{5,34}")
 
 
@@ -53,9 +54,9 @@ async def list_jobs(
 ) -> Response:
     service, now = caller.service, await overview.now(caller.service.pool)
     texts = {"kind": kind, "queue": queue, "tenant": tenant, "key": key, "code": code}
-    named = {name: await _as_meant(service, name, text) for name, text in texts.items() if text.strip(_PASTED_WITH)}
+    named = {name: await _as_meant(service, name, text) for name, text in texts.items() if trimmed(text)}
     others = {"state": state, "id": id, "within": within, "since": since, "until": until, "due": due, "parent": parent}
-    given = named | {name: str(value).strip(_PASTED_WITH) for name, value in others.items() if value}
+    given = named | {name: trimmed(str(value)) for name, value in others.items() if value}
 
     where: dict[str, Any] = named | _period(given, now) | _id_filter(given.get("id", ""))
     if state:
@@ -82,6 +83,7 @@ async def list_jobs(
         spans={name: words for name, (words, _) in _SPANS.items()},
         tasks=tasks,
         doubts=[] if ids else [*_doubt("kind", named, tasks), *_doubt("queue", named, tasks.values())],
+        is_no_id=where.get("ids") == [],
         before=before,
         resume=resume,
         searched_to=_made_at(resume) if resume and len(ids) < _ROWS else None,
@@ -91,17 +93,17 @@ async def list_jobs(
 
 async def _as_meant(service: Service, name: str, text: str) -> str:
     """Without the spaces that pasting adds, unless some job really has them."""
-    bare = validation.label(name, text).strip(_PASTED_WITH)
+    bare = trimmed(validation.label(name, text))
     if bare != text and (await service.search({name: text}, None, 1, _SEARCH_SECONDS / 4))[0]:
         return text
     return bare
 
 
 def _id_filter(typed: str) -> dict[str, Any]:
-    """For an id, a job's address, or a part of an id such as the one that lists show."""
-    text = typed.rpartition("/")[2].strip("….\"'").lower()
-    with contextlib.suppress(ValueError):
-        return {"ids": [str(UUID(text))]}
+    """For text with an id in it, such as a job's address, or a part of an id such as the one that lists show."""
+    text = typed.strip("….\"'").lower()
+    if whole := _WHOLE_ID.findall(text):
+        return {"ids": [str(UUID(each)) for each in dict.fromkeys(whole)]}
     return {"in_id": text} if _PART_OF_ID.fullmatch(text) else {"ids": []} if typed else {}
 
 

@@ -10,6 +10,7 @@ from surefoot._common import validation
 from surefoot._db import schedules
 from surefoot.web.caller import Known
 from surefoot.web.dashboard.pages.frame import page
+from surefoot.web.dashboard.pages.pasting import trimmed
 from surefoot.web.dashboard.routing import ClosedPage
 
 router = APIRouter(route_class=ClosedPage)
@@ -20,7 +21,7 @@ _ROWS = 50
 @router.get("/schedules")
 async def list_schedules(caller: Known, search: str = "", tenant: str = "", after: str = "") -> Response:
     pool = caller.service.pool
-    texts = {"search": search.strip(), "tenant": tenant.strip()}
+    texts = {"search": trimmed(search), "tenant": trimmed(tenant)}
     given = {name: validation.label(name, text) for name, text in texts.items() if text}
     where: dict[str, Any] = {"text" if name == "search" else name: text for name, text in given.items()}
     cursor = validation.label("after", after) if after else None

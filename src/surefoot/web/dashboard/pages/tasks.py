@@ -7,6 +7,7 @@ from surefoot.web.caller import Known
 from surefoot.web.dashboard.chart import WINDOWS
 from surefoot.web.dashboard.figures import SAMPLE
 from surefoot.web.dashboard.pages.frame import figures_of, page
+from surefoot.web.dashboard.pages.pasting import trimmed
 from surefoot.web.dashboard.routing import ClosedPage
 
 router = APIRouter(route_class=ClosedPage)
@@ -16,7 +17,7 @@ _ROWS = 200
 
 @router.get("/tasks")
 async def list_tasks(caller: Known, window: str = "1h", search: str = "") -> Response:
-    window, search = window if window in WINDOWS else "1h", search.strip()
+    window, search = window if window in WINDOWS else "1h", trimmed(search)
     tasks = await figures_of(caller).tasks[window].read()
     found = [task for task in tasks or () if search.casefold() in task.kind.casefold()]
     found.sort(key=lambda task: not task.ended)  # and otherwise by name, so that rows keep their places
