@@ -20,6 +20,7 @@ nav:
   - How to:
       - docs/how-to/steps.md
       - docs/how-to/streams.md
+      - docs/how-to/agent.md
       - docs/how-to/batches.md
       - docs/how-to/locks.md
       - docs/how-to/limits.md
