@@ -58,7 +58,8 @@ class Site:
         self._conn = None
         monkeypatch.setenv("SUREFOOT_DATABASE_URL", self.url)
         monkeypatch.setenv("TEST_EFFECTS", str(folder))
-        monkeypatch.setenv("PYTHONPATH", str(ROOT))
+        # Workers must run the code that the test has imported, even if another checkout is installed.
+        monkeypatch.setenv("PYTHONPATH", f"{Path(surefoot.__file__).parents[1]}{os.pathsep}{ROOT}")
 
     def __enter__(self):
         return self
