@@ -4,7 +4,7 @@ from datetime import date
 from decimal import Decimal
 
 import pytest
-from pikepdf import Name
+from pikepdf import Dictionary, Name
 
 from tests.kinds.pdf.forms import COMBO, EDIT, MULTILINE, PASSWORD, application
 
@@ -93,10 +93,25 @@ def test_an_accent_sent_apart_counts_with_its_letter(form, fill):
     assert fill(form, {"city": "Ło\u0301dz\u0301"}).text("city") == "Łódź"
 
 
-def test_a_password_is_not_drawn(form, fill):
-    form.text("pin", Ff=PASSWORD)
+def test_a_password_is_neither_drawn_nor_stored(form, fill):
+    widget = form.text("pin", Ff=PASSWORD)
+    # The tags of an accessible form lead to its widgets, even once it is flattened.
+    form.pdf.Root.StructTreeRoot = Dictionary(K=Dictionary(S=Name.Form, K=Dictionary(Type=Name.OBJR, Obj=widget)))
 
-    assert fill(form, {"pin": "1234"}).text("pin") == "****"
+    filled = fill(form, {"pin": "hunter2"}, flatten=True)
+
+    assert filled.text("pin") == "*******"
+    assert not [each for each in filled.pdf.objects if b"hunter2" in each.unparse(resolved=True)]
+
+
+def test_a_form_that_keeps_its_fields_takes_no_password(form, fill, refusal):
+    form.text("pin", Ff=PASSWORD, V="old")
+
+    message = refusal(form, {"pin": "hunter2"})
+
+    assert "password_field" in message
+    assert "hunter2" not in message
+    assert fill(form, {"pin": None}).field("pin").V == ""
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,9 @@ class Filler:
         if field.type == "text":
             shown = as_text(field, value)
             self._letter(field, shown, field.widgets)
-            stored = String(shown)
+            stored = String("" if Flag.PASSWORD in field.flags else shown)
+            if shown and Flag.PASSWORD in field.flags and not self._flatten:
+                raise Fail("password_field", "any reader could take a password out of the file: leave it out")
         elif field.type == "choice":
             options = as_selection(field, value)
             shown = "\n".join(option.label for option in options)
