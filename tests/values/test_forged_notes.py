@@ -1,13 +1,16 @@
 """Any producer can write notes, so what they build must be as valid as what plain JSON does."""
 
+import html
 import json
 from dataclasses import dataclass
 from typing import Annotated
 
+import psycopg
 import pytest
-from pydantic import BaseModel, Field, PositiveInt, model_validator
+from pydantic import AfterValidator, BaseModel, Field, PositiveInt, model_validator
 
 import surefoot
+from tests.support.sealing import Keys, use
 from tests.values import cases
 from tests.values.cases import Cents, Charge, Dog
 from tests.values.test_codec import task_of
@@ -91,9 +94,51 @@ def test_a_note_cannot_change_which_arguments_there_are(note):
 
 def test_a_forged_payload_from_sql_fails_its_job(site):
     payload = forged({"/value": {"/cents": {"value": "all"}}}, {"value": {"cents": 5}})
-    job_id = site.value("select surefoot.enqueue('show field validator', %s::text)", payload)
+    options = json.dumps([{"kind": "show field validator", "first": 1, "count": 1}])
+    job_id = site.value("select surefoot.enqueue_many(%s::json, %s::text)", options, payload)
     site.burst(app="tests.values.cases:app")
-    assert cases.app.get(job_id).info().error_code == "bad_payload"
+    info = cases.app.get(job_id).info()
+    assert (info.error_code, "cannot be rebuilt" in info.error) == ("bad_payload", True)
+
+
+class Comment(BaseModel):
+    text: Annotated[str, AfterValidator(html.escape)]
+
+
+@pytest.mark.parametrize("sealed", [False, True])
+def test_json_that_is_passed_through_sql_has_no_notes(surefoot_queue, monkeypatch, sealed):
+    use(monkeypatch, Keys().worker)
+    app = surefoot.App()
+
+    @app.task("post", encrypted=sealed)
+    def post(ctx, comment: Comment) -> str:
+        return comment.text
+
+    @app.task("listen", encrypted=sealed)
+    def listen(ctx) -> dict:
+        return ctx.wait_for("go")
+
+    queue = surefoot_queue(app)
+    text = forged({"/comment": {"/text": {"value": "<script>"}}}, {"comment": {"text": "hello"}})
+    given = surefoot.seal(text) if sealed else text
+    listener = listen.enqueue()
+    with psycopg.connect(queue.url, autocommit=True) as conn:
+        conn.execute("select surefoot.signal(%s, 'go', %s::text)", [listener.id, given])
+        conn.execute("select surefoot.schedule('often', 'post', %s::text, every => '1 day')", [given])
+        ids = [
+            conn.execute(*statement).fetchone()[0]
+            for statement in (
+                ("select surefoot.enqueue('post', %s::text)", [given]),
+                ("select surefoot.enqueue('post', %s::json, expires => '1 day')", [given]),
+                ("insert into surefoot.jobs (kind, payload) values ('post', %s::json) returning id", [given]),
+                ("select surefoot.fire_schedule('often')",),
+            )
+        ]
+    own = post.enqueue(Comment(text="<b>"))  # which needs a note, or it would be escaped twice
+    queue.drain()
+    for info in (app.get(job_id).info() for job_id in ids):
+        assert (info.result, info.error_code, info.payload) == (None, "bad_payload", json.loads(text))
+    assert (listener.result(0), own.result(0)) == (json.loads(text), "&lt;b&gt;")
 
 
 def test_the_command_line_sends_no_notes(site):

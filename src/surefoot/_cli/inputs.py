@@ -10,7 +10,7 @@ import typer
 
 from surefoot._admin.verbatim import strict_decoder
 from surefoot._common import validation
-from surefoot._serialization.annotated import join
+from surefoot._serialization.annotated import as_plain
 from surefoot._serialization.codec import DEEPEST, LARGEST, codec_for
 from surefoot.errors import InvalidInput
 
@@ -40,7 +40,7 @@ def read_json(argument: str, what: str) -> Json:
         raise InvalidInput(f"{what} is over the limit of 1 MiB of JSON: store large content as a file")
     try:
         text = data.decode("utf-8-sig").strip()
-        return Json(join({}, text), strict_decoder.decode(text))  # so that it is not taken for notes
+        return Json(as_plain(text), strict_decoder.decode(text))
     except UnicodeDecodeError:
         raise InvalidInput(f"{what} is not UTF-8: convert it first") from None
     except RecursionError:

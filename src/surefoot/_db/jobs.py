@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from surefoot._common import validation
 from surefoot._common.records import Event, JobInfo
 from surefoot._db.session import GROUP_SEPARATOR, RECORD_SEPARATOR, Session, array
-from surefoot._serialization.annotated import split
+from surefoot._serialization.annotated import NOTES_PREFIX, split
 from surefoot._states import State
 from surefoot.errors import Conflict, InvalidInput, WrongState
 
@@ -148,12 +148,14 @@ async def enqueue(
 ) -> list[str]:
     """Store jobs, and return their ids. One job goes to the SQL function `enqueue`, and several go as batches.
 
-    One job is a batch too if sealed arguments must be compared, and in two cases on a `borrowed` session, which is the
-    caller's own: a key's conflict must leave that transaction usable, and `enqueue` has no way to say `tenant=None`.
+    One job is a batch too if it has notes, which `enqueue` does not take, or if sealed arguments must be compared. So
+    it is in two cases on a `borrowed` session, which is the caller's own: a key's conflict must leave that transaction
+    usable, and `enqueue` has no way to say `tenant=None`.
     """
     common = common or {}
     first = new[0].options
-    if len(new) == 1 and not (differs or (borrowed and ("key" in first or _is_tenantless(first)))):
+    has_notes = new[0].payload.startswith(NOTES_PREFIX)
+    if len(new) == 1 and not (has_notes or differs or (borrowed and ("key" in first or _is_tenantless(first)))):
         options = first | common
         options.pop("encrypted", None)
         sql = _calls_of_enqueue.get(tuple(options)) or _call_of_enqueue(options)

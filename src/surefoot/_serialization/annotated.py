@@ -24,6 +24,11 @@ def join(note: Note, text: str) -> str:
     return f"{NOTES_PREFIX}{notes}{_VALUE}{text}}}"
 
 
+def as_plain(text: str) -> str:
+    """The same JSON, written so that none of it is read as notes."""
+    return "{ " + text[1:] if text.startswith(NOTES_PREFIX) else text
+
+
 def split(text: str) -> tuple[Note, str]:
     if text.startswith(NOTES_PREFIX + "{"):
         note, end = _decoder.raw_decode(text, len(NOTES_PREFIX))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from surefoot._db.session import blocking
+from surefoot._serialization.annotated import as_plain
 from surefoot.errors import InvalidInput
 from surefoot.sealing import keyring
 from surefoot.sealing.envelope import Sealer, damaged, parse
@@ -28,7 +29,9 @@ async def sealer(*, awaited: bool) -> Sealer:
 
 
 async def open(envelope: str, *, awaited: bool) -> str:
-    return _text(await keyring.current().open(parse(envelope), awaited=awaited))
+    parsed = parse(envelope)
+    text = _text(await keyring.current().open(parsed, awaited=awaited))
+    return text if parsed.has_notes else as_plain(text)
 
 
 def why_closed() -> str | None:
@@ -60,7 +63,7 @@ async def _seal(data: str | bytes, *, awaited: bool) -> str:
     if not isinstance(data, str | bytes | bytearray | memoryview):
         raise InvalidInput(f"seal takes text or bytes, not {type(data).__name__}: encode it first, as with json.dumps")
     current = await sealer(awaited=awaited)
-    return current.seal(data) if isinstance(data, str) else current.seal_bytes(bytes(data))
+    return current.seal(data, plain=True) if isinstance(data, str) else current.seal_bytes(bytes(data))
 
 
 async def _unseal(envelope: str | bytes, *, awaited: bool) -> str | bytes:

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from surefoot._db.files import references_in
+from surefoot._serialization.annotated import NOTES_PREFIX
 from surefoot.errors import InvalidInput, Sealed
 
 SEALED_PREFIX = '{"$sealed":'
@@ -34,10 +35,12 @@ class Sealer:
         self._encrypt = encrypt
         self._head = SEALED_PREFIX + json.dumps({"v": VERSION, **names}, separators=(",", ":")).removesuffix("}")
 
-    def seal(self, text: str) -> str:
+    def seal(self, text: str, *, plain: bool = False) -> str:
+        """`plain` text is a user's, who may have it from a stranger. Nothing in it will be read as notes."""
+        notes = ',"notes":true' if text.startswith(NOTES_PREFIX) and not plain else ""
         # In the open, so that the database can keep these files for as long as the job needs them.
         files = f',"files":"{":".join(named)}"' if (named := references_in(text)) else ""
-        return self._envelope(files, text.encode(errors="surrogatepass"))
+        return self._envelope(notes + files, text.encode(errors="surrogatepass"))
 
     def seal_bytes(self, data: bytes) -> str:
         return self._envelope(',"bytes":true', data)
@@ -52,6 +55,7 @@ class Envelope:
     wrapped: str | None
     data: bytes
     is_bytes: bool
+    has_notes: bool
 
 
 def parse(text: str | bytes) -> Envelope:
@@ -68,10 +72,10 @@ def parse(text: str | bytes) -> Envelope:
         data = base64.b64decode(fields["data"], validate=True)
     except (ValueError, TypeError, KeyError):
         raise damaged("`data` is not base64") from None
-    is_bytes = fields.get("bytes") is True
+    flags = fields.get("bytes") is True, fields.get("notes") is True
     if "vault" in fields:
-        return Envelope(_field(fields, "vault", VAULT_KEY), _field(fields, "wrapped", WRAPPED_KEY), data, is_bytes)
-    return Envelope(_field(fields, "key", KEY_ID), None, data, is_bytes)
+        return Envelope(_field(fields, "vault", VAULT_KEY), _field(fields, "wrapped", WRAPPED_KEY), data, *flags)
+    return Envelope(_field(fields, "key", KEY_ID), None, data, *flags)
 
 
 def _field(fields: dict[str, object], name: str, form: re.Pattern[str]) -> str:

@@ -27,6 +27,12 @@ create or replace function without_notes(content json) returns json
 language sql immutable
 return case when starts_with(content::text, '{"$notes":{') then noted_value(content) else content end;
 
+-- The same JSON, written so that none of it is read as notes. For the documented functions, since their callers may
+-- pass on what a stranger wrote.
+create or replace function as_plain(content text) returns text
+language sql immutable
+return case when starts_with(content, '{"$notes":{') then '{ ' || substr(content, 2) else content end;
+
 -- Whether content is an envelope and nothing else, and not merely starts like one.
 create or replace function is_envelope(content text) returns boolean
 language sql immutable

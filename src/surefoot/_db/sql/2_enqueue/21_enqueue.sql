@@ -165,7 +165,7 @@ create or replace function enqueue(
 language plpgsql as $$
 #variable_conflict use_variable
 declare
-  content text := coalesce(payload::text, '{}');
+  content text := as_plain(coalesce(payload::text, '{}'));
   moment timestamptz := clock_timestamp();
   added uuid := id_at(id_clock(moment), substr(uuid_send(gen_random_uuid()), 10));
   b batch;

@@ -109,7 +109,7 @@ begin
   return store_schedule(name, cron, extract(epoch from every), tz, json_build_array(json_strip_nulls(json_build_object(
     'first', 1, 'count', 1, 'kind', kind, 'queue', queue, 'tenant', tenant, 'lock', lock, 'coalesce_on', coalesce_on,
     'priority', priority, 'expires', extract(epoch from expires), 'timeout', extract(epoch from timeout),
-    'retry', retry::text, 'meta', with_inherited_meta(meta)))), coalesce(payload::text, '{}'));
+    'retry', retry::text, 'meta', with_inherited_meta(meta)))), as_plain(coalesce(payload::text, '{}')));
 end $$;
 
 -- These return whether there is such a schedule. A `tenantless` call does not inherit a tenant.

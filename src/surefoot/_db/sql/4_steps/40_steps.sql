@@ -362,21 +362,21 @@ begin
   end if;
 end $$;
 
-create or replace function signal(id uuid, name text, value anycompatible default 'null'::text) returns boolean
+create or replace function store_signal(id uuid, name text, value text) returns boolean
 language plpgsql as $$
 declare
-  content json := checked_json('the signal''s value', coalesce(value::text, 'null'));
+  content json := checked_json('the signal''s value', coalesce(value, 'null'));
 begin
   if name is null or not is_name(name) then
     perform refuse('a signal''s name must be 1 to 200 characters, with no control characters');
   end if;
-  if not exists (select from job j where j.id = signal.id) then
+  if not exists (select from job j where j.id = store_signal.id) then
     raise sqlstate 'SF404' using message = format('there is no job %s', id);
   end if;
-  if (select o.state = 'succeeded' from outcome o where o.id = signal.id) then
+  if (select o.state = 'succeeded' from outcome o where o.id = store_signal.id) then
     return false;
   end if;
-  if (select j.payload is null from job j where j.id = signal.id) then
+  if (select j.payload is null from job j where j.id = store_signal.id) then
     raise sqlstate 'SF410' using message = format('job %s has ended and its content has been erased', id);
   end if;
   perform check_content_for(array[id], 'the signal''s value', content);
@@ -384,6 +384,12 @@ begin
   insert into timer values (clock_timestamp(), 'resume', array[id]);
   perform wake('due');
   return true;
+end $$;
+
+create or replace function signal(id uuid, name text, value anycompatible default 'null'::text) returns boolean
+language plpgsql as $$
+begin
+  return store_signal(id, name, as_plain(value::text));
 end $$;
 
 select allow('{worker}', 'holds', 'load_steps', 'set_marker', 'close_step', 'close_steps', 'blame_steps',

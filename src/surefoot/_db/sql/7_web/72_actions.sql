@@ -49,7 +49,7 @@ language plpgsql as $$
 begin
   case what
     when 'cancel' then return cancel(ids);
-    when 'signal' then return array(select id from unnest(ids) id where signal(id, name, value));
+    when 'signal' then return array(select id from unnest(ids) id where store_signal(id, name, value));
     when 'retry', 'force' then return retry_from(ids, what = 'force', name);
     when 'succeeded', 'failed' then return resolve(ids, what = 'succeeded', value);
     when 'delete' then return delete(ids);
