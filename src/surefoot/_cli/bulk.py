@@ -8,10 +8,9 @@ from surefoot._admin.bulk import Sweep
 from surefoot._admin.words import counted
 from surefoot._cli.filters import Filter
 from surefoot._cli.terminal import remark, say
-from surefoot._client.control import Action, Command
+from surefoot._client.control import Action, Command, either
 from surefoot._db.pool import Pool
 from surefoot._db.session import blocking
-from surefoot._states import State
 from surefoot.errors import InvalidInput, WrongState
 
 
@@ -21,21 +20,16 @@ def apply(command: Command, pool: Pool, where: Filter, *, confirmed: bool) -> No
     for state in where["states"]:
         if state not in action.states:
             hint = "; add --force if their effect may repeat" if (action.verb, state) == ("retry", "uncertain") else ""
-            raise InvalidInput(f"{action.verb} applies to {_either(action.states)} jobs, not to {state} ones{hint}")
+            raise InvalidInput(f"{action.verb} applies to {either(action.states)} jobs, not to {state} ones{hint}")
 
     sweep = Sweep(command, where)
     blocking(sweep.pick(pool))
     if not sweep.total:
-        say(f"No {_either(where['states'])} jobs match.")
+        say(f"No {either(where['states'])} jobs match.")
         return
     if not confirmed:
-        _confirm(action, counted(sweep.total, f"{_either(where['states'])} job"))
+        _confirm(action, counted(sweep.total, f"{either(where['states'])} job"))
     _work_through(sweep, pool)
-
-
-def _either(states: list[str] | list[State]) -> str:
-    *others, last = states
-    return f"{', '.join(others)} or {last}" if others else last
 
 
 def _confirm(action: Action, selection: str) -> None:

@@ -3,13 +3,12 @@
 import re
 import sys
 from datetime import datetime
-from enum import StrEnum
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
 import typer
 
 from surefoot._admin.verbatim import strict_decoder
-from surefoot._common import validation
+from surefoot._common import logs, validation
 from surefoot._serialization.annotated import as_plain
 from surefoot._serialization.codec import DEEPEST, LARGEST, codec_for
 from surefoot.errors import InvalidInput
@@ -18,14 +17,11 @@ APP_HELP = "The app, as module:attribute."
 AppPath = Annotated[str, typer.Argument(metavar="APP", help=APP_HELP)]
 JobId = Annotated[str, typer.Argument(metavar="ID", help="The job's id.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-class LogLevel(StrEnum):
-    DEBUG = "debug"
-    INFO = "info"
-    WARNING = "warning"
-    ERROR = "error"
-    CRITICAL = "critical"
+LogLevel = Annotated[
+    Literal["debug", "info", "warning", "error", "critical"],
+    typer.Option(case_sensitive=False, help="The lowest level to log."),
+]
+LogFormat = Annotated[logs.LogFormat, typer.Option(case_sensitive=False, help="The format of the log.")]
 
 
 class Json(NamedTuple):

@@ -34,7 +34,7 @@ def _flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 
 
-def read_job(app: App, kind: str, payload: str, options: dict[str, Any]) -> Job[Any]:
+def parse_job(app: App, kind: str, payload: str, options: dict[str, Any]) -> Job[Any]:
     for name, text in options.items():
         if text is not None and (read := _READERS.get(OPTIONS[name].form)):
             options[name] = read(_flag(name), text)

@@ -7,7 +7,7 @@ from typing import Any
 Command = Callable[..., None]
 
 
-def with_options(options: Mapping[str, tuple[Any, object]]) -> Callable[[Command], Command]:
+def shared_options(options: Mapping[str, tuple[Any, object]]) -> Callable[[Command], Command]:
     """Show Typer these options, each an annotation and a default, in place of the command's `**options`."""
 
     def decorate(command: Command) -> Command:

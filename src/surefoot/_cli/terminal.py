@@ -34,6 +34,10 @@ def remark(line: str) -> None:
     typer.echo(line, err=True)
 
 
+def warn(problem: object) -> None:
+    remark(f"warning: {plain(str(problem))}")
+
+
 def complain(problem: object) -> None:
     remark("error: " + "\n  ".join(map(plain, str(problem).split("\n"))))
 

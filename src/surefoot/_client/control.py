@@ -29,6 +29,11 @@ def version(job: Summary | JobInfo) -> str:
     return f"{job.revision}.{job.state}.{job.attempts}"
 
 
+def either(states: Sequence[str]) -> str:
+    *others, last = states
+    return f"{', '.join(others)} or {last}" if others else last
+
+
 class Action(NamedTuple):
     """Which jobs a verb applies to, and the words for it."""
 
@@ -42,8 +47,7 @@ class Action(NamedTuple):
 
     @property
     def scope(self) -> str:
-        *others, last = self.states
-        return f"This applies to jobs that are {', '.join(others)}{' or ' * bool(others)}{last}{self.unless}."
+        return f"This applies to jobs that are {either(self.states)}{self.unless}."
 
     def applies_to(self, job: Summary | JobInfo) -> bool:
         """As far as the job's own row tells."""

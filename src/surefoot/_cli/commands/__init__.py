@@ -1,1 +1,1 @@
-"""The commands, which `cli.main` lists. None imports another: what they share is in `cli`."""
+"""The commands, which `_cli.main` lists. None imports another: what they share is in `_cli`."""

@@ -8,7 +8,7 @@ from surefoot._app.app import App
 from surefoot._cli import bulk
 from surefoot._cli.filters import FILTERS, read_filter
 from surefoot._cli.inputs import read_choice, read_value
-from surefoot._cli.signatures import with_options
+from surefoot._cli.signatures import shared_options
 from surefoot._cli.terminal import complain, say
 from surefoot._client import control
 from surefoot._client.control import Command
@@ -26,7 +26,7 @@ _CHOICE: dict[str, tuple[Any, object]] = {
 }
 
 
-@with_options(_CHOICE)
+@shared_options(_CHOICE)
 def retry(
     ids: Ids = None,
     force: Annotated[bool, typer.Option("--force", help="Also uncertain jobs, whose effect may then repeat.")] = False,
@@ -43,7 +43,7 @@ def retry(
     _run(command, ids, **choice)
 
 
-@with_options(_CHOICE)
+@shared_options(_CHOICE)
 def cancel(ids: Ids = None, **choice: Any) -> None:
     """Stop jobs and their descendants.
 
@@ -52,7 +52,7 @@ def cancel(ids: Ids = None, **choice: Any) -> None:
     _run(Command("cancel"), ids, **choice)
 
 
-@with_options(_CHOICE)
+@shared_options(_CHOICE)
 def resolve(
     words: Annotated[list[str], typer.Argument(metavar="[ID] VERDICT", help="The jobs, then succeeded or failed.")],
     result: Annotated[
@@ -71,7 +71,7 @@ def resolve(
     _run(command, words[:-1], **choice)
 
 
-@with_options({name: option for name, option in _CHOICE.items() if name != "parent"})
+@shared_options({name: option for name, option in _CHOICE.items() if name != "parent"})
 def delete(ids: Ids = None, **choice: Any) -> None:
     """Delete ended jobs and their descendants. A child can be deleted only with its parent."""
     _run(Command("delete"), ids, **choice)

@@ -4,14 +4,13 @@ import contextlib
 import signal
 import subprocess
 from collections.abc import Awaitable, Callable
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from surefoot._admin.words import counted
 from surefoot._app.app import App
-from surefoot._cli.terminal import plain, remark, say
+from surefoot._cli.terminal import plain, say, warn
 from surefoot._common import validation
 from surefoot._db import operations
 from surefoot._db.pool import BlockingPool, Pool
@@ -19,13 +18,7 @@ from surefoot._db.session import blocking
 from surefoot.errors import ConfigurationError, DatabaseUnavailable
 
 _CHECK_EVERY = 0.5
-
-
-class Level(StrEnum):
-    PRODUCER = "producer"
-    WORKER = "worker"
-    TASK = "task"
-    ADMIN = "admin"
+Level = Literal["producer", "worker", "task", "admin"]
 
 
 def grant(
@@ -37,16 +30,12 @@ def grant(
 ) -> None:
     """Let a role use surefoot, with no access to its tables. See docs/operations/roles.md."""
     session = App().client.database.blocking
-    access = blocking(
-        operations.change_access(session, validation.name("the role", role), level.value, granted=not revoke)
-    )
+    access = blocking(operations.change_access(session, validation.name("the role", role), level, granted=not revoke))
     say(plain(f"Role {role} now has {'the rights of: ' + ', '.join(access.levels) if access.levels else 'no rights'}."))
-    if not (access.owner_can_end_its_sessions or revoke) and level in (Level.WORKER, Level.TASK):
-        remark(
-            plain(
-                f"warning: if a host dies while {role} has a transaction open, surefoot cannot end it. "
-                f"As a superuser, run: grant pg_signal_backend to {access.owner}"
-            )
+    if not (access.owner_can_end_its_sessions or revoke) and level in ("worker", "task"):
+        warn(
+            f"if a host dies while {role} has a transaction open, surefoot cannot end it. "
+            f"As a superuser, run: grant pg_signal_backend to {access.owner}"
         )
 
 

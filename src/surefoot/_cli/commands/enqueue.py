@@ -6,21 +6,21 @@ import typer
 
 from surefoot._app.app import App
 from surefoot._cli.inputs import JobId, read_value
-from surefoot._cli.job_options import Kind, Payload, job_options, read_job
-from surefoot._cli.signatures import with_options
+from surefoot._cli.job_options import Kind, Payload, job_options, parse_job
+from surefoot._cli.signatures import shared_options
 from surefoot._cli.terminal import plain, say
 from surefoot._client import control
 from surefoot._db.session import blocking
 
 
-@with_options(job_options())
+@shared_options(job_options())
 def enqueue(kind: Kind, payload: Payload = "{}", **options: Any) -> None:
     """Enqueue a job, and print its id.
 
     The payload is stored as typed, and checked against the task just before it runs.
     """
     app = App()
-    [handle] = app.enqueue_many([read_job(app, kind, payload, options)])
+    [handle] = app.enqueue_many([parse_job(app, kind, payload, options)])
     say(str(handle.id))
 
 

@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from surefoot._cli.envfile import EnvFile, spelled
-from surefoot._cli.terminal import plain, remark, say
+from surefoot._cli.terminal import plain, say, warn
 from surefoot._db.address import find_address
 from surefoot.errors import ConfigurationError, NoDatabase
 from surefoot.files import Files
@@ -38,7 +38,7 @@ def init() -> None:
     if PRIVATE_KEY in missing:
         say(f"Back up {PRIVATE_KEY}: encrypted jobs are lost without it. Give producers only {PUBLIC_KEY}.")
     if _git_would_add(_ENV):
-        _warn("git does not ignore .env: add it to .gitignore")
+        warn("git does not ignore .env: add it to .gitignore")
 
 
 def _credentials(env: EnvFile) -> dict[str, str]:
@@ -69,7 +69,7 @@ def _keys(env: EnvFile) -> dict[str, str]:
     if env.get(VAULT_KEY) or (public and not private):  # a new private key would not fit a producer's public one
         return {}
     if find_spec("nacl") is None:
-        _warn("made no keys: for encrypted tasks, install surefoot with its `encryption` extra and run this again")
+        warn("made no keys: for encrypted tasks, install surefoot with its `encryption` extra and run this again")
         return {}
     if not private:
         pair = new_key_pair()
@@ -80,7 +80,7 @@ def _keys(env: EnvFile) -> dict[str, str]:
     if not public:
         return {PUBLIC_KEY: public_key_of(private)}
     if split_keys(public)[0] not in map(public_key_of, split_keys(private)):
-        _warn(f"no key in {PRIVATE_KEY} opens what {PUBLIC_KEY} seals: correct one, or delete {PUBLIC_KEY}")
+        warn(f"no key in {PRIVATE_KEY} opens what {PUBLIC_KEY} seals: correct one, or delete {PUBLIC_KEY}")
     return {}
 
 
@@ -90,7 +90,7 @@ def _directory_of(url: str) -> Path | None:
     try:
         return Files(url).directory
     except ConfigurationError as error:
-        _warn(plain(str(error)))
+        warn(error)
         return None
 
 
@@ -104,14 +104,10 @@ def _make_directory(directory: Path) -> bool:
         if own:
             directory.chmod(0o700)
             return True
-        _warn(f"other users have access to {plain(str(directory))}: unless they need it, `chmod 700` it")
+        warn(f"other users have access to {directory}: unless they need it, `chmod 700` it")
     return not existed
 
 
 def _git_would_add(path: Path) -> bool:
     git = shutil.which("git")
     return git is not None and subprocess.run([git, "check-ignore", path], capture_output=True).returncode == 1
-
-
-def _warn(problem: str) -> None:
-    remark(f"warning: {problem}")

@@ -12,7 +12,7 @@ from surefoot._app.app import App
 from surefoot._cli.describing import job_row, job_table
 from surefoot._cli.filters import FILTERS, read_filter
 from surefoot._cli.inputs import AsJson
-from surefoot._cli.signatures import with_options
+from surefoot._cli.signatures import shared_options
 from surefoot._cli.terminal import remark, say
 from surefoot._client import encryption
 from surefoot._common import validation
@@ -22,7 +22,7 @@ from surefoot._db.session import blocking
 _ROWS_PER_QUERY = 200  # each may bring 2 MiB of content
 
 
-@with_options(FILTERS)
+@shared_options(FILTERS)
 def jobs(
     limit: Annotated[int, typer.Option("--limit", "-n", metavar="N", help="Jobs on a page.")] = 50,
     before: Annotated[str | None, typer.Option(metavar="ID", help="Go on after this, a page's last job.")] = None,

@@ -8,6 +8,7 @@ from surefoot._app.app import App
 from surefoot._app.loader import load_app
 from surefoot._app.manifest import publish, schedule_specs, task_specs
 from surefoot._cli.inputs import APP_HELP
+from surefoot._cli.terminal import say
 from surefoot._db.session import blocking
 
 
@@ -20,7 +21,7 @@ def migrate(app_path: Annotated[str | None, typer.Argument(metavar="APP", help=A
     tasks = task_specs(app)
     database = app.client.database
     before, after = database.migrate()
-    typer.echo(f"The schema is {'already at' if before == after else 'now at'} version {after}.")
+    say(f"The schema is {'already at' if before == after else 'now at'} version {after}.")
     if app_path:
         blocking(publish(database.blocking, app_path, tasks, schedule_specs(app), awaited=False))
-        typer.echo(f"Published {len(tasks)} task(s) and {len(app.schedules)} schedule(s).")
+        say(f"Published {len(tasks)} task(s) and {len(app.schedules)} schedule(s).")

@@ -9,7 +9,7 @@ from surefoot._admin.verbatim import columns, to_json
 from surefoot._admin.words import duration, instant, some_of
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
-from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
+from surefoot._cli.terminal import Table, clipped, paint, plain, say, warn
 from surefoot._common import validation
 from surefoot._db import jobs, monitor
 from surefoot._db.session import blocking
@@ -84,5 +84,5 @@ def _set_paused(queue: str, paused: bool) -> bool:
     session = App().client.database.blocking
     known = set(blocking(jobs.task_queues(session)).values())
     if queue not in known and (hint := validation.suggestion(queue, known)):
-        remark(f"warning: no published task has the queue {queue!r}{hint}")
+        warn(f"no published task has the queue {queue!r}{hint}")
     return blocking(jobs.set_paused(session, queue, paused))

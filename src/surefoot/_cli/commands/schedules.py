@@ -10,8 +10,8 @@ from surefoot._admin.verbatim import to_json
 from surefoot._admin.words import duration
 from surefoot._app.app import App
 from surefoot._cli.inputs import AsJson
-from surefoot._cli.job_options import Kind, Payload, job_options, read_job
-from surefoot._cli.signatures import with_options
+from surefoot._cli.job_options import Kind, Payload, job_options, parse_job
+from surefoot._cli.signatures import shared_options
 from surefoot._cli.terminal import Table, clipped, paint, plain, remark, say
 from surefoot._client.cron import checked_zone
 from surefoot._client.schedule_info import ScheduleInfo, describe
@@ -28,7 +28,7 @@ _EXPIRES = "Cancel a tick's job that has not started by then."
 schedules = typer.Typer()
 
 
-@with_options(job_options(of_schedule=True, tenant="Whose schedule it is.", expires=_EXPIRES))
+@shared_options(job_options(of_schedule=True, tenant="Whose schedule it is.", expires=_EXPIRES))
 def schedule(
     name: Name,
     kind: Kind,
@@ -40,7 +40,7 @@ def schedule(
 ) -> None:
     """Enqueue a job at each tick from now on. This replaces the tenant's schedule of that name."""
     app = App()
-    app.schedule(name, read_job(app, kind, payload, options), cron=cron, every=every, tz=tz)
+    app.schedule(name, parse_job(app, kind, payload, options), cron=cron, every=every, tz=tz)
     say(f"Scheduled {plain(name)}.")
 
 

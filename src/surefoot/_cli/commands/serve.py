@@ -10,7 +10,7 @@ import typer
 from surefoot._app.app import App
 from surefoot._app.loader import load_app
 from surefoot._app.manifest import task_specs
-from surefoot._cli.inputs import AppPath, LogLevel, read_address
+from surefoot._cli.inputs import AppPath, LogFormat, LogLevel, read_address
 from surefoot._common import logs, validation
 from surefoot._db import tokens
 from surefoot._db.session import blocking
@@ -28,8 +28,8 @@ def serve(
     max_upload: Annotated[int, typer.Option(metavar="MIB", help="The largest file that a client may upload.")] = 100,
     dashboard: Annotated[bool, typer.Option(help="Serve the dashboard too. It needs the database level admin.")] = True,
     root_path: Annotated[str, typer.Option(metavar="PATH", help="A prefix that a proxy takes off each path.")] = "",
-    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False, help="The lowest level to log.")] = LogLevel.INFO,
-    log_format: Annotated[logs.LogFormat, typer.Option(case_sensitive=False, help="The format of the log.")] = "text",
+    log_level: LogLevel = "info",
+    log_format: LogFormat = "text",
 ) -> None:
     """Serve the HTTP API and the dashboard. See docs/http.md."""
     address = read_address("--bind", bind)
@@ -41,7 +41,7 @@ def serve(
     from surefoot.web.server import run_server
 
     app = load_app(app_path, App)
-    logs.configure(logs.LogSettings(log_level.value, log_format))
+    logs.configure(logs.LogSettings(log_level, log_format))
     task_specs(app)  # an annotation that cannot be read should stop the start, not fail a request
     _check_database(app)
     application = create_app(app, dashboard=dashboard, max_upload=max_upload * 1024 * 1024)

@@ -1,6 +1,5 @@
 """The commands `token create`, `token list` and `token revoke`."""
 
-from datetime import datetime
 from typing import Annotated
 
 import typer
@@ -55,14 +54,14 @@ def _row(info: TokenInfo) -> list[str]:
         "(all)" if info.kinds is None else clipped(", ".join(info.kinds)),
         "admin" if info.admin else "client",
         instant(info.created_at),
-        _status(info.valid, info.revoked_at, info.expires_at),
+        _status(info),
     ]
 
 
-def _status(valid: bool, revoked_at: datetime | None, expires_at: datetime | None) -> str:
-    if revoked_at:
-        return f"revoked {instant(revoked_at)}"
-    return f"{'expires' if valid else 'expired'} {instant(expires_at)}" if expires_at else "valid"
+def _status(info: TokenInfo) -> str:
+    if info.revoked_at:
+        return f"revoked {instant(info.revoked_at)}"
+    return f"{'expires' if info.valid else 'expired'} {instant(info.expires_at)}" if info.expires_at else "valid"
 
 
 @token.command()

@@ -31,16 +31,16 @@ def watch(job_id: JobId, stream: Stream = None, as_json: AsJson = False) -> None
     if story.job.state in (State.QUEUED, State.WAITING):
         remark(paragraph(explain(story)))
 
-    events = app.get(job_id).events()
+    handle = app.get(job_id)
     if stream is not None:
-        for chunk in app.get(job_id).stream(stream):
+        for chunk in handle.stream(stream):
             _show(chunk, as_json)
-        state = app.get(job_id).info().state
+        state = handle.info().state
     elif is_terminal() and not as_json:
-        state = _draw(events)
+        state = _draw(handle.events())
     else:
         state = story.job.state
-        for event in events:
+        for event in handle.events():
             say(to_json(columns(event)) if as_json else _line(event))
             state = event.state
     if state != State.SUCCEEDED:

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from surefoot._cli.inputs import AppPath, LogLevel, read_address
+from surefoot._cli.inputs import AppPath, LogFormat, LogLevel, read_address
 from surefoot._common import validation
-from surefoot._common.logs import LogFormat, LogSettings
+from surefoot._common.logs import LogSettings
 from surefoot._worker.settings import Settings
 from surefoot.errors import InvalidInput
 
@@ -48,8 +48,8 @@ def worker(
     health: Annotated[
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /health/live, /health/ready and /metrics here.")
     ] = None,
-    log_level: Annotated[LogLevel, typer.Option(case_sensitive=False, help="The lowest level to log.")] = LogLevel.INFO,
-    log_format: Annotated[LogFormat, typer.Option(case_sensitive=False, help="The format of the log.")] = "text",
+    log_level: LogLevel = "info",
+    log_format: LogFormat = "text",
 ) -> None:
     """Run jobs. See docs/workers.md for when to change these options."""
     from surefoot._worker.main import run_worker
@@ -62,7 +62,7 @@ def worker(
         lease=lease,
         grace=grace,
         burst=burst,
-        logs=LogSettings(log_level.value, log_format),
+        logs=LogSettings(log_level, log_format),
         health=None if health is None else read_address("--health", health, default_host="0.0.0.0"),
         preload=not no_preload,
         max_memory=None if max_memory is None else validation.size("--max-memory", max_memory, least="1MiB"),

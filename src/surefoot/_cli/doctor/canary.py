@@ -4,5 +4,5 @@ from surefoot.sandbox import sandboxed
 
 
 @sandboxed
-def sing() -> None:
+def run() -> None:
     pass

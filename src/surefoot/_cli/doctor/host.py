@@ -75,7 +75,7 @@ def check_sandbox(app: App) -> Iterator[Finding]:
         task.__module__.startswith(_SANDBOXED_KINDS) for task in app.tasks.values()
     )
     try:
-        canary.sing()
+        canary.run()
     except SurefootError as error:
         message, _, remedy = str(error).partition("). ")
         finding = failed if is_needed else warning
