@@ -4,6 +4,7 @@ import json
 import socket
 import struct
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 HEADER = struct.Struct("!Q")
@@ -42,10 +43,8 @@ class Channel:
 
     def hang_up(self) -> None:
         """Stop sending. Unlike closing, this reaches the peer even if a forked process holds a copy of our end."""
-        try:
+        with suppress(OSError):  # already closed, here or there
             self._socket.shutdown(socket.SHUT_WR)
-        except OSError:  # already closed, here or there
-            return
 
     def fileno(self) -> int:
         return self._socket.fileno()

@@ -1,4 +1,4 @@
-"""Starting, watching and ending processes, for the worker and the sandbox."""
+"""Starting, watching and ending processes, for the worker, the sandbox and `dev`."""
 
 import atexit
 import contextlib
@@ -61,6 +61,18 @@ def survive(*signals: int) -> None:
     """Unlike `SIG_IGN`, a handler is not passed on to the programs that this process starts."""
     for number in signals:
         signal.signal(number, lambda *_: None)
+
+
+def interrupt_once() -> None:
+    """Make the first SIGINT or SIGTERM raise `KeyboardInterrupt`. Later ones cannot cut the cleanup short."""
+    numbers = signal.SIGINT, signal.SIGTERM
+
+    def interrupt(*_: object) -> None:
+        survive(*numbers)
+        raise KeyboardInterrupt
+
+    for number in numbers:
+        signal.signal(number, interrupt)
 
 
 def run_exit_handlers() -> None:

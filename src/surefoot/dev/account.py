@@ -38,10 +38,8 @@ def process_options() -> dict[str, Any]:
 
 
 def server_can_enter(directory: Path) -> bool:
-    return (
-        subprocess.run(["/bin/sh", "-c", 'cd "$0"', directory], capture_output=True, **process_options()).returncode
-        == 0
-    )
+    shell = subprocess.run(["/bin/sh", "-c", 'cd "$0"', directory], capture_output=True, **process_options())
+    return shell.returncode == 0
 
 
 def give_to_server(path: Path) -> None:

@@ -11,16 +11,16 @@ from urllib.parse import quote
 from psycopg.conninfo import conninfo_to_dict
 
 from surefoot._common.logs import word
+from surefoot._common.processes import interrupt_once
 from surefoot._db.address import Address, find_address
 from surefoot._db.database import Database
 from surefoot._worker.passwords import PasswordAgent
 from surefoot.dev import changes
 from surefoot.dev.postgres import Postgres
-from surefoot.dev.probe import BrokenApp, database_of
-from surefoot.dev.signals import interrupt_once
+from surefoot.dev.probe import database_of
 from surefoot.dev.watchdog import Watchdog
 from surefoot.dev.website import Website
-from surefoot.errors import ConfigurationError, SurefootError
+from surefoot.errors import BrokenImport, ConfigurationError, SurefootError
 from surefoot.files.location import URL_VARIABLE as FILES_VARIABLE
 
 _DATABASE_VARIABLE = "SUREFOOT_DATABASE_URL"
@@ -38,7 +38,7 @@ def develop(app_path: str) -> None:
         next(ticks)  # From here on no change is missed.
         try:
             stack.start()
-        except BrokenApp as error:  # Any other error is not for an edit to mend.
+        except BrokenImport as error:  # Any other error is not for an edit to mend.
             _wait_for_an_edit(f"error: {error}")
         for changed in ticks:
             if changed:

@@ -13,10 +13,6 @@ from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import BrokenImport, ConfigurationError, NoDatabase
 
 
-class BrokenApp(ConfigurationError):
-    """The app's module is there, but cannot be imported."""
-
-
 def database_of(app_path: str, agent: Credentials) -> Address | None:
     """None if neither the app nor the environment names a database."""
     ours, theirs = os.pipe()
@@ -36,9 +32,9 @@ def database_of(app_path: str, agent: Credentials) -> Address | None:
         case {"error": message}:
             raise ConfigurationError(message)
         case {"broken": message}:
-            raise BrokenApp(message)
+            raise BrokenImport(message)
         case _:
-            raise BrokenApp(f"importing {app_path} ended the process")
+            raise BrokenImport(f"importing {app_path} ended the process")
 
 
 def _answer(app_path: str) -> dict[str, Any]:

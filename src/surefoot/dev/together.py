@@ -1,15 +1,14 @@
 """Run an application's processes as one, for trying it out."""
 
 import contextlib
-import os
 import shlex
 import signal
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from surefoot.dev.signals import interrupt_once
+from surefoot._common.processes import interrupt_once
 from surefoot.dev.watchdog import Watchdog
 from surefoot.errors import SurefootError
 
@@ -50,8 +49,7 @@ class _Process:
         self._start()
 
     def _start(self) -> None:
-        with _environment(self._command.env):
-            self._watchdog = Watchdog(self._command.argv)
+        self._watchdog = Watchdog(self._command.argv, env=self._command.env)
 
     def stop(self) -> None:
         self._watchdog.stop(signal.SIGTERM)
@@ -66,15 +64,3 @@ class _Process:
         self.stop()
         time.sleep(1)  # in case it fails at every start
         self._start()
-
-
-@contextlib.contextmanager
-def _environment(variables: Mapping[str, str]) -> Iterator[None]:
-    """For a watchdog to inherit. Its options are on its command line, where every user could read a key."""
-    before = dict(os.environ)
-    os.environ.update(variables)
-    try:
-        yield
-    finally:
-        os.environ.clear()
-        os.environ.update(before)

@@ -23,9 +23,11 @@ _SECONDS_PER_SIGNAL = 10
 class Watchdog:
     """The owner's hold on a running server.
 
-    `options` go to the server's `Popen`. With no `log`, it writes where the owner does. The file descriptors in `hold`
-    stay open until the server has ended. Before they close, the directories in `remove` are removed, and those in
-    `remove_if_orphaned` too if the owner ended without calling `stop`.
+    `options` go to the server's `Popen`, by way of a command line that every user can read. So secrets belong in `env`,
+    which adds to the owner's variables. With no `log`, the server writes where the owner does.
+
+    The file descriptors in `hold` stay open until the server has ended. Before they close, the directories in `remove`
+    are removed, and those in `remove_if_orphaned` too if the owner ended without calling `stop`.
     """
 
     def __init__(
@@ -33,12 +35,13 @@ class Watchdog:
         command: Sequence[str | Path],
         *,
         options: Mapping[str, Any] | None = None,
+        env: Mapping[str, str] | None = None,
         log: Path | None = None,
         hold: Sequence[int] = (),
         remove: Sequence[Path] = (),
         remove_if_orphaned: Sequence[Path] = (),
     ) -> None:
-        orders = {
+        settings = {
             "owner": os.getpid(),
             "command": command,
             "options": options or {},
@@ -47,10 +50,11 @@ class Watchdog:
         }
         with log.open("ab") if log else contextlib.nullcontext() as output:
             self._process = subprocess.Popen(
-                [sys.executable, "-I", "-S", __file__, json.dumps(orders, default=str)],
+                [sys.executable, "-I", "-S", __file__, json.dumps(settings, default=str)],
                 stdin=subprocess.PIPE,
                 stdout=output,
                 stderr=output,
+                env={**os.environ, **env} if env else None,
                 pass_fds=hold,
                 start_new_session=True,  # Ctrl-C is for the owner, which may need the server while it winds down.
             )
@@ -66,7 +70,7 @@ class Watchdog:
         self._process.wait()
 
 
-def _keep(
+def _supervise(
     owner: int, command: list[str], options: dict[str, Any], remove: list[str], remove_if_orphaned: list[str]
 ) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
@@ -103,4 +107,4 @@ def _stop(server: subprocess.Popen[bytes], first_signal: signal.Signals) -> None
 
 
 if __name__ == "__main__":
-    _keep(**json.loads(sys.argv[1]))
+    _supervise(**json.loads(sys.argv[1]))

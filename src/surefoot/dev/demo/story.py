@@ -9,12 +9,12 @@ from typing import Any
 
 from surefoot import Handle
 from surefoot._admin.words import counted
+from surefoot._common.processes import interrupt_once
 from surefoot.dev.demo.audit import audit, gather_evidence
 from surefoot.dev.demo.screen import Screen
 from surefoot.dev.demo.sources import find_sources
 from surefoot.dev.demo.stage import LEASE, Stage
 from surefoot.dev.demo.tasks import TASKS, app
-from surefoot.dev.signals import interrupt_once
 
 _LONGEST_STALL = 60
 
