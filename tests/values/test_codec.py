@@ -5,6 +5,7 @@ import contextvars
 import functools
 import json
 import re
+import sys
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -298,3 +299,29 @@ def test_large_numbers_that_fit_are_carried(send):
 def test_keys_that_are_written_alike_are_carried_where_the_sender_knows_their_types(send):
     sent = {1: "a", "1": "b"}, None
     assert send(tuple[dict[int | str, str], Any], sent) == sent
+
+
+GENERICS = """
+from __future__ import annotations
+
+def first[Item](items: list[Item]) -> Item:
+    return items[0]
+
+class Shelf[Item]:
+    def __init__(self, *items: Item):
+        self.items = list(items)
+
+    def paired[Other](self, other: Other) -> list[Item | Other]:
+        return [*self.items, other]
+
+class Numbers(Shelf[int]):
+    pass
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="the syntax is new in Python 3.12")
+def test_a_step_may_have_type_parameters_in_annotations_that_are_postponed():
+    exec(GENERICS, module := {})
+    ctx = StandIn()
+    assert ctx.step("function", module["first"], [1, 2]) == 1
+    assert ctx.step("inherited method", module["Numbers"](1).paired, "a") == [1, "a"]

@@ -36,13 +36,23 @@ def resolve(fn: Callable[..., Any], annotations: dict[str, Any]) -> dict[str, An
     module = sys.modules.get(getattr(fn, "__module__", None) or "")
     scope = getattr(fn, "__globals__", None) or getattr(module, "__dict__", {})
     given = {name: Any if hint is inspect.Parameter.empty else hint for name, hint in annotations.items()}
+    holder = types.SimpleNamespace(__annotations__=given)
     try:
-        return typing.get_type_hints(types.SimpleNamespace(__annotations__=given), scope, include_extras=True)
+        return typing.get_type_hints(holder, scope, _type_parameters(fn, scope), include_extras=True)
     except NameError as error:
         raise InvalidInput(
             f"an annotation of {getattr(fn, '__qualname__', fn)} cannot be read ({error}): "
             "import that name in its module, outside `if TYPE_CHECKING`"
         ) from None
+
+
+def _type_parameters(fn: Callable[..., Any], scope: Mapping[str, Any]) -> dict[str, Any]:
+    """By name, the `T` of `def first[T]`, and for a method that of `class Shelf[T]`. The module has neither."""
+    owners = []
+    for name in getattr(fn, "__qualname__", "").split(".")[:-1]:
+        owners.append(scope.get(name))
+        scope = getattr(owners[-1], "__dict__", {})
+    return {each.__name__: each for owner in (*owners, fn) for each in getattr(owner, "__type_params__", ())}
 
 
 def return_annotation(fn: Callable[..., Any]) -> Any:
