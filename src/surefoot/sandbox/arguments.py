@@ -4,17 +4,17 @@ import functools
 import inspect
 import pickle
 import shutil
-import typing
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
+from surefoot._serialization.hints import resolve, signature
 from surefoot._serialization.mending import for_sender
 from surefoot.errors import InvalidInput
 from surefoot.files import File
-from surefoot.sandbox.fidelity import Fidelity
+from surefoot.sandbox.result_notes import ResultNotes
 
 
 class Signature:
@@ -22,17 +22,13 @@ class Signature:
 
     def __init__(self, fn: Callable[..., Any]) -> None:
         self._name = fn.__qualname__
+        self._signature = signature(fn)
+        parameters = self._signature.parameters.values()
+        hints = resolve(fn, {p.name: p.annotation for p in parameters} | {"return": self._signature.return_annotation})
         try:
-            hints = typing.get_type_hints(fn, include_extras=True)
-            self._signature = inspect.signature(fn)
-            self._adapters = {p.name: _adapter(p, hints.get(p.name, Any)) for p in self._signature.parameters.values()}
-            self.result: TypeAdapter[Any] = TypeAdapter(hints.get("return", Any))
-            self.fidelity = Fidelity(hints.get("return", Any), self.result)
-        except NameError as error:
-            raise InvalidInput(
-                f"an annotation of {self._name} cannot be read ({error}): "
-                "import that name in its module, outside `if TYPE_CHECKING`"
-            ) from None
+            self._adapters = {p.name: _adapter(p, hints[p.name]) for p in parameters}
+            self.result: TypeAdapter[Any] = TypeAdapter(hints["return"])
+            self.notes = ResultNotes(hints["return"], self.result)
         except PydanticUserError as error:
             reason = error.message.partition(". Set `arbitrary")[0]
             raise InvalidInput(

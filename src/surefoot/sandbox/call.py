@@ -14,7 +14,7 @@ from surefoot._common.channel import Channel
 from surefoot.sandbox import arguments, results, workspace
 from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.errors import breach
-from surefoot.sandbox.messages import Order, Verdict
+from surefoot.sandbox.messages import Exit, Request
 from surefoot.sandbox.server import Server, ServerGone, server_for
 
 _GRACE_SECONDS = 30  # how long past a deadline the monitor may stay silent before it counts as stuck
@@ -25,7 +25,7 @@ class Call:
         self._declaration = declaration
         self._lock = threading.Lock()
         self._cancelled = False
-        self._line: Channel | None = None
+        self._channel: Channel | None = None
 
     def run(self, /, *args: Any, **kwargs: Any) -> Any:
         bound = arguments.signature_of(self._declaration.fn).validate(args, kwargs)
@@ -58,58 +58,58 @@ class Call:
         """Have the process killed, or never started. True if there is one to wait for."""
         with self._lock:
             self._cancelled = True
-            if self._line:
-                self._line.hang_up()
-            return self._line is not None
+            if self._channel:
+                self._channel.hang_up()
+            return self._channel is not None
 
     def _run_on(self, server: Server, bound: inspect.BoundArguments) -> Any:
         folder = server.new_folder()
         try:
             with workspace.anonymous_file() as exchange:
                 originals = arguments.write(bound, exchange, folder / workspace.INPUTS)
-                self._judge(self._execute(server, folder, exchange))
+                self._check_exit(self._execute(server, folder, exchange))
                 with open(exchange.fileno(), "rb", closefd=False) as outcome:  # the child moved the shared offset
                     return results.read(outcome, self._declaration, folder, originals)
         finally:
             workspace.remove(folder)
 
-    def _execute(self, server: Server, folder: Path, exchange: BinaryIO) -> Verdict:
+    def _execute(self, server: Server, folder: Path, exchange: BinaryIO) -> Exit:
         fn, timeout, memory, max_result, _ = self._declaration
-        line, far = Channel.pair()
-        with line, far:
+        channel, far = Channel.pair()
+        with channel, far:
             try:
                 with self._lock:
                     if self._cancelled:
                         raise CancelledError
-                    self._line = line
-                server.order(Order(fn.__qualname__, str(folder), timeout, memory, max_result), far, exchange)
-                server.receive(line, _GRACE_SECONDS)  # it has started
+                    self._channel = channel
+                server.send(Request(fn.__qualname__, str(folder), timeout, memory, max_result), far, exchange)
+                server.receive(channel, _GRACE_SECONDS)  # it has started
                 try:
-                    return Verdict(*interruptible.call(server.receive, [line, timeout + _GRACE_SECONDS]))
+                    return Exit(*interruptible.call(server.receive, [channel, timeout + _GRACE_SECONDS]))
                 except ServerGone:
                     server.stop()
                     raise breach("crashed", f"the server for {self._declaration.name} was killed") from None
             finally:
                 with self._lock:
-                    line.hang_up()  # after an interrupt, this is what ends the process
-                    self._line = None
+                    channel.hang_up()  # after an interrupt, this is what ends the process
+                    self._channel = None
 
-    def _judge(self, verdict: Verdict) -> None:
+    def _check_exit(self, ended: Exit) -> None:
         name, timeout = self._declaration.name, self._declaration.timeout
-        if verdict.passed == "timeout":
+        if ended.exceeded == "timeout":
             error = breach("timeout", f"{name} ran for more than {timeout:g} s: if the input is sound, raise `timeout`")
-        elif verdict.passed == "memory":
+        elif ended.exceeded == "memory":
             error = results.out_of_memory(self._declaration)
-        elif verdict.passed == "threads":
+        elif ended.exceeded == "threads":
             error = breach("crashed", f"{name} started too many threads")
-        elif verdict.exit_code < 0:
+        elif ended.exit_code < 0:
             error = breach(
-                "crashed", f"{name} died of signal {-verdict.exit_code} ({signal.strsignal(-verdict.exit_code)})"
+                "crashed", f"{name} died of signal {-ended.exit_code} ({signal.strsignal(-ended.exit_code)})"
             )
-        elif verdict.exit_code > 0:
-            error = breach("crashed", f"{name} exited with status {verdict.exit_code}")
+        elif ended.exit_code > 0:
+            error = breach("crashed", f"{name} exited with status {ended.exit_code}")
         else:
             return
-        if verdict.output:
-            error.add_note(f"The last that it printed:\n{results.printable(verdict.output)}")
+        if ended.output:
+            error.add_note(f"The last that it printed:\n{results.printable(ended.output)}")
         raise error

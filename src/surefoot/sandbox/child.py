@@ -13,18 +13,18 @@ from typing import Any
 from surefoot._common.channel import Channel
 from surefoot.sandbox import arguments, function, results, workspace
 from surefoot.sandbox.guards import Confinement
-from surefoot.sandbox.messages import Order
+from surefoot.sandbox.messages import Request
 
 
-def main(orders: int, confinement: Confinement, find: Callable[[str], Callable[..., Any]]) -> None:
-    """Wait for one order. Read its arguments from the file that comes with it, and leave the outcome in their place."""
+def main(requests: int, confinement: Confinement, find: Callable[[str], Callable[..., Any]]) -> None:
+    """Wait for one request. Read its arguments from the file that comes with it, and write the outcome over them."""
     confinement.isolate()
     function.role = "child"
-    with Channel(orders) as monitor:
+    with Channel(requests) as monitor:
         fields, [exchange] = monitor.receive_with_descriptors()
-    order = Order(*fields)
-    confinement.narrow(order)
-    tempfile.tempdir = str(Path(order.folder, workspace.TEMPORARY))
+    request = Request(*fields)
+    confinement.narrow(request)
+    tempfile.tempdir = str(Path(request.folder, workspace.TEMPORARY))
     os.putenv("TMPDIR", tempfile.tempdir)  # for native libraries
     os.chdir(tempfile.tempdir)
     with open(exchange, "r+b") as stream:
@@ -34,11 +34,11 @@ def main(orders: int, confinement: Confinement, find: Callable[[str], Callable[.
             finally:
                 stream.seek(0)
                 stream.truncate()
-            fn = find(order.function)
+            fn = find(request.function)
             value = fn(*args, **kwargs)
             if inspect.iscoroutine(value):
                 value = asyncio.run(value)
-            results.write_value(stream, fn, value, order.max_result)
+            results.write_value(stream, fn, value, request.max_result)
         except BaseException as error:  # a Rust panic is not an Exception
             results.write_error(stream, error)
     with suppress(Exception):

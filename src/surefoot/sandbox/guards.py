@@ -13,7 +13,7 @@ from typing import Protocol
 
 from surefoot.errors import ConfigurationError
 from surefoot.sandbox.code import Readable
-from surefoot.sandbox.messages import Order
+from surefoot.sandbox.messages import Request
 
 ALLOW_MISSING = "SUREFOOT_SANDBOX_ALLOW_MISSING"
 GUARDS = {
@@ -70,12 +70,12 @@ class Confinement:
         for guard in self._guards:
             guard.isolate()
 
-    def narrow(self, order: Order) -> None:
-        _lower(resource.RLIMIT_FSIZE, max(_GIB, order.max_result))
+    def narrow(self, request: Request) -> None:
+        _lower(resource.RLIMIT_FSIZE, max(_GIB, request.max_result))
         if sys.platform == "linux":  # only a backstop for the monitor's poll: it counts pages that were never touched
-            _lower(resource.RLIMIT_DATA, 2 * order.memory + 4 * _GIB)
+            _lower(resource.RLIMIT_DATA, 2 * request.memory + 4 * _GIB)
         for guard in self._guards:
-            guard.narrow(Path(order.folder))
+            guard.narrow(Path(request.folder))
 
     @contextmanager
     def _unless_missing(self, name: str) -> Iterator[None]:

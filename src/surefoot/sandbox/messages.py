@@ -16,7 +16,7 @@ class Plan(NamedTuple):
     temporary: str
 
 
-class Order(NamedTuple):
+class Request(NamedTuple):
     """One call."""
 
     function: str
@@ -26,9 +26,9 @@ class Order(NamedTuple):
     max_result: int
 
 
-class Verdict(NamedTuple):
-    """How a child ended: the limit that it passed, if any, its exit code, and the last that it printed."""
+class Exit(NamedTuple):
+    """How a child ended: the limit that it exceeded, if any, its exit code, and the last that it printed."""
 
-    passed: str | None
+    exceeded: str | None
     exit_code: int
     output: str

@@ -19,7 +19,7 @@ from surefoot._common.channel import Channel
 from surefoot._common.processes import signal_group
 from surefoot.files import scratch
 from surefoot.sandbox import template, workspace
-from surefoot.sandbox.messages import Order, Plan, Verdict
+from surefoot.sandbox.messages import Exit, Plan, Request
 
 _POLL_SECONDS = 0.01
 _MOST_THREADS = 256
@@ -49,7 +49,7 @@ def main() -> NoReturn:
 
 class Child(NamedTuple):
     pid: int
-    orders: Channel
+    requests: Channel
     output: int
 
 
@@ -62,7 +62,7 @@ class Monitor:
         self._plan = plan
         self._root = root
         self._children: set[int] = set()
-        self._turn = threading.Lock()  # the template answers one request at a time
+        self._template_lock = threading.Lock()  # the template answers one request at a time
         self._shared_memory = 0
         self._template, far = Channel.pair()
         with far:
@@ -83,11 +83,13 @@ class Monitor:
         self._spare = self._fork()
         self._control.send({"root": str(self._root)})
         while self._wait(self._control):
-            order, (line, exchange) = self._control.receive_with_descriptors()
-            threading.Thread(target=self._run, args=(Order(*order), Channel(line), exchange), daemon=True).start()
+            request, (channel, exchange) = self._control.receive_with_descriptors()
+            threading.Thread(
+                target=self._run, args=(Request(*request), Channel(channel), exchange), daemon=True
+            ).start()
 
     def kill_all(self) -> None:
-        self._turn.acquire(timeout=1)  # and keep it, so that no more children start
+        self._template_lock.acquire(timeout=1)  # and keep it, so that no more children start
         children = list(self._children)
         for pid in children:
             signal_group(pid, signal.SIGKILL)
@@ -104,40 +106,40 @@ class Monitor:
                 return list(ready)
         return []
 
-    def _run(self, order: Order, line: Channel, exchange: int) -> None:
+    def _run(self, request: Request, channel: Channel, exchange: int) -> None:
         try:
-            with self._turn:
-                pid, orders, output = self._spare
-                if wait([self._template.fileno(), orders.fileno()], 0):
+            with self._template_lock:
+                pid, requests, output = self._spare
+                if wait([self._template.fileno(), requests.fileno()], 0):
                     raise ConnectionResetError("the template or the spare child has died")
-                _tell(line, "started")  # first, because a caller that has not heard this tries another server
-                with orders:
-                    orders.send(order, [exchange])
+                _tell(channel, "started")  # first, because a caller that has not heard this tries another server
+                with requests:
+                    requests.send(request, [exchange])
                 self._spare = self._fork()
-            passed, tail = self._watch(pid, order, line, exchange, output)
+            exceeded, tail = self._watch(pid, request, channel, exchange, output)
             signal_group(pid, signal.SIGKILL)
             os.close(output)
-            with self._turn:
+            with self._template_lock:
                 exit_code, peak = self._reap(pid)
-            if peak - self._shared_memory > order.memory:  # between two polls
-                passed = passed or "memory"
-            _tell(line, Verdict(passed, exit_code, tail.decode(errors="replace")))
+            if peak - self._shared_memory > request.memory:  # between two polls
+                exceeded = exceeded or "memory"
+            _tell(channel, Exit(exceeded, exit_code, tail.decode(errors="replace")))
         except BaseException:
             self._control.hang_up()  # the caller then stops us, and starts another server
             raise
         finally:
-            line.close()
+            channel.close()
             os.close(exchange)
 
     def _fork(self) -> Child:
-        orders, far = Channel.pair()
+        requests, far = Channel.pair()
         output, printed = os.pipe()
         with far:
             self._template.send(["fork", None], [far.fileno(), printed])
         os.close(printed)
         pid = self._template.receive()
         self._children.add(pid)
-        return Child(pid, orders, output)
+        return Child(pid, requests, output)
 
     def _reap(self, pid: int) -> list[int]:
         """The child's exit code and peak memory. Until now its id could not be reused, so it was safe to kill."""
@@ -145,27 +147,29 @@ class Monitor:
         self._template.send(["reap", pid])
         return list(self._template.receive())
 
-    def _watch(self, pid: int, order: Order, line: Channel, exchange: int, output: int) -> tuple[str | None, bytes]:
-        """Wait until the child ends, passes a limit or is cancelled. Gives that limit, and the end of its output."""
+    def _watch(
+        self, pid: int, request: Request, channel: Channel, exchange: int, output: int
+    ) -> tuple[str | None, bytes]:
+        """Wait until the child ends, exceeds a limit or is cancelled. Gives that limit, and the end of its output."""
         started = polled = time.monotonic()
         tail = b""
         while True:
-            ready = wait([output, line.fileno()], _POLL_SECONDS)
-            if line.fileno() in ready:
+            ready = wait([output, channel.fileno()], _POLL_SECONDS)
+            if channel.fileno() in ready:
                 return None, tail
             if ready:
                 if not (chunk := os.read(output, 65536)):
                     return None, tail
                 tail = (tail + chunk)[-_OUTPUT_KEPT:]
             now = time.monotonic()
-            if now - started > order.timeout:
+            if now - started > request.timeout:
                 return "timeout", tail
             if now - polled < _POLL_SECONDS:
                 continue
             polled = now
             child = psutil.Process(pid)
             with suppress(psutil.ZombieProcess), child.oneshot():
-                if child.memory_info().rss - self._shared_memory + os.fstat(exchange).st_size > order.memory:
+                if child.memory_info().rss - self._shared_memory + os.fstat(exchange).st_size > request.memory:
                     return "memory", tail
                 if child.num_threads() > _MOST_THREADS:
                     return "threads", tail
@@ -173,6 +177,6 @@ class Monitor:
                 return None, tail
 
 
-def _tell(line: Channel, message: object) -> None:
+def _tell(channel: Channel, message: object) -> None:
     with suppress(ConnectionError):  # the caller was interrupted, and has stopped listening
-        line.send(message)
+        channel.send(message)

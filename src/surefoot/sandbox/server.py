@@ -21,7 +21,7 @@ from surefoot.sandbox import code, workspace
 from surefoot.sandbox.arguments import signature_of
 from surefoot.sandbox.declaration import Declaration
 from surefoot.sandbox.guards import ALLOW_MISSING, GUARDS
-from surefoot.sandbox.messages import Order, Plan
+from surefoot.sandbox.messages import Plan, Request
 
 _BOOTSTRAP = "import sys; sys.path[:] = sys.argv[1:]; from surefoot.sandbox.monitor import main; main()"
 _INTERPRETER_NEEDS = ("LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH", "PYTHONHOME", "PYTHONPYCACHEPREFIX")
@@ -87,24 +87,24 @@ class Server:
             pass
         raise ServerGone
 
-    def order(self, order: Order, line: Channel, exchange: BinaryIO) -> None:
+    def send(self, request: Request, channel: Channel, exchange: BinaryIO) -> None:
         with self._lock:
             if self.stopped:
                 raise ServerGone
             try:
-                self._control.send(order, [line.fileno(), exchange.fileno()])
+                self._control.send(request, [channel.fileno(), exchange.fileno()])
             except ConnectionError:
                 raise ServerGone from None
 
-    def receive(self, line: Channel, seconds: float) -> Any:
-        """The monitor's next message on `line`. Once started, it is silent on the control channel until it dies."""
+    def receive(self, channel: Channel, seconds: float) -> Any:
+        """The monitor's next message on `channel`. Once started, it is silent on the control channel until it dies."""
         deadline = time.monotonic() + seconds
         try:
-            while not (ready := wait({line.fileno(), self._control.fileno()}, 1)):
+            while not (ready := wait({channel.fileno(), self._control.fileno()}, 1)):
                 if self.stopped or time.monotonic() > deadline:
                     break
-            if line.fileno() in ready:
-                return line.receive()
+            if channel.fileno() in ready:
+                return channel.receive()
         except (ConnectionError, ValueError):  # the latter if another thread has closed the control channel
             pass
         raise ServerGone

@@ -76,15 +76,15 @@ def main(monitor: Channel, plan: Plan, root: Path) -> None:
     gc.freeze()  # a child's collector would otherwise copy every page
     monitor.send(None)
     while True:
-        (request, pid), descriptors = monitor.receive_with_descriptors()
-        if request == "reap":
+        (command, pid), descriptors = monitor.receive_with_descriptors()
+        if command == "reap":
             _, status, usage = os.wait4(pid, 0)
             monitor.send([os.waitstatus_to_exitcode(status), usage.ru_maxrss * _MAXRSS_UNIT])
             continue
-        orders, output = descriptors
-        body = functools.partial(child.main, orders, confinement, functools.partial(_find, module))
+        requests, output = descriptors
+        body = functools.partial(child.main, requests, confinement, functools.partial(_find, module))
         monitor.send(fork(body, keep=descriptors, output=output))
-        os.close(orders)
+        os.close(requests)
         os.close(output)
 
 

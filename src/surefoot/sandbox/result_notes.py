@@ -50,7 +50,7 @@ class _Validating(Classes):
         return validate(schemas.class_adapter(kind), public["root"] if is_root else public)
 
 
-class Fidelity:
+class ResultNotes:
     def __init__(self, annotation: Any, adapter: TypeAdapter[Any]) -> None:
         self._adapter = adapter
         self._annotation = annotation
@@ -60,7 +60,7 @@ class Fidelity:
     def _classes(self) -> _Validating:
         return _Validating(schemas.classes_in(self._annotation, self._schema))
 
-    def note(self, value: object, carried: Callable[[], object]) -> Note:
+    def write(self, value: object, carried: Callable[[], object]) -> Note:
         """`carried` gives the data as the caller will have it. Raises `Unfit` if the value would arrive changed."""
         if schemas.is_plain(self._schema) or any(
             node.get("type") == "generator" for node in schemas.walk(self._schema)
