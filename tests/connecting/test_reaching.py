@@ -89,8 +89,8 @@ def test_djangos_assume_role_holds_behind_pgbouncer(blank_site):
         django_on(bouncer.url(site.database), assume_role=role),
     ):
         from surefoot.contrib.django import app
+        from surefoot.contrib.django.addresses import conninfo_of
         from surefoot.contrib.django.apps import _migrate
-        from surefoot.contrib.django.connections import conninfo_of
 
         _migrate("default")
         assert site.value("select pg_get_userbyid(nspowner) from pg_namespace where nspname = 'surefoot'") == role

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from functools import partial
 from types import EllipsisType
-from typing import Any, Concatenate, ParamSpec, Protocol, TypedDict, TypeVar, Unpack, cast, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, Unpack, cast, overload
 from uuid import UUID
 
 from surefoot._app.scheduling import Scheduling
@@ -14,7 +14,7 @@ from surefoot._client.batch import BatchTask
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, as_jobs, with_options
 from surefoot._client.policy import KEEP, Guarantee, Limit, Retry
-from surefoot._client.task import Task
+from surefoot._client.task import Task, TaskOptions
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._db.conninfo import Password
@@ -41,19 +41,9 @@ class TaskDecorator(Protocol):
     def __call__(self, fn: Callable[Concatenate[Context, P], R], /) -> Task[P, R]: ...
 
 
-class TaskOptions(TypedDict, total=False):
+class BatchOptions(TaskOptions, total=False):
     queue: str
     priority: int
-    guarantee: Guarantee
-    retry: Retry | None
-    timeout: Duration | None
-    isolated: bool | None
-    on_failure: Task[..., Any] | None
-    limits: Sequence[Limit]
-    keep: Duration | None
-    keep_content: Duration | None
-    encrypted: bool
-    capture_logs: bool
 
 
 class BatchDecorator(Protocol):
@@ -156,7 +146,7 @@ class App(Scheduling):
         return cast(TaskDecorator, self._declaring("task", kind, make))
 
     def batch(
-        self, kind: str, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[TaskOptions]
+        self, kind: str, *, size: int = 100, wait: Duration = 0.5, **options: Unpack[BatchOptions]
     ) -> BatchDecorator:
         """Declare a task whose function takes a list of items, each of which is enqueued as a job of its own.
 

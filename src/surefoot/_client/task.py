@@ -3,12 +3,12 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Any, Generic, ParamSpec, TypeVar, Unpack
+from typing import Any, Generic, ParamSpec, TypedDict, TypeVar, Unpack
 
 from surefoot._client.client import Client
 from surefoot._client.handle import Handle
 from surefoot._client.options import Job, JobOptions, with_options
-from surefoot._client.policy import GUARANTEES, KEEP, Guarantee, Limit, Retry
+from surefoot._client.policy import GUARANTEES, Guarantee, Limit, Retry
 from surefoot._common import validation
 from surefoot._common.validation import Duration
 from surefoot._db.jobs import Options
@@ -19,6 +19,21 @@ from surefoot.errors import InvalidInput
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+
+class TaskOptions(TypedDict, total=False):
+    """Those of `App.task` that say how a job runs and is kept, for the decorators that pass them on."""
+
+    guarantee: Guarantee
+    retry: Retry | None
+    timeout: Duration | None
+    isolated: bool | None
+    on_failure: "Task[..., Any] | None"
+    limits: Sequence[Limit]
+    keep: Duration | None
+    keep_content: Duration | None
+    encrypted: bool
+    capture_logs: bool
 
 
 class Call(Generic[P, R]):
@@ -84,10 +99,10 @@ class Task(Call[P, R]):
         isolated: bool | None,
         on_failure: "Task[..., Any] | None",
         limits: Sequence[Limit],
-        keep: Duration | None = KEEP,
-        keep_content: Duration | None = None,
-        encrypted: bool = False,
-        capture_logs: bool = False,
+        keep: Duration | None,
+        keep_content: Duration | None,
+        encrypted: bool,
+        capture_logs: bool,
     ) -> None:
         _check_function(fn, kind)
         _check_policy(kind, guarantee, retry, limits)

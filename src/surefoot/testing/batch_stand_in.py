@@ -12,7 +12,7 @@ from surefoot.testing.stand_in import AsyncStandIn, StandIn
 _OF_ONE_JOB = "id", "attempt", "failures", "is_last_attempt", "meta"
 
 
-class _BatchRecord(_BaseBatchContext):
+class _BaseBatchStandIn(_BaseBatchContext):
     def __init__(
         self,
         items: Sequence[Any],
@@ -51,12 +51,12 @@ class _BatchRecord(_BaseBatchContext):
         return self._whole.conn
 
 
-class BatchStandIn(_BatchRecord, BatchContext):
+class BatchStandIn(_BaseBatchStandIn, BatchContext):
     """A context for calling a sync batch in a test, with a job for each item. Files go to a temporary store.
 
     See docs/how-to/testing.md.
     """
 
 
-class AsyncBatchStandIn(_BatchRecord, AsyncBatchContext):
+class AsyncBatchStandIn(_BaseBatchStandIn, AsyncBatchContext):
     """A `BatchStandIn` for an async batch."""

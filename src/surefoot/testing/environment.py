@@ -40,9 +40,9 @@ class Environment(contextlib.ExitStack, ABC):
         if app not in self._queues:
             url = self._url_for(app)
             self._set_variable("SUREFOOT_DATABASE_URL", url)
-            self.callback(_point, app, app.client.url, app.client.password, app.task_url, app.files)
-            _point(app, url, None, None, Files(self._folder))
-            self._settle_in(app)
+            self.callback(_redirect, app, app.client.url, app.client.password, app.task_url, app.files)
+            _redirect(app, url, None, None, Files(self._folder))
+            self._attach(app)
             queue = self._queues[app] = queues_of_tests[app] = Queue(app, url, self._clock)
             self.callback(queues_of_tests.pop, app, None)
             self.callback(queue._close)
@@ -55,7 +55,7 @@ class Environment(contextlib.ExitStack, ABC):
     def _url_for(self, app: App) -> str: ...
 
     @abstractmethod
-    def _settle_in(self, app: App) -> None: ...
+    def _attach(self, app: App) -> None: ...
 
     @cached_property
     def _folder(self) -> str:
@@ -76,7 +76,7 @@ class SeparateEnvironment(Environment):
     def _url_for(self, app: App) -> str:
         return self._url
 
-    def _settle_in(self, app: App) -> None:
+    def _attach(self, app: App) -> None:
         self.callback(setattr, app.client, "is_apart", False)
         app.client.is_apart = True
 
@@ -88,7 +88,7 @@ class SeparateEnvironment(Environment):
         return url
 
 
-def _point(app: App, url: str | None, password: Password | None, task_url: str | None, files: Files) -> None:
+def _redirect(app: App, url: str | None, password: Password | None, task_url: str | None, files: Files) -> None:
     app.close()
     app.client.url, app.client.password, app.task_url, app.files = url, password, task_url, files
 

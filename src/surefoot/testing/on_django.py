@@ -9,9 +9,9 @@ from django.db import connections
 from django.utils.asyncio import async_unsafe
 
 from surefoot._app.app import App
+from surefoot.contrib.django.addresses import conninfo_of
 from surefoot.contrib.django.apps import empty_schema, install_schema, is_for_tests
 from surefoot.contrib.django.configuration import database_of
-from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.hosting import DjangoApp, app_for
 from surefoot.contrib.django.inline.joining import join_test
 from surefoot.contrib.django.inline.transaction import is_held_by_test
@@ -46,7 +46,7 @@ class DjangoEnvironment(Environment):
             self.callback(empty_schema, alias)
         return url
 
-    def _settle_in(self, app: App) -> None:
+    def _attach(self, app: App) -> None:
         join_test(app, list(self._connections.values()))
 
 

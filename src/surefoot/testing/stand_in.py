@@ -43,7 +43,7 @@ class _Steps(dict[str, Any]):
         return text if text and load_json(split(text)[1]) == self[name] else _as_json(self[name])
 
 
-class _Record:
+class _BaseStandIn:
     """What a stand-in is told beforehand, and what it has seen."""
 
     _run: Run
@@ -105,14 +105,14 @@ class _Record:
         return self._run.conn
 
 
-class StandIn(_Record, Context):
+class StandIn(_BaseStandIn, Context):
     """A context for calling a sync task in a test. Steps run, sleeps end at once, and files go to a temporary store.
 
     See docs/how-to/testing.md.
     """
 
 
-class AsyncStandIn(_Record, AsyncContext):
+class AsyncStandIn(_BaseStandIn, AsyncContext):
     """A `StandIn` for an async task."""
 
 
@@ -148,18 +148,18 @@ class _Storage:
 
     pace = 0.0
 
-    def __init__(self, record: _Record) -> None:
-        self._record = record
+    def __init__(self, stand_in: _BaseStandIn) -> None:
+        self._stand_in = stand_in
         self._places: dict[str, Place] = {}
         self._timeouts: dict[Key, float | None] = {}
 
     async def load(self, *, again: bool = False) -> History:
-        self._places = {name: Place(position) for position, name in enumerate(self._record.steps, 1)}
+        self._places = {name: Place(position) for position, name in enumerate(self._stand_in.steps, 1)}
         steps = {(name, 0): Step("step", "done", None, place) for name, place in self._places.items()}
         return History(steps, has_spent=False)
 
     def recall(self, key: Key, call: str) -> Step | None:
-        if call in ("step", "once") and key[0] in self._record.steps:
+        if call in ("step", "once") and key[0] in self._stand_in.steps:
             return Step(call, "done", None, self._places.get(key[0], NOWHERE))
         return None
 
@@ -167,7 +167,7 @@ class _Storage:
         if step.value is not None:
             return step.value
         self._given(name)
-        return self._record.steps.text_of(name)
+        return self._stand_in.steps.text_of(name)
 
     async def set_marker(self, name: str) -> None:
         pass
@@ -177,7 +177,7 @@ class _Storage:
 
     async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         if isinstance(end, str):
-            self._record.steps.store(name, end)
+            self._stand_in.steps.store(name, end)
 
     async def mark_passed(self, names: set[str], *, passed: bool) -> None:
         pass
@@ -188,30 +188,30 @@ class _Storage:
     async def wait(self, key: Key, call: str, seconds: float | None, place: Place) -> Step:
         self._timeouts[key] = seconds
         if call == "sleep":
-            self._record.sleeps[key[0]] = seconds or 0.0
+            self._stand_in.sleeps[key[0]] = seconds or 0.0
         if place is NOWHERE:
             return Step(call, "open", None)
         if call in ("sleep", "step"):
             return Step(call, "done", None)
         if (index := self._next_signal(key[0])) is not None:
-            return Step(call, "done", _as_json(self._record.signals.pop(index)[1]))
+            return Step(call, "done", _as_json(self._stand_in.signals.pop(index)[1]))
         return Step(call, "open" if seconds is None else "failed", None)
 
     async def gather(self, name: str, children: list[Job[Any]], place: Place, *, tolerant: bool) -> Step:
-        self._record.children.setdefault(name, children)
+        self._stand_in.children.setdefault(name, children)
         self._timeouts[name, 0] = 0.0
         return Step("gather", "open" if place is NOWHERE else "done", None)
 
     async def acquire(self, name: str, demand: Demand, place: Place) -> Step:
         if demand.cost > demand.rate:
             return Step("acquire", "refused", str(demand.rate))
-        self._record.acquired[name] = demand.limit, demand.cost
+        self._stand_in.acquired[name] = demand.limit, demand.cost
         self._timeouts[name, 0] = 0.0
         return Step("acquire", "open" if place is NOWHERE else "done", None)
 
     async def results(self, name: str, failures: Mapping[int, Exception]) -> list[Any]:
-        count = len(self._record.children[name])
-        results = self._given(name) if name in self._record.steps else []
+        count = len(self._stand_in.children[name])
+        results = self._given(name) if name in self._stand_in.steps else []
         if not isinstance(results, list) or len(results) != count:
             raise AssertionError(
                 f"a stand-in runs no children: give it their {count} result(s), as steps={{{name!r}: [...]}}"
@@ -234,12 +234,12 @@ class _Storage:
         pass
 
     def _given(self, name: str) -> Any:
-        if isinstance(value := self._record.steps[name], BaseException):
+        if isinstance(value := self._stand_in.steps[name], BaseException):
             raise value
         return value
 
     def _next_signal(self, name: str) -> int | None:
-        return next((index for index, (sent, _) in enumerate(self._record.signals) if sent == name), None)
+        return next((index for index, (sent, _) in enumerate(self._stand_in.signals) if sent == name), None)
 
 
 def _tasks_on_this_loop() -> set[asyncio.Task[Any]]:

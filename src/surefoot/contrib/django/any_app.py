@@ -62,14 +62,12 @@ class Django:
 
         load_tasks_once(app)
 
-    def lending_thread(self) -> contextlib.AbstractContextManager[None]:
-        return lending_thread()
-
     async def join_test(self, app: Any, *, awaited: bool) -> None:
         from surefoot.contrib.django.inline.joining import prepare  # it imports `unittest.mock`, which is slow
 
         await prepare(app, awaited=awaited)
 
+    lending_thread = staticmethod(lending_thread)
     put_off = staticmethod(commits.put_off)
     watch_commits = staticmethod(commits.watch_atomic_blocks)
 

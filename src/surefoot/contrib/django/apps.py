@@ -13,8 +13,8 @@ from django.db.backends.signals import connection_created
 from django.db.models.signals import post_migrate, pre_migrate
 
 from surefoot._app.app import App
+from surefoot.contrib.django.addresses import conninfo_of
 from surefoot.contrib.django.configuration import backends
-from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.hosting import APP_NAME, close_apps
 from surefoot.errors import SurefootError
 

@@ -2,16 +2,15 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Sequence
-from typing import Any, TypedDict, TypeVar, Unpack
+from collections.abc import Callable
+from typing import Any, TypeVar, Unpack
 
 from asgiref.sync import sync_to_async
 
 from surefoot._app.app import App
-from surefoot._client.policy import Guarantee, Limit, Retry
-from surefoot._client.task import Task
+from surefoot._client.policy import Retry
+from surefoot._client.task import Task, TaskOptions
 from surefoot._common import validation
-from surefoot._common.validation import Duration
 from surefoot._run.context import AsyncContext, Context
 from surefoot.contrib.django import framework
 from surefoot.contrib.django.finding import DjangoTask, find_task
@@ -25,19 +24,6 @@ F = TypeVar("F")
 
 _NO_RETRY = Retry(attempts=1)
 _declaring = threading.Lock()  # a web server's threads may meet a task at the same time
-
-
-class TaskOptions(TypedDict, total=False):
-    guarantee: Guarantee
-    retry: Retry
-    timeout: Duration | None
-    isolated: bool
-    on_failure: Task[..., Any]
-    limits: Sequence[Limit]
-    keep: Duration | None
-    keep_content: Duration | None
-    encrypted: bool
-    capture_logs: bool
 
 
 def options(**given: Unpack[TaskOptions]) -> Callable[[F], F]:

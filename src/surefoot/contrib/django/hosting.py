@@ -18,7 +18,7 @@ from surefoot._client.options import Job
 from surefoot._client.task import Task
 from surefoot._common import validation
 from surefoot._db.conninfo import Credentials
-from surefoot.contrib.django.connections import conninfo_of, credentials_of, makes_credentials
+from surefoot.contrib.django.addresses import conninfo_of, credentials_of, makes_credentials
 from surefoot.contrib.django.transactions import job_transaction, transactions_side_by_side
 from surefoot.errors import InvalidInput, SchemaError
 

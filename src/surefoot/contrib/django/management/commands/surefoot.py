@@ -1,5 +1,5 @@
+from surefoot.contrib.django.addresses import conninfo_of
 from surefoot.contrib.django.configuration import database_of
-from surefoot.contrib.django.connections import conninfo_of
 from surefoot.contrib.django.launching import Launcher
 
 
