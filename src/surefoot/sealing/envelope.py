@@ -16,7 +16,7 @@ from surefoot.errors import InvalidInput, Sealed
 SEALED_PREFIX = '{"$sealed":'
 VERSION = 1
 KEY_ID = re.compile(r"[0-9a-f]{8}")
-VAULT_KEY = re.compile(r"\w[\w.-]{0,99}(?:/\w[\w.-]{0,99}){1,9}", re.ASCII)
+VAULT_PATH = re.compile(r"\w[\w.-]{0,99}(?:/\w[\w.-]{0,99}){1,9}", re.ASCII)
 WRAPPED_KEY = re.compile(r"vault:v[0-9]{1,9}:[A-Za-z0-9+/=]{1,2000}")
 
 
@@ -74,7 +74,7 @@ def parse(text: str | bytes) -> Envelope:
         raise damaged("`data` is not base64") from None
     flags = fields.get("bytes") is True, fields.get("notes") is True
     if "vault" in fields:
-        return Envelope(_field(fields, "vault", VAULT_KEY), _field(fields, "wrapped", WRAPPED_KEY), data, *flags)
+        return Envelope(_field(fields, "vault", VAULT_PATH), _field(fields, "wrapped", WRAPPED_KEY), data, *flags)
     return Envelope(_field(fields, "key", KEY_ID), None, data, *flags)
 
 

@@ -7,9 +7,8 @@ from nacl.secret import SecretBox
 from nacl.utils import random
 
 from surefoot.errors import ConfigurationError, Sealed
-from surefoot.sealing import envelope as envelopes
 from surefoot.sealing.cached import Cached
-from surefoot.sealing.envelope import Envelope, Sealer, damaged
+from surefoot.sealing.envelope import VAULT_PATH, Envelope, Sealer, damaged
 from surefoot.sealing.settings import VAULT_KEY, Settings, split_keys
 from surefoot.sealing.transit import Transit
 
@@ -19,7 +18,7 @@ KEPT_DATA_KEYS = 4096
 class Vault:
     def __init__(self, settings: Settings) -> None:
         self._keys = [key if "/" in key else f"transit/{key}" for key in split_keys(settings.vault_keys)]
-        if not all(map(envelopes.VAULT_KEY.fullmatch, self._keys)):
+        if not all(map(VAULT_PATH.fullmatch, self._keys)):
             raise ConfigurationError(f"{VAULT_KEY} must name a Transit key as MOUNT/NAME, such as transit/surefoot")
         self._transit = Transit(settings)
         # What seals is never used to open, so Vault's policy alone says who opens.

@@ -8,11 +8,11 @@ from typing import Any
 
 from surefoot import Fail, File, sandboxed
 from surefoot.kinds.workbook import reader, request
+from surefoot.kinds.workbook.analysis import Analysis
 from surefoot.kinds.workbook.book import RICH, Area, Book, Cell, Error, Index, Value
-from surefoot.kinds.workbook.engine import Alarm, Alarms, own_fault
+from surefoot.kinds.workbook.engine import Alarm, Alarms, engine_error
 from surefoot.kinds.workbook.model import Model
 from surefoot.kinds.workbook.noise import Noise
-from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.translation import Translation
 
 RECURSION_LIMIT = 10_000  # a formula may add up a thousand terms
@@ -67,7 +67,7 @@ def values_of(
 def _check_replaceable(book: Book, cell: Cell) -> None:
     """A formula such as =TODAY() or a link to another workbook is itself an input. Any other is part of the logic."""
     formula = book.formulas[cell]
-    translation = Translation(Survey(book, {}), Alarms(book), formula)
+    translation = Translation(Analysis(book, {}), Alarms(book), formula)
     if formula.area.size > 1 or translation.reads or translation.reads_anywhere or not translation.understood:
         raise Fail(
             "input_is_formula",
@@ -90,7 +90,7 @@ def _self_check(book: Book, model: Model, outputs: list[Area]) -> None:
             if cell in differing:
                 saved, found = book.values.get(cell), model.value(cell)
                 reason = f"was saved as {_shown(saved)}, but the saved inputs give {_shown(found)}: {remedy}"
-                suspects[formula] = own_fault(cell, found) or Alarm(cell, "mismatch", reason)
+                suspects[formula] = engine_error(cell, found) or Alarm(cell, "mismatch", reason)
                 break
     for formula, alarm in suspects.items():
         model.suspect(formula, alarm)

@@ -22,7 +22,7 @@ class Alarm(NamedTuple):
     reason: str
 
 
-def own_fault(cell: Cell, value: Value) -> Alarm | None:
+def engine_error(cell: Cell, value: Value) -> Alarm | None:
     """For the errors that only the engine has."""
     if value == _CIRCULAR:
         return Alarm(cell, "circular", "is in a circular reference, or rests on one")

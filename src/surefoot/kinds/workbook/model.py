@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
+from surefoot.kinds.workbook.analysis import Analysis
 from surefoot.kinds.workbook.book import Area, Book, Cell, Error, Formula, Index, Value
-from surefoot.kinds.workbook.engine import Alarm, Alarms, Engine, own_fault
-from surefoot.kinds.workbook.survey import Survey
+from surefoot.kinds.workbook.engine import Alarm, Alarms, Engine, engine_error
 from surefoot.kinds.workbook.translation import Translation
 
 _PLAIN_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!")
@@ -14,7 +14,7 @@ class Model:
     def __init__(self, book: Book, inputs: Mapping[Cell, Value], outputs: Iterable[Area]) -> None:
         self._book = book
         self._inputs = inputs
-        self._survey = Survey(book, inputs)
+        self._analysis = Analysis(book, inputs)
         self._alarms = Alarms(book)
         self._watched = list(outputs)
         self.translations: dict[Formula, Translation] = {}
@@ -46,7 +46,7 @@ class Model:
     def calculate_with_doubts(self) -> Alarm | None:
         """Gives the reason, if there is one, not to trust the outputs."""
         alarms = self._engine.calculate_watching(self._watched)
-        if not alarms and self._suspect_own_errors():
+        if not alarms and self._suspect_engine_errors():
             alarms = self._engine.calculate_watching(self._watched)
         return self._first_cause(alarms) if alarms else None
 
@@ -60,13 +60,13 @@ class Model:
                 return alarm
         return alarms[0]
 
-    def _suspect_own_errors(self) -> bool:
+    def _suspect_engine_errors(self) -> bool:
         """A cell with an error that Excel does not have matters if the outputs read it, even through IFERROR."""
         broken = {
             formula: alarm
             for formula in self.translations
             for cell in formula.area.cells()
-            if (alarm := own_fault(cell, self.value(cell)))
+            if (alarm := engine_error(cell, self.value(cell)))
         }
         for formula, alarm in broken.items():
             self.suspect(formula, alarm)
@@ -75,20 +75,22 @@ class Model:
     def _gather(self) -> None:
         formulas = self._book.formulas
         unread = Index(formulas.keys() - self._inputs.keys())
-        rooms = {formula: room for formula, room in self._survey.rooms.items() if room.size > 1}
+        extents = {formula: extent for formula, extent in self._analysis.extents.items() if extent.size > 1}
         areas, seen = list(self._watched), set()
         while areas:
             if (area := areas.pop()) in seen:
                 continue
             seen.add(area)
             # A dynamic array matters to a cell that it could fill, even where a fault keeps it from doing so.
-            for formula in [formula for formula, room in rooms.items() if area.meets(room) and area != room.first.area]:
-                del rooms[formula]
+            for formula in [
+                formula for formula, extent in extents.items() if area.meets(extent) and area != extent.first.area
+            ]:
+                del extents[formula]
                 self._watched.append(formula.area.first.area)
                 areas.append(formula.area)
             for formula in dict.fromkeys(formulas[cell] for cell in unread.take(area)):
                 if formula not in self.translations:
-                    translation = self.translations[formula] = Translation(self._survey, self._alarms, formula)
+                    translation = self.translations[formula] = Translation(self._analysis, self._alarms, formula)
                     areas += self._book.everywhere() if translation.reads_anywhere else translation.reads
 
     def _load(self) -> None:

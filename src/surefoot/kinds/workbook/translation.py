@@ -11,13 +11,13 @@ from functools import partial
 from typing import NamedTuple
 
 from surefoot.kinds.workbook import coercions, functions, references
+from surefoot.kinds.workbook.analysis import Analysis
 from surefoot.kinds.workbook.book import ROWS, Area, Formula, letters, quoted
 from surefoot.kinds.workbook.coercions import as_array, call, checked, each
 from surefoot.kinds.workbook.composing import ATOM, CALL, Code, Composer, Shape, resolved, tight
 from surefoot.kinds.workbook.corrections import CORRECTIONS, index_as_reference
 from surefoot.kinds.workbook.engine import Alarms
 from surefoot.kinds.workbook.references import External, Place
-from surefoot.kinds.workbook.survey import Survey
 from surefoot.kinds.workbook.syntax import (
     COMPARISONS,
     PRECEDENCE,
@@ -49,9 +49,9 @@ class Context(NamedTuple):
 
 
 class Translation:
-    def __init__(self, survey: Survey, alarms: Alarms, formula: Formula) -> None:
-        self._survey = survey
-        self._book = survey.book
+    def __init__(self, analysis: Analysis, alarms: Alarms, formula: Formula) -> None:
+        self._analysis = analysis
+        self._book = analysis.book
         self._alarms = alarms
         self._formula = formula
         self._cell = formula.area.first
@@ -122,9 +122,9 @@ class Translation:
         sheet = "" if area.sheet == self._cell.sheet else quoted(self._book.sheets[area.sheet].name) + "!"
         text = f"{sheet}${letters(area.left)}${area.top}"
         if area.size == 1 and not context.wants_reference:
-            return Code(text, Shape.ONE, ATOM, self._survey.may_be_text(area), area=area)
+            return Code(text, Shape.ONE, ATOM, self._analysis.may_be_text(area), area=area)
         text += f":${letters(area.right)}${area.bottom}"
-        return Code(text, Shape.RANGE, ATOM, self._survey.may_be_text(area), area=area)
+        return Code(text, Shape.RANGE, ATOM, self._analysis.may_be_text(area), area=area)
 
     def _name(self, node: Name, context: Context) -> Code:
         if variable := context.variables.get(node.name.casefold()):
@@ -261,7 +261,7 @@ class Translation:
         for argument in arguments:
             if not (area := self._code(argument, context).area):
                 raise Unsupported("gives SUBTOTAL a range that is calculated")
-            pieces += self._survey.subtotalled(area, skip_hidden=number > 100)
+            pieces += self._analysis.subtotalled(area, skip_hidden=number > 100)
         texts = [self._area(piece, context).text for piece in pieces]
         return Code(call(functions.SUBTOTALS[number % 100 - 1], *texts or ['{""}']), may_be_text=False)
 
@@ -316,7 +316,7 @@ class Translation:
             return [self._area(area, context) for area in references.areas(self._book, node, context.place)]
         code = self._code(node, context)
         if kind in "ksl" and code.area and code.area.bottom == ROWS:
-            code = self._area(self._survey.used_part(code.area), context)
+            code = self._area(self._analysis.used_part(code.area), context)
         if kind == "j":
             return [self._compose.as_text(code)]
         if kind == "s" and code.shape is Shape.ARRAY and function not in ("SUM", "MIN", "MAX"):

@@ -2,11 +2,7 @@
 
 import itertools
 
-from surefoot.kinds.workbook.coercions import (
-    Doubt,
-    call,
-    checked,
-)
+from surefoot.kinds.workbook.coercions import Doubt, call, checked
 from surefoot.kinds.workbook.corrections.registry import corrects
 
 _NO_TEXT = '"<>*"'

@@ -1,14 +1,6 @@
 """Arithmetic, statistics and logic."""
 
-from surefoot.kinds.workbook.coercions import (
-    Doubt,
-    as_array,
-    call,
-    checked,
-    each,
-    fifteen_digits,
-    without_residue,
-)
+from surefoot.kinds.workbook.coercions import Doubt, as_array, call, checked, each, fifteen_digits, without_residue
 from surefoot.kinds.workbook.corrections.registry import corrects
 
 

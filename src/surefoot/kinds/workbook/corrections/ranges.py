@@ -1,10 +1,6 @@
 """Functions that give a reference."""
 
-from surefoot.kinds.workbook.coercions import (
-    Doubt,
-    call,
-    checked,
-)
+from surefoot.kinds.workbook.coercions import Doubt, call, checked
 from surefoot.kinds.workbook.corrections.registry import corrects
 
 

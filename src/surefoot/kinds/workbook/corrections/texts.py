@@ -1,11 +1,6 @@
 """Functions of text. TEXT itself is in `formats`."""
 
-from surefoot.kinds.workbook.coercions import (
-    Doubt,
-    as_array,
-    call,
-    checked,
-)
+from surefoot.kinds.workbook.coercions import Doubt, as_array, call, checked
 from surefoot.kinds.workbook.corrections.registry import corrects
 
 

@@ -9,16 +9,16 @@ from surefoot.kinds.workbook.book import COLUMNS, ROWS, Area, Book, Cell, Formul
 from surefoot.kinds.workbook.syntax import PRECEDENCE, Call, Unsupported, parse
 
 
-class Survey:
+class Analysis:
     def __init__(self, book: Book, inputs: Mapping[Cell, Value]) -> None:
         self.book = book
         self._inputs = inputs
-        self.rooms = {
-            formula: self._room(formula) for formula in dict.fromkeys(book.formulas.values()) if formula.spills
+        self.extents = {
+            formula: self._extent(formula) for formula in dict.fromkeys(book.formulas.values()) if formula.spills
         }
         self._spill_zones: dict[int, Area] = {}
-        for room in self.rooms.values():
-            self._spill_zones[room.sheet] = room.joined(self._spill_zones.get(room.sheet, room))
+        for extent in self.extents.values():
+            self._spill_zones[extent.sheet] = extent.joined(self._spill_zones.get(extent.sheet, extent))
 
     def may_be_text(self, area: Area) -> bool:
         """For a range, only text that might be read as a number counts, which leaves out most headings."""
@@ -50,7 +50,7 @@ class Survey:
         edges = itertools.pairwise([area.top - 1, *sorted(skipped), area.bottom + 1])
         return [area._replace(top=above + 1, bottom=below - 1) for above, below in edges if below - above > 1]
 
-    def _room(self, formula: Formula) -> Area:
+    def _extent(self, formula: Formula) -> Area:
         """How far a dynamic array could grow."""
         sheet, top, left, bottom, right = area = formula.area
         below = self._obstacles.first(Area(sheet, bottom + 1, left, ROWS, left))
