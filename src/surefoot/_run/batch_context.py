@@ -4,12 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 from uuid import UUID, uuid5
 
-import psycopg
-
-from surefoot._common import interruptible
-from surefoot._run.context import _DONE, _BaseContext
+from surefoot._run.context import _DONE, _AsyncBase, _BaseContext, _SyncBase
 from surefoot._run.run import Run
-from surefoot.files import AsyncFiles, Files
 
 
 class BatchJob(_BaseContext):
@@ -58,33 +54,12 @@ class _BaseBatchContext(_BaseContext):
         return _DONE if self._run.task.is_async else None
 
 
-class BatchContext(_BaseBatchContext):
+class BatchContext(_BaseBatchContext, _SyncBase):
     """The first argument of a sync batch. It has no durable calls, and its `meta` is what all its jobs have in common.
 
     See docs/how-to/batches.md.
     """
 
-    @property
-    def conn(self) -> psycopg.Connection[Any]:
-        """The transaction that commits together with the results of all the jobs."""
-        return self._conn  # type: ignore[no-any-return]
 
-    @property
-    def files(self) -> Files:
-        """The file store. A batch with a tenant reaches only that tenant's files."""
-        interruptible.entering(1)
-        return self._run.files
-
-
-class AsyncBatchContext(_BaseBatchContext):
+class AsyncBatchContext(_BaseBatchContext, _AsyncBase):
     """The first argument of an async batch. It has the members of `BatchContext`, and those that do I/O are awaited."""
-
-    @property
-    def conn(self) -> psycopg.AsyncConnection[Any]:
-        """The transaction that commits together with the results of all the jobs."""
-        return self._conn  # type: ignore[no-any-return]
-
-    @property
-    def files(self) -> AsyncFiles:
-        """The file store. A batch with a tenant reaches only that tenant's files."""
-        return AsyncFiles(self._run.files)

@@ -54,7 +54,7 @@ class _StepCaller:
         return self._journal.step(name, fn, args, kwargs, once=once, retry=self._retry, timeout=self._timeout)
 
 
-class _BaseContext(_StepCaller):
+class _BaseContext:
     def __init__(self, run: Run, arguments: Mapping[str, Any]) -> None:
         self._run = run
         self._arguments = arguments
@@ -134,6 +134,31 @@ class _BaseContext(_StepCaller):
             run.on_progress(run)
 
 
+class _SyncBase(_BaseContext):
+    @property
+    def conn(self) -> psycopg.Connection[Any]:
+        """The transaction that commits together with the job's result, or in a batch with those of all its jobs."""
+        return self._conn  # type: ignore[no-any-return]
+
+    @property
+    def files(self) -> Files:
+        """The file store. A job with a tenant reaches only that tenant's files."""
+        interruptible.entering(1)
+        return self._run.files
+
+
+class _AsyncBase(_BaseContext):
+    @property
+    def conn(self) -> psycopg.AsyncConnection[Any]:
+        """`Context.conn`, for an async task."""
+        return self._conn  # type: ignore[no-any-return]
+
+    @property
+    def files(self) -> AsyncFiles:
+        """`Context.files`, for an async task."""
+        return AsyncFiles(self._run.files)
+
+
 class Steps(_StepCaller):
     """What `ctx.using` gives in a sync task."""
 
@@ -166,23 +191,12 @@ class AsyncSteps(_StepCaller):
         return await self._step(name, fn, args, kwargs, once=True)
 
 
-class Context(_BaseContext, Steps):
+class Context(_SyncBase, Steps):
     """The first argument of a sync task.
 
     `step`, `once`, `sleep`, `wait_for`, `gather` and `acquire` are durable calls, which only an at-least-once task may
     make. See docs/how-to/steps.md.
     """
-
-    @property
-    def conn(self) -> psycopg.Connection[Any]:
-        """The transaction that commits together with the job's result."""
-        return self._conn  # type: ignore[no-any-return]
-
-    @property
-    def files(self) -> Files:
-        """The file store. A job with a tenant reaches only that tenant's files."""
-        interruptible.entering(1)
-        return self._run.files
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> None:
         """Report progress. It is cheap enough for a tight loop: a few values a second are stored, and always the last.
@@ -229,18 +243,8 @@ class Context(_BaseContext, Steps):
         return blocking(self._journal.gather(name, jobs, bool(return_exceptions)))
 
 
-class AsyncContext(_BaseContext, AsyncSteps):
+class AsyncContext(_AsyncBase, AsyncSteps):
     """The first argument of an async task. It has the members of `Context`, and those that do I/O are awaited."""
-
-    @property
-    def conn(self) -> psycopg.AsyncConnection[Any]:
-        """The transaction that commits together with the job's result."""
-        return self._conn  # type: ignore[no-any-return]
-
-    @property
-    def files(self) -> AsyncFiles:
-        """The file store. A job with a tenant reaches only that tenant's files."""
-        return AsyncFiles(self._run.files)
 
     def progress(self, done: float, total: float | None = None, message: str | None = None) -> Awaitable[None]:
         """Takes effect whether or not it is awaited, so callbacks can use it too."""

@@ -17,9 +17,10 @@ from surefoot._db.steps import History, Key, Place, Step
 from surefoot._run.run import Flow, Keyless, Move, Run, Stop, Suspend
 from surefoot._run.steps import timeouts
 from surefoot._run.steps.async_branches import AsyncBranches
-from surefoot._run.steps.attempts import Errors, Headway
+from surefoot._run.steps.attempts import Headway
 from surefoot._run.steps.moving import Departure
 from surefoot._run.steps.order import Order, Wait
+from surefoot._run.steps.origins import ErrorOrigins
 from surefoot._run.steps.storage import DatabaseStorage, Storage
 from surefoot._run.steps.thread_branches import ThreadBranches
 from surefoot.errors import Fail, InvalidInput, Uncertain, WaitTimeout
@@ -27,7 +28,7 @@ from surefoot.errors import Fail, InvalidInput, Uncertain, WaitTimeout
 T = TypeVar("T")
 
 
-_GRAVITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
+_SEVERITY = (Suspend, Move, Keyless, Stop, Fail, Uncertain)
 
 
 class StepFlow(Flow):
@@ -80,7 +81,7 @@ class Calls:
         self._places: dict[str | None, list[Place]] | None = None  # on record, likewise; None until they are loaded
         self._positions = itertools.count(1)
         self._headway = Headway(History({}, has_spent=False))
-        self._errors = Errors()
+        self._errors = ErrorOrigins()
         self._departure = Departure(run)
         self._recurring: dict[int, tuple[BaseException, str]] = {}  # by id: each error that is on record, and its code
         self._culprits: set[str] = set()  # the steps that the task's error came from
@@ -91,10 +92,7 @@ class Calls:
     @contextmanager
     def _call(self, call: str, name: str) -> Iterator[Call]:
         """Check a call against the rules of replay, and count it as in flight."""
-        if self.verdict is not None:
-            raise self.verdict
-        if self._closed or self._run.stopped:
-            raise Stop
+        self._raise_if_over()
         task, flow = self._run.task, current_flow(self._run)
         outer = flow.name if isinstance(flow, StepFlow) else None
         if isinstance(flow, StepFlow) and flow.is_over:
@@ -139,10 +137,10 @@ class Calls:
             self._end(verdict(code, f"step {name!r}: {error}"))
 
     def _decide(self, verdict: BaseException) -> None:
-        def gravity(verdict: BaseException | None) -> int:
-            return max((rank for rank, kind in enumerate(_GRAVITY) if isinstance(verdict, kind)), default=-1)
+        def severity(verdict: BaseException | None) -> int:
+            return max((rank for rank, kind in enumerate(_SEVERITY) if isinstance(verdict, kind)), default=-1)
 
-        if gravity(verdict) > gravity(self.verdict):
+        if severity(verdict) > severity(self.verdict):
             self.verdict = verdict
             for order in list(self._orders.values()):
                 order.abort(verdict)
@@ -280,8 +278,13 @@ class Calls:
         until = time.monotonic() + seconds
         while (left := until - time.monotonic()) > 0:
             await self._pool.sleep(min(left, 0.05))
-            if self.verdict or self._closed or self._run.stopped:
-                raise self.verdict or Stop
+            self._raise_if_over()
+
+    def _raise_if_over(self) -> None:
+        if self.verdict is not None:
+            raise self.verdict
+        if self._closed or self._run.stopped:
+            raise Stop
 
 
 def places_by_flow(history: History) -> dict[str | None, list[Place]]:

@@ -1,6 +1,6 @@
 """The durable calls of one run, and what its end means for them."""
 
-from surefoot._run.steps.attempts import Errors
+from surefoot._run.steps.origins import ErrorOrigins
 from surefoot._run.steps.performing import StepCalls
 from surefoot._run.steps.waits import WaitCalls
 
@@ -20,7 +20,7 @@ class Journal(StepCalls, WaitCalls):
         for error in self.verdict, *(error for error, _ in self._recurring.values()):
             if error is not None:
                 error.__traceback__ = error.__context__ = error.__cause__ = None
-        self._errors = Errors()
+        self._errors = ErrorOrigins()
         self._recurring.clear()
         self._orders.clear()
 

@@ -267,8 +267,7 @@ class StepCalls(Calls):
             step = await self._store(self._storage.wait(call.key, "step", seconds, Place(position)))
             return None if step.state == "open" else True
 
-        if self.verdict or self._closed or self._run.stopped:
-            raise self.verdict or Stop
+        self._raise_if_over()
         if seconds <= _LONGEST_PAUSE or call.inside is not None or timeouts.around():
             await self._pause(seconds * self._storage.pace)
         else:

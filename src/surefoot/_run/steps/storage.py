@@ -1,7 +1,7 @@
 """Where durable calls are kept."""
 
-from collections.abc import Awaitable, Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from typing import Any, Protocol, TypeVar
 
 from surefoot import sealing
@@ -106,13 +106,8 @@ class DatabaseStorage:
             raise Uncertain("restored", f"once({name!r}) may have been called before the database was restored")
         self._run.tell_of_marker(name, is_set=True)
 
-    @contextmanager
-    def running(self, name: str) -> Iterator[None]:
-        watcher.add(self._run, name)
-        try:
-            yield
-        finally:
-            watcher.remove(self._run, name)
+    def running(self, name: str) -> AbstractContextManager[None]:
+        return watcher.watching(self._run, name)
 
     async def close(self, name: str, end: str | Failure, seconds: float, place: Place) -> None:
         if isinstance(end, str):
