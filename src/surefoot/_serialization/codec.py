@@ -35,13 +35,13 @@ class Codec:
     def __init__(self, annotation: Any, what: str) -> None:
         import pydantic  # not with surefoot: a supervisor never needs it, and many producers need it late
 
-        from surefoot._serialization import exact, faults, losses, mending, schemas
+        from surefoot._serialization import exact, faults, losses, patches, places, schemas
 
         self._what = what
         self._faults = faults
         self._losses = losses
         self._is_json = exact.is_json
-        self._from_json = mending.FROM_JSON
+        self._from_json = patches.FROM_JSON
         self._invalid_value = pydantic.ValidationError
         try:
             self._adapter = schemas.adapter(annotation)
@@ -50,13 +50,13 @@ class Codec:
             raise InvalidInput(
                 f"{what} cannot be stored as JSON ({reason}): use plain data, dataclasses or pydantic models"
             ) from None
-        schema, self._validator, self._serializer = compiled = mending.compiled(self._adapter)
-        self._convert = mending.for_sender(schema, self._validator, schemas.CONFIG).validate_python
+        schema, self._validator, self._serializer = compiled = patches.compiled(self._adapter)
+        self._convert = patches.for_sender(schema, self._validator, schemas.CONFIG).validate_python
         self._takes_none = annotation in (Any, None, type(None))
         self._exact = None if schemas.is_plain(schema) else exact.Exact(annotation, compiled)
         self._may_lose = schemas.may_lose(schema)
         self._has_floats = schemas.has_floats(schema)
-        self._free_keys = schemas.Place.of(schema) if schemas.has_free_keys(schema) else None
+        self._free_keys = places.Place.of(schema) if schemas.has_free_keys(schema) else None
         self.has_validators = schemas.has_validators(schema)
 
     def encode(self, value: Any, context: object = None) -> str:
@@ -72,7 +72,7 @@ class Codec:
                 self._check_unrounded(value, sent)
             if self._free_keys and text.find("{", self._own_braces) >= 0 and not self._is_json(sent):
                 self._losses.check_keys(sent, self._free_keys)
-            if (self._exact is None or self._exact.is_evident(sent)) and not text.startswith(NOTES_PREFIX):
+            if (self._exact is None or self._exact.needs_no_note(sent)) and not text.startswith(NOTES_PREFIX):
                 return text
             return self._joined(*self._with_note(value, sent, text))
         except self._faults.Unfit as unfit:
@@ -80,9 +80,9 @@ class Codec:
 
     def decode(self, text: str) -> Any:
         try:
-            return (
-                self._read_noted(*split(text)) if text.startswith(NOTES_PREFIX) else self._validator.validate_json(text)
-            )
+            if text.startswith(NOTES_PREFIX):
+                return self._read_noted(*split(text))
+            return self._validator.validate_json(text)
         except self._invalid_value as error:
             raise self._invalid(error) from None
 
@@ -273,9 +273,8 @@ class Arguments(Codec):
 
     def _describe(self, field: str, fault: str, message: str) -> str:
         if fault == "extra_forbidden":
-            return (
-                f"{field}: unknown argument{validation.suggestion(field, self.schema().get('properties', self._names))}"
-            )
+            known = self.schema().get("properties", self._names)
+            return f"{field}: unknown argument{validation.suggestion(field, known)}"
         return super()._describe(field, fault, message)
 
 

@@ -5,47 +5,48 @@ import json
 from collections.abc import Callable
 from typing import Any
 
-from surefoot._serialization import mending, notes, schemas, screening, vetting
+from surefoot._serialization import fast_path, notes, patches, revalidation, schemas
 from surefoot._serialization.annotated import Note, split
 from surefoot._serialization.classes import Classes
 from surefoot._serialization.faults import Unfit, path_of
+from surefoot._serialization.places import Place
 
-_NO_ANNOTATION = schemas.Place()
+_NO_ANNOTATION = Place()
 _NATIVE = notes.JSON_SCALARS | {list, dict}
 
 
 class Exact:
     """Notes for the values of one annotation."""
 
-    def __init__(self, annotation: Any, compiled: mending.Compiled) -> None:
+    def __init__(self, annotation: Any, compiled: patches.Compiled) -> None:
         schema = compiled.schema
-        self._compiled = mending.for_vetting(compiled)
-        self._place = schemas.Place.of(schema)
-        self.is_evident = screening.screen_for(schema)
+        self._compiled = patches.for_revalidation(compiled)
+        self._place = Place.of(schema)
+        self.needs_no_note = fast_path.check_for(schema)
         self._classes = Classes(schemas.classes_in(annotation, schema))
 
     def note(self, sent: Any, read: Any, read_again: Callable[[], Any]) -> tuple[Note, bool]:
         """What makes `sent` of `read`, and whether that replaces a part. Raises `Unfit` if nothing does."""
-        writer = notes.Writer(self._classes, names_rivals=True)
+        writer = notes.Writer(self._classes, disambiguates=True)
         note = writer.note(sent, read, self._place)
         if notes.rebuilds(note):
             try:
-                mended = self.apply(json.loads(json.dumps(note)), read_again())
+                rebuilt = self.apply(json.loads(json.dumps(note)), read_again())
             except (ValueError, TypeError, LookupError, AttributeError):
                 raise _changed(note) from None
-            if left := notes.Writer(self._classes).note(sent, mended, self._place):
+            if left := notes.Writer(self._classes).note(sent, rebuilt, self._place):
                 raise _changed(left)
         return note, writer.replaces
 
     def differs(self, sent: Any, read: Any) -> bool:
-        return bool(notes.Writer(self._classes, names_rivals=True).note(sent, read, self._place))
+        return bool(notes.Writer(self._classes, disambiguates=True).note(sent, read, self._place))
 
     def apply(self, note: Note, read: Any) -> Any:
         """Raises `Unfit` if that builds what the annotation does not allow."""
         built = notes.apply(note, read, self._classes)
         if notes.rebuilds(note):
             try:
-                vetting.vet(built, read, self._compiled)
+                revalidation.revalidate(built, read, self._compiled)
             except Unfit as unfit:
                 raise Unfit(unfit.reason, *(unfit.path or path_of(note))) from None
         return built

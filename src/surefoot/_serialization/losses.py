@@ -6,7 +6,7 @@ from pydantic_core import to_jsonable_python
 
 from surefoot._serialization.faults import Unfit
 from surefoot._serialization.parts import is_record, parts_of
-from surefoot._serialization.schemas import Place
+from surefoot._serialization.places import Place
 
 # Digits become zeros, and what may come before a number a space.
 _SHAPES = bytes.maketrans(b"123456789:,[-", b"000000000    ")

@@ -31,7 +31,8 @@ from surefoot._serialization.annotated import Note
 from surefoot._serialization.classes import AllClasses, Classes, UnknownClass
 from surefoot._serialization.faults import Unfit, check_lossless
 from surefoot._serialization.parts import Parts, field_names, is_record, parts_of
-from surefoot._serialization.schemas import Place, class_adapter
+from surefoot._serialization.places import Place
+from surefoot._serialization.schemas import class_adapter
 
 JSON_SCALARS = frozenset({type(None), bool, int, float, str})
 
@@ -44,9 +45,9 @@ _UNKNOWN = Place()
 class Writer:
     groups = True  # whether the same note for every part is written once
 
-    def __init__(self, classes: Classes, *, names_rivals: bool = False) -> None:
+    def __init__(self, classes: Classes, *, disambiguates: bool = False) -> None:
         self._classes = classes
-        self._names_rivals = names_rivals
+        self._disambiguates = disambiguates
         self.replaces = False  # whether a note has named a class or given a value
 
     def note(self, sent: Any, read: Any, place: Place) -> Note:
@@ -80,7 +81,7 @@ class Writer:
     def _composite(self, kind: type, sent: Any, ours: Parts, read: Any, place: Place) -> Note:
         note: Note = {}
         theirs = None if isinstance(read, set | frozenset) else parts_of(read)  # a set's order is not the reader's
-        has_rivals = place.has_rivals and self._names_rivals
+        is_ambiguous = place.is_ambiguous and self._disambiguates
         if record := is_record(kind):
             place = place.record(kind)
         elif isinstance(ours, dict) and not (_has_names(ours) and _has_names(theirs)):
@@ -103,7 +104,7 @@ class Writer:
         if type(read) not in (kind, type(sent)) or "value" in note:
             note["type"] = self._classes.name(kind)
             self.replaces = True
-        elif record and has_rivals:  # the order of a union differs between processes, since `typing` caches it
+        elif record and is_ambiguous:  # the order of a union differs between processes, since `typing` caches it
             note["type"] = self._classes.name(kind)
         if isinstance(sent, deque) and sent.maxlen is not None and sent.maxlen != getattr(read, "maxlen", None):
             note["maxlen"] = sent.maxlen

@@ -18,11 +18,10 @@ _HARMLESS_CONFIG = {*CONFIG, "title", "extra_fields_behavior", "validate_by_name
 _JSON_SCALARS = {"none", "bool", "int", "float", "str"}
 _SCALARS = _JSON_SCALARS | {"bytes", "date", "timedelta", "decimal", "uuid", "literal", "enum"}
 _STRUCTURE = {"any", "list", "tuple", "nullable", "typed-dict", "definitions", "definition-ref", "custom-error"}
-_COLLECTIONS = {"list", "set", "frozenset", "deque", "generator"}
-_MAPPINGS = {"dict", "ordered-dict", "counter", "frozendict"}
-_BRANCHES = ("schema", "lax_schema", "json_schema", "choices", "steps")
+MAPPINGS = {"dict", "ordered-dict", "counter", "frozendict"}
+BRANCHES = ("schema", "lax_schema", "json_schema", "choices", "steps")
 CHILDREN = (
-    *_BRANCHES,
+    *BRANCHES,
     *("definitions", "fields", "items_schema", "keys_schema", "values_schema", "extras_schema", "arguments_schema"),
 )
 
@@ -38,7 +37,7 @@ def adapter(annotation: Any) -> pydantic.TypeAdapter[Any]:
 class_adapter = functools.lru_cache(maxsize=1024)(adapter)
 
 
-def _children(node: Node, keys: Iterable[str]) -> Iterator[Node]:
+def children(node: Node, keys: Iterable[str]) -> Iterator[Node]:
     for key in keys:
         held = node.get(key, [])
         if isinstance(held, dict):
@@ -50,7 +49,7 @@ def _children(node: Node, keys: Iterable[str]) -> Iterator[Node]:
 
 def walk(node: Node) -> Iterator[Node]:
     yield node
-    for child in _children(node, CHILDREN):
+    for child in children(node, CHILDREN):
         yield from walk(child)
 
 
@@ -74,7 +73,7 @@ def has_floats(schema: Node) -> bool:
 def has_free_keys(schema: Node) -> bool:
     """Whether it admits a dict with keys of any type."""
     return any(
-        node.get("type") == "any" or (node.get("type") in _MAPPINGS and "keys_schema" not in node)
+        node.get("type") == "any" or (node.get("type") in MAPPINGS and "keys_schema" not in node)
         for node in walk(schema)
     )
 
@@ -89,7 +88,7 @@ def is_plain(schema: Node) -> bool:
     """Whether every value that it validates is sure to be read back from its JSON as it was."""
     if schema.get("type") == "json-or-python":
         return bool(schema["json_schema"]["type"] == "any")  # JsonValue
-    return _is_plain(schema) and all(map(is_plain, _children(schema, CHILDREN)))
+    return _is_plain(schema) and all(map(is_plain, children(schema, CHILDREN)))
 
 
 def is_written_plainly(node: Node) -> bool:
@@ -120,7 +119,7 @@ def _is_plain(node: Node) -> bool:
             values = {type(member.value) for member in node["members"]}
             return values <= {str, int} and not issubclass(node["cls"], enum.Flag) and "missing" not in node
         case "union":
-            return all(choice["type"] in _JSON_SCALARS for choice in _children(node, ["choices"]))
+            return all(choice["type"] in _JSON_SCALARS for choice in children(node, ["choices"]))
         case "set" | "frozenset":
             return node.get("items_schema", ANY)["type"] in _SCALARS
         case "dict":
@@ -130,99 +129,6 @@ def _is_plain(node: Node) -> bool:
             return is_plain_field(node)
         case kind:
             return kind in _SCALARS or kind in _STRUCTURE
-
-
-class Place:
-    """A position in a value, with all that the annotation allows there. With no nodes, nothing is known of it."""
-
-    def __init__(self, nodes: Iterable[Node] = (), definitions: dict[str, Node] | None = None) -> None:
-        self._definitions = definitions or {}
-        self._nodes = [found for node in nodes for found in self._alternatives(node)]
-        self.is_any = any(node.get("type") == "any" for node in self._nodes)
-        self.has_rivals = sum(node.get("type") in ("model", "dataclass") for node in self._nodes) > 1
-        self._named = {name for node in self._nodes for name in _members(node)}
-        self._inner: dict[object, Place] = {}
-
-    @classmethod
-    def of(cls, schema: Any) -> "Place":
-        return cls([schema], definitions(schema))
-
-    def part(self, key: object) -> "Place":
-        """Of an item of a collection, a value of a mapping, or a field."""
-        key = key if key in self._named else None
-        if key not in self._inner:
-            self._inner[key] = Place(_parts(self._nodes, key), self._definitions)
-        return self._inner[key]
-
-    @functools.cached_property
-    def pairs(self) -> "Place":
-        """Of a mapping, as a list of keys and values."""
-        pairs = [
-            {"type": "tuple", "items_schema": [node.get("keys_schema", ANY), node.get("values_schema", ANY)]}
-            for node in self._nodes
-            if node.get("type") in _MAPPINGS
-        ]
-        return Place([{"type": "list", "items_schema": pair} for pair in pairs], self._definitions)
-
-    def record(self, kind: type) -> "Place":
-        """Of the fields of a model or dataclass."""
-        if kind not in self._inner:
-            self._inner[kind] = self._fields(kind) or _own_place(kind)._fields(kind) or Place()
-        return self._inner[kind]
-
-    def _fields(self, kind: type) -> "Place | None":
-        bodies = [
-            {"type": "model-fields", "fields": {"root": node["schema"]}} if node.get("root_model") else node["schema"]
-            for node in self._nodes
-            if node.get("cls") is kind and node["type"] in ("model", "dataclass")
-        ]
-        return Place(bodies, self._definitions) if bodies else None
-
-    def _alternatives(self, node: Node) -> Iterator[Node]:
-        if node.get("type") == "definition-ref":
-            yield from self._alternatives(self._definitions[node["schema_ref"]])
-        elif node.get("type") == "call":  # a named tuple
-            yield from self._alternatives(node["arguments_schema"])
-        elif node.get("type") in ("model", "dataclass") or not (branches := list(_children(node, _BRANCHES))):
-            yield node
-        else:
-            for branch in branches:
-                yield from self._alternatives(branch)
-
-
-def _own_place(kind: type) -> Place:
-    if getattr(kind, "__parameters__", ()):  # what its type variables stand for is unknown, which `Any` is not
-        return Place()
-    try:
-        return Place.of(class_adapter(kind).core_schema)
-    except pydantic.PydanticUserError:
-        return Place()
-
-
-def _members(node: Node) -> dict[object, Node]:
-    match node.get("type"):
-        case "typed-dict" | "model-fields":
-            return dict(node["fields"])
-        case "dataclass-args":
-            return {field["name"]: field for field in node["fields"]}
-        case "tuple" | "arguments" | "named-tuple":
-            return dict(enumerate(_children(node, ["items_schema", "arguments_schema", "fields"])))
-    return {}
-
-
-def _parts(nodes: list[Node], key: object) -> Iterator[Node]:
-    for node in nodes:
-        kind = node.get("type")
-        if key in (members := _members(node)):
-            yield members[key]
-        elif kind in _COLLECTIONS:
-            yield node.get("items_schema", ANY)
-        elif kind in _MAPPINGS:
-            yield node.get("values_schema", ANY)
-        elif "variadic_item_index" in node:
-            yield members[node["variadic_item_index"]]
-        elif kind == "typed-dict" or "extras_schema" in node:
-            yield node.get("extras_schema", ANY)
 
 
 def classes_in(annotation: Any, schema: Node) -> set[type]:

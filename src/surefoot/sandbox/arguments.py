@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from surefoot._serialization.hints import resolve, signature
-from surefoot._serialization.mending import for_sender
+from surefoot._serialization.patches import for_sender
 from surefoot.errors import InvalidInput
 from surefoot.files import File
 from surefoot.sandbox.result_notes import ResultNotes

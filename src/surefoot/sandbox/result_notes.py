@@ -12,11 +12,12 @@ from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
-from surefoot._serialization import mending, notes, schemas, screening
+from surefoot._serialization import fast_path, notes, patches, schemas
 from surefoot._serialization.annotated import Note
 from surefoot._serialization.classes import Classes, UnknownClass
 from surefoot._serialization.faults import Unfit, path_of
 from surefoot._serialization.parts import is_record
+from surefoot._serialization.places import Place
 
 _HARMLESS = {"unset", "zone", "fold", "pairs"}
 
@@ -67,13 +68,13 @@ class ResultNotes:
         ):
             return {}
         try:
-            sent = validate(mending.for_sender(self._schema, self._adapter), value)
-            if screening.screen_for(self._schema)(sent):
+            sent = validate(patches.for_sender(self._schema, self._adapter), value)
+            if fast_path.check_for(self._schema)(sent):
                 return {}
             read = validate(self._adapter, carried())
         except ValidationError:
             return {}  # the caller finds that too
-        place, writer = schemas.Place.of(self._schema), _Writer(self._classes)
+        place, writer = Place.of(self._schema), _Writer(self._classes)
         left = note = writer.note(sent, read, place)
         if note:
             with contextlib.suppress(ValueError, TypeError, LookupError, AttributeError):

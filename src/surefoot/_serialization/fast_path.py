@@ -11,12 +11,8 @@ from pydantic_core import SchemaValidator, TzInfo
 from surefoot._serialization import schemas
 from surefoot._serialization.schemas import ANY, Node
 
-_SCALARS: dict[str, type] = {
-    **{
-        kind.__name__.lower(): kind for kind in (bool, int, float, str, bytes, Decimal, UUID, date, timedelta, datetime)
-    },
-    "none": type(None),
-}
+_CLASSES = bool, int, float, str, bytes, Decimal, UUID, date, timedelta, datetime
+_SCALARS: dict[str, type] = {"none": type(None), **{kind.__name__.lower(): kind for kind in _CLASSES}}
 _UNCONSTRAINED = {"type", "ref", "metadata", "strict", "microseconds_precision", "cls", "members", "sub_type"}
 _MINUTE = timedelta(minutes=1)
 
@@ -25,35 +21,35 @@ def _never(value: object) -> bool:
     return False
 
 
-class _Screen(NamedTuple):
+class _Check(NamedTuple):
     """A value passes if it is of one of these very classes, or else by the test."""
 
     classes: frozenset[type] = frozenset()
     test: Callable[[Any], bool] = _never
 
 
-_ALWAYS = _Screen(test=lambda value: True)
+_ALWAYS = _Check(test=lambda value: True)
 
 
-def screen_for(schema: Node) -> Callable[[Any], bool]:
+def check_for(schema: Node) -> Callable[[Any], bool]:
     """Tells of a validated value whether it is sure to be read back from its JSON as it is."""
-    classes, test = _screen(schema, schemas.definitions(schema), validated=True)
+    classes, test = _check(schema, schemas.definitions(schema), validated=True)
     return (lambda value: type(value) in classes or test(value)) if classes else test
 
 
-def _screen(node: Node, definitions: dict[str, Node], *, validated: bool) -> _Screen:
+def _check(node: Node, definitions: dict[str, Node], *, validated: bool) -> _Check:
     """The fields of an instance are not `validated`: they hold whatever they were given."""
 
-    def inner(child: Node) -> _Screen:
-        return _screen(child, definitions, validated=validated)
+    def inner(child: Node) -> _Check:
+        return _check(child, definitions, validated=validated)
 
     kind = node.get("type", "")
     if kind == "definition-ref":
         others = dict(definitions)  # without it, so that recursion ends
         target = others.pop(node["schema_ref"], None)
-        return _screen(target, others, validated=validated) if target and "serialization" not in node else _Screen()
+        return _check(target, others, validated=validated) if target and "serialization" not in node else _Check()
     if not schemas.is_written_plainly(node):
-        return _Screen()
+        return _Check()
     refers = any(part.get("type") == "definition-ref" for part in schemas.walk(node))
     if kind == "any" or (validated and not refers and schemas.is_plain(node)):
         return _ALWAYS
@@ -62,36 +58,36 @@ def _screen(node: Node, definitions: dict[str, Node], *, validated: bool) -> _Sc
             return inner(node["schema"])
         case "nullable":
             classes, test = inner(node["schema"])
-            return _Screen(classes | {type(None)}, test)
+            return _Check(classes | {type(None)}, test)
         case "list" if validated or node.keys() <= {*_UNCONSTRAINED, "items_schema"}:
             return _items(list, inner(node.get("items_schema", ANY)), iter)
         case "dict" if node.get("keys_schema") == {"type": "str"} and not node.keys() & {"min_length", "max_length"}:
             _, has_values = _items(dict, inner(node.get("values_schema", ANY)), dict.values)
-            return _Screen(test=lambda value: has_values(value) and set(map(type, value)) <= {str})
+            return _Check(test=lambda value: has_values(value) and set(map(type, value)) <= {str})
         case "typed-dict" if validated:
             return _typed_dict(_fields(node["fields"], inner))
         case "model" | "dataclass":
-            return _record(node, lambda child: _screen(child, definitions, validated=False))
+            return _record(node, lambda child: _check(child, definitions, validated=False))
     return _scalar(node)
 
 
-def _scalar(node: Node) -> _Screen:
+def _scalar(node: Node) -> _Check:
     kind = node.get("type", "")
     if kind != "datetime" and not schemas.is_plain(node):
-        return _Screen()
+        return _Check()
     if kind == "literal":
         allowed = node["expected"]
-        return _Screen(test=lambda value: type(value) in (str, int) and value in allowed)
+        return _Check(test=lambda value: type(value) in (str, int) and value in allowed)
     if (exact := node["cls"] if kind == "enum" else _SCALARS.get(kind)) is None:
-        return _Screen()
+        return _Check()
     if node.keys() <= _UNCONSTRAINED and kind != "decimal":
-        return _Screen(test=_has_only_an_offset) if exact is datetime else _Screen(frozenset({exact}))
+        return _Check(test=_has_only_an_offset) if exact is datetime else _Check(frozenset({exact}))
     fits = SchemaValidator(node).isinstance_python
     if exact is datetime:
-        return _Screen(test=lambda value: _has_only_an_offset(value) and fits(value))
-    return (
-        _Screen() if node.get("strip_whitespace") else _Screen(test=lambda value: type(value) is exact and fits(value))
-    )
+        return _Check(test=lambda value: _has_only_an_offset(value) and fits(value))
+    if node.get("strip_whitespace"):
+        return _Check()
+    return _Check(test=lambda value: type(value) is exact and fits(value))
 
 
 def _has_only_an_offset(moment: Any) -> bool:
@@ -101,20 +97,20 @@ def _has_only_an_offset(moment: Any) -> bool:
     return zone is None or zone is UTC or (isinstance(zone, timezone | TzInfo) and not zone.utcoffset(None) % _MINUTE)  # type: ignore[operator]
 
 
-def _items(container: type, screen: _Screen, items: Callable[[Any], Any]) -> _Screen:
-    classes, test = screen
+def _items(container: type, check: _Check, items: Callable[[Any], Any]) -> _Check:
+    classes, test = check
     passes = (lambda item: type(item) in classes or test(item)) if classes else test
-    return _Screen(test=lambda value: type(value) is container and all(map(passes, items(value))))
+    return _Check(test=lambda value: type(value) is container and all(map(passes, items(value))))
 
 
-def _fields(fields: dict[str, Node], inner: Callable[[Node], _Screen]) -> list[tuple[str, frozenset[type], Any]]:
+def _fields(fields: dict[str, Node], inner: Callable[[Node], _Check]) -> list[tuple[str, frozenset[type], Any]]:
     return [
-        (name, *(inner(field["schema"]) if schemas.is_plain_field(field) else _Screen()))
+        (name, *(inner(field["schema"]) if schemas.is_plain_field(field) else _Check()))
         for name, field in fields.items()
     ]
 
 
-def _typed_dict(fields: list[tuple[str, frozenset[type], Any]]) -> _Screen:
+def _typed_dict(fields: list[tuple[str, frozenset[type], Any]]) -> _Check:
     names = {name for name, *_ in fields}
     doubtful = [field for field in fields if field[2] is not _ALWAYS.test]
 
@@ -124,13 +120,13 @@ def _typed_dict(fields: list[tuple[str, frozenset[type], Any]]) -> _Screen:
                 return False
         return names.issuperset(value)
 
-    return _Screen(test=passes)
+    return _Check(test=passes)
 
 
-def _record(node: Node, inner: Callable[[Node], _Screen]) -> _Screen:
+def _record(node: Node, inner: Callable[[Node], _Check]) -> _Check:
     kind, body, is_model = node["cls"], node["schema"], node["type"] == "model"
     if node.get("post_init") or node.get("custom_init") or body["type"] not in ("model-fields", "dataclass-args"):
-        return _Screen()
+        return _Check()
     fields = _fields(body["fields"] if is_model else {field["name"]: field for field in body["fields"]}, inner)
     count = len(fields)
 
@@ -145,4 +141,4 @@ def _record(node: Node, inner: Callable[[Node], _Screen]) -> _Screen:
                 return False
         return True
 
-    return _Screen(test=passes)
+    return _Check(test=passes)

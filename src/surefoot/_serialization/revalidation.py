@@ -13,7 +13,7 @@ from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, ValidationError
 
-from surefoot._serialization import mending, notes, schemas
+from surefoot._serialization import notes, patches, schemas
 from surefoot._serialization.faults import Unfit, check_lossless
 from surefoot._serialization.parts import field_names, is_record, parts_of
 
@@ -21,7 +21,7 @@ _INVALID = "it is not valid for its annotation: send a value that passes its val
 _MISTYPED = "its type is not that of its annotation: convert it, or change the annotation"
 
 
-def vet(built: Any, read: Any, compiled: mending.Compiled) -> None:
+def revalidate(built: Any, read: Any, compiled: patches.Compiled) -> None:
     """Raises `Unfit`. `read` is what validation gave, before the note was applied."""
     check_lossless(built)
     _read_back(built, compiled)
@@ -33,7 +33,7 @@ def vet(built: Any, read: Any, compiled: mending.Compiled) -> None:
             _check_left_out(record, _read_back(record, own), own)
 
 
-def _read_back(value: Any, compiled: mending.Compiled) -> Any:
+def _read_back(value: Any, compiled: patches.Compiled) -> Any:
     _, validator, serializer = compiled
     write = functools.partial(serializer.to_json, value, round_trip=True)
     for exclude_defaults, by_alias in itertools.product((False, True), (True, False)):
@@ -51,7 +51,7 @@ def _read_back(value: Any, compiled: mending.Compiled) -> Any:
     return read
 
 
-def _check_left_out(record: Any, read: Any, compiled: mending.Compiled) -> None:
+def _check_left_out(record: Any, read: Any, compiled: patches.Compiled) -> None:
     """The fields that its JSON lacks, unless they hold their defaults."""
     kind: type = type(record)
     changed = {
@@ -85,8 +85,8 @@ def _records(value: Any) -> Iterator[Any]:
 
 
 @functools.lru_cache(maxsize=1024)
-def _compiled_for(kind: type) -> mending.Compiled | None:
+def _compiled_for(kind: type) -> patches.Compiled | None:
     try:
-        return mending.for_vetting(mending.compiled(schemas.class_adapter(kind)))
+        return patches.for_revalidation(patches.compiled(schemas.class_adapter(kind)))
     except (PydanticUserError, PydanticUndefinedAnnotation):  # only the annotation that holds it can read it
         return None

@@ -37,7 +37,7 @@ def for_sender(schema: Any, validator: Any, config: Any = None) -> Any:
     return validator if sparing == schema else SchemaValidator(sparing, config)
 
 
-def for_vetting(stored: Compiled) -> Compiled:
+def for_revalidation(stored: Compiled) -> Compiled:
     """Writes even the keys that a `TypedDict` forbids, so that reading objects to them."""
     config: Any = CONFIG
     schema = _rewritten(stored.schema, _with_any_keys)
