@@ -24,7 +24,7 @@ class Framework(Protocol):
     def transaction(
         self, database: Database, first_statement: str, *, is_async: bool, has_own_role: bool
     ) -> AbstractContextManager[object]:
-        """Around a transactional job. Gives `ctx.conn`, or None if the job must open a transaction of its own."""
+        """Around a transactional job. Yields `ctx.conn`, or None if the job must open a transaction of its own."""
 
     def load_tasks(self, app: object) -> None:
         """If this is the project's own app, give it all the project's tasks, once."""

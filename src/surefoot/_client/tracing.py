@@ -37,7 +37,7 @@ def is_on() -> bool:
 
 
 def enqueueing(kinds: Sequence[str]) -> AbstractContextManager[str | None]:
-    """A producer span around enqueueing one job for each of these. Gives the `traceparent` to store with them."""
+    """A producer span around enqueueing one job for each of these. Yields the `traceparent` to store with them."""
     return _enqueueing(kinds) if is_on() else nullcontext()
 
 

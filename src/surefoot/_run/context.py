@@ -160,7 +160,7 @@ class _AsyncBase(_BaseContext):
 
 
 class Steps(_StepCaller):
-    """What `ctx.using` gives in a sync task."""
+    """What `ctx.using` returns in a sync task."""
 
     def step(self, name: str, fn: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Call `fn` and store its value. Later runs of the job return that value without calling `fn` again."""
@@ -172,7 +172,7 @@ class Steps(_StepCaller):
 
 
 class AsyncSteps(_StepCaller):
-    """What `ctx.using` gives in an async task."""
+    """What `ctx.using` returns in an async task."""
 
     @overload
     async def step(self, name: str, fn: Callable[P, Awaitable[T]], /, *args: P.args, **kwargs: P.kwargs) -> T: ...

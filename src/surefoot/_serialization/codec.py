@@ -27,7 +27,7 @@ _step_codecs: "WeakKeyDictionary[Callable[..., Any], Codec]" = WeakKeyDictionary
 class Codec:
     """Turns values of one annotation into JSON and back. `InvalidInput` names the field, but never its value.
 
-    What `decode` gives is what validating the value once gave, or else `encode` has refused it.
+    What `decode` returns is what validating the value once returned, or else `encode` has refused it.
     """
 
     _own_braces = 0  # at the start of its JSON, which open no dict of the sender's

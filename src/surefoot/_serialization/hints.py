@@ -56,7 +56,7 @@ def _type_parameters(fn: Callable[..., Any], scope: Mapping[str, Any]) -> dict[s
 
 
 def return_annotation(fn: Callable[..., Any]) -> Any:
-    """What a call of `fn` gives, once awaited."""
+    """What a call of `fn` returns, once awaited."""
     if isinstance(typing.get_origin(fn) or fn, type):
         return fn
     try:
@@ -75,7 +75,7 @@ def _awaited(hint: Any) -> Any:
 
 
 def call_annotation(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    """What this call gives. Of one that only runs another function, as `asyncio.to_thread` does, that one's value."""
+    """What this call returns. Of one that only runs another function, as `asyncio.to_thread` does, that one's value."""
     if isinstance(fn, functools.partial):
         return call_annotation(fn.func, (*fn.args, *args), {**fn.keywords, **kwargs})
     if (position := _runs_argument(fn)) is not None and len(args) > position and callable(args[position]):
@@ -84,7 +84,7 @@ def call_annotation(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping
     if isinstance(hint, TypeVar):
         with contextlib.suppress(InvalidInput, TypeError):  # wrong arguments are for the call itself to report
             for name, given in signature(fn).bind(*args, **kwargs).arguments.items():
-                if callable(given) and _gives(fn, name, hint):
+                if callable(given) and _returns(fn, name, hint):
                     after = next((i + 1 for i, arg in enumerate(args) if arg is given), len(args))
                     return call_annotation(given, args[after:], {})
     return hint
@@ -104,6 +104,6 @@ def _runs_argument(fn: Callable[..., Any]) -> int | None:
     return 1 if name == "run_in_executor" else None
 
 
-def _gives(fn: Callable[..., Any], parameter: str, result: TypeVar) -> bool:
+def _returns(fn: Callable[..., Any], parameter: str, result: TypeVar) -> bool:
     hint = resolve(fn, {parameter: signature(fn).parameters[parameter].annotation})[parameter]
     return typing.get_origin(hint) is Callable and result in map(_awaited, typing.get_args(hint)[-1:])

@@ -32,7 +32,7 @@ class Website:
         self._token: tuple[Database, str] | None = None
 
     def open(self, address: Address) -> list[str]:
-        """Make a token in this database. Gives the lines that tell the developer."""
+        """Make a token in this database. Returns the lines that tell the developer."""
         try:
             check_installed()
         except ConfigurationError as error:

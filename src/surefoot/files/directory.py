@@ -139,7 +139,7 @@ class _Writer:
 
 
 def _prepare_root(root: Path) -> int:
-    """Make the root if it is missing, and give the mode for folders: private, unless the root is set-group-ID."""
+    """Make the root if it is missing, and return the mode for folders: private, unless the root is set-group-ID."""
     if not root.is_dir():
         missing = [folder for folder in (root, *root.parents) if not folder.exists()]
         root.mkdir(0o700, parents=True, exist_ok=True)

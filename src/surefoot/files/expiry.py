@@ -36,7 +36,7 @@ def lifetime(expires: float | timedelta | None) -> float | None:
 
 
 def schedule(backend: Backend, path: str, seconds: float) -> str:
-    """Have `path` deleted that long from now, and give the record that says so."""
+    """Have `path` deleted that long from now, and return the record that says so."""
     return _record(backend, path, time.time() + seconds, secrets.token_hex(8))
 
 

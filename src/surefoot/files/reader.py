@@ -66,7 +66,7 @@ class Reader:
 
 
 def set_provider(provider: Callable[[], Reader | None] | None) -> None:
-    """Say how to find the running job's store. It is asked only when a file is read, and gives None outside a job."""
+    """Say how to find the running job's store. It is asked only when a file is read, and returns None outside a job."""
     global _provider
     _provider = provider
 

@@ -67,7 +67,7 @@ def faults(error: ValidationError, whole: str) -> str:
 
 
 def write(bound: inspect.BoundArguments, stream: BinaryIO, inputs: Path) -> dict[Path, Path]:
-    """Copy each `Path` and `File`, however deep it lies, into `inputs`. Gives the original of each copied path."""
+    """Copy each `Path` and `File`, however deep it lies, into `inputs`. Returns the original of each copied path."""
     pickler = _Pickler(stream, inputs)
     try:
         pickler.dump((bound.args, bound.kwargs))

@@ -150,7 +150,7 @@ class Monitor:
     def _watch(
         self, pid: int, request: Request, channel: Channel, exchange: int, output: int
     ) -> tuple[str | None, bytes]:
-        """Wait until the child ends, exceeds a limit or is cancelled. Gives that limit, and the end of its output."""
+        """Wait until the child ends, exceeds a limit or is cancelled. Returns that limit, and the end of its output."""
         started = polled = time.monotonic()
         tail = b""
         while True:

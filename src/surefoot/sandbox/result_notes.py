@@ -62,7 +62,7 @@ class ResultNotes:
         return _Validating(schemas.classes_in(self._annotation, self._schema))
 
     def write(self, value: object, carried: Callable[[], object]) -> Note:
-        """`carried` gives the data as the caller will have it. Raises `Unfit` if the value would arrive changed."""
+        """`carried` returns the data as the caller will have it. Raises `Unfit` if the value would arrive changed."""
         if schemas.is_plain(self._schema) or any(
             node.get("type") == "generator" for node in schemas.walk(self._schema)
         ):

@@ -59,7 +59,7 @@ def _examine_schema(db: Connection, app: App) -> Generator[tuple[str, Finding], 
 
 
 def _run(name: str, findings: Iterator[Finding]) -> Generator[tuple[str, Finding], None, bool]:
-    """Gives whether it found no failure. A check that cannot finish has failed, and stops no other."""
+    """Returns whether it found no failure. A check that cannot finish has failed, and stops no other."""
     passed = True
     try:
         for finding in findings:

@@ -262,7 +262,7 @@ class Calls:
     async def _await_end(
         self, call: Call, end: Callable[[int], Awaitable[Any]], stay: Callable[[], float] = float
     ) -> Any:
-        """Suspends the job unless `end` gives something first. See `Wait`."""
+        """Suspends the job unless `end` returns something first. See `Wait`."""
         if not call.order.branches.is_alone():
             return await call.order.wait(Wait(call.key, end, stay))
         while not (outcome := await end(next(self._positions))) and (seconds := stay()):

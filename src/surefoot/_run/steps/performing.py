@@ -89,7 +89,7 @@ class StepCalls(Calls):
             return codec.decode(await self._store(self._storage.read(call.name, step)))
 
     async def _try(self, call: Call, work: _Work, raised_at: Place) -> Any:
-        """Gives the value, or a `_Backoff`. `raised_at` is where an earlier run got an error that it did not pass."""
+        """Returns the value, or a `_Backoff`. `raised_at` is where an earlier run got an error that it did not pass."""
         try:
             if raised_at.position is None:
                 await call.order.catch_up()

@@ -20,7 +20,7 @@ _FULL_BATCH = 4 * 1024 * 1024
 
 class Source(Protocol):
     async def unstored(self) -> list[streams.NewChunks]:
-        """It gives the same rows again, and any newer ones, until it is settled."""
+        """It returns the same rows again, and any newer ones, until it is settled."""
 
     def settle(self, failure: BaseException | None) -> None: ...
 

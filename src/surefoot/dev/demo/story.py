@@ -20,7 +20,7 @@ _LONGEST_STALL = 60
 
 
 def run_demo(directory: Path | None) -> int:
-    """Gives the exit code: 1 if a guarantee was broken."""
+    """Returns the exit code: 1 if a guarantee was broken."""
     interrupt_once()
     sources = find_sources(directory)
     files = list(sources.digests)
@@ -44,7 +44,7 @@ def run_demo(directory: Path | None) -> int:
 
 
 def _enqueue(files: list[str], doomed: str) -> dict[str, Handle[Any]]:
-    """Gives the doomed file's jobs by kind. They go first, so as to be in place when the rest is half done."""
+    """Returns the doomed file's jobs by kind. They go first, so as to be in place when the rest is half done."""
     first = [task.using(priority=1).job(doomed, True) for task in TASKS]
     rest = [task.job(file, False) for file in files if file != doomed for task in TASKS]
     return {task.kind: handle for task, handle in zip(TASKS, app.enqueue_many(first + rest), strict=False)}

@@ -28,7 +28,7 @@ class Outline(TypedDict):
 
 @app.task("parse", guarantee="at_least_once")
 def parse(ctx: surefoot.Context, file: str, doomed: bool) -> Outline | None:
-    """Safe to repeat. Gives None for a file that is not valid Python."""
+    """Safe to repeat. Returns None for a file that is not valid Python."""
     outline: Outline | None = None
     if file.endswith(".py") and (source := read(file)) is not None and len(source) <= _LARGEST_MODULE:
         with _parser, contextlib.suppress(SyntaxError, ValueError, RecursionError, MemoryError):

@@ -90,7 +90,7 @@ def register(app: App) -> None:
         bcc: str | list[str] | None = None,
         reply_to: str | list[str] | None = None,
     ) -> str:
-        """Send an email, and give its Message-ID."""
+        """Send an email, and return its Message-ID."""
         try:
             return send(
                 ctx.files,

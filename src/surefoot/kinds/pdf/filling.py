@@ -112,7 +112,7 @@ class Filler:
                 discard(widget, "/AP")
 
     def _switch(self, field: FormField, state: str | None) -> Any:
-        """Turn on the widgets that have this state, and the rest off. Gives the field's new value."""
+        """Turn on the widgets that have this state, and the rest off. Returns the field's new value."""
         value = Name.Off
         for widget in field.widgets:
             widget.AS = Name.Off

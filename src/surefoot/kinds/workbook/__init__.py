@@ -1,4 +1,4 @@
-"""`workbook.run`: put inputs into an Excel workbook, and give the values that it calculates."""
+"""`workbook.run`: put inputs into an Excel workbook, and return the values that it calculates."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -44,5 +44,5 @@ def register(app: App) -> None:
         verify: bool = True,
         allow_errors: bool = False,
     ) -> dict[str, Any]:
-        """Put inputs into an Excel workbook, and give the values that it calculates."""
+        """Put inputs into an Excel workbook, and return the values that it calculates."""
         return run(workbook, inputs or {}, outputs, verify, allow_errors=allow_errors)

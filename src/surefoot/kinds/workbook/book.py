@@ -134,7 +134,7 @@ class Index:
         return [Cell(area.sheet, row, column) for column, rows, span in self._spans(area) for row in rows[span]]
 
     def take(self, area: Area) -> list[Cell]:
-        """Remove the cells of this area, and give them."""
+        """Remove the cells of this area, and return them."""
         found = self.within(area)
         for _, rows, span in self._spans(area):
             del rows[span]

@@ -83,7 +83,7 @@ class Engine:
         self._model.evaluate()
 
     def calculate_watching(self, outputs: Iterable[Area]) -> list[Alarm]:
-        """Gives the alarms that the outputs set off."""
+        """Returns the alarms that the outputs set off."""
         sheet, count = self._alarm_sheet, 0
         for count, area in enumerate(outputs, 1):
             corners = f"{letters(area.left)}{area.top}:{letters(area.right)}{area.bottom}"

@@ -44,7 +44,7 @@ class Model:
         self._engine.put_formula(formula, text if formula.spills or formula.area.size > 1 else f"@{text}")
 
     def calculate_with_doubts(self) -> Alarm | None:
-        """Gives the reason, if there is one, not to trust the outputs."""
+        """Returns the reason, if there is one, not to trust the outputs."""
         alarms = self._engine.calculate_watching(self._watched)
         if not alarms and self._suspect_engine_errors():
             alarms = self._engine.calculate_watching(self._watched)
