@@ -2,15 +2,17 @@
 
 import json
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
 import surefoot
 from surefoot.files import expiry
 from surefoot.sealing import seal
 from tests.support.sealing import Keys, use
-from tests.support.waiting import reaches
+from tests.support.waiting import reaches, until
 
 
 @pytest.fixture
@@ -142,4 +144,57 @@ def test_asking_costs_no_more_beside_many_other_jobs(app, site):
     app.enqueue_many([app.job("work", {"file": f"stored/01/{n:014x}{0:016x}/a", "": "x" * 500}) for n in range(5000)])
     site.sql("analyze")
     pages_read()
-    assert pages_read() < 30
+    assert pages_read() < site.value("select relpages from pg_class where oid = 'surefoot.job'::regclass") / 10
+
+
+@pytest.fixture
+def other(app, site):
+    """An app with the same store, on a database of its own."""
+    name = site._server.create_database("migrated")
+    with closing(surefoot.App(site.postgres.url(name))) as other:
+        other.files = surefoot.Files(app.files.url)
+        yield other
+    site._server.drop_database(name)
+
+
+def test_no_database_deletes_a_file_that_another_needs(app, other, site, clock):
+    needed, _ = [app.files.put(b"x", expires=3600) for _ in range(2)]
+    app.enqueue("work", {"file": needed})
+    worker = site.worker(env={"SUREFOOT_FILES": app.files.url})
+    until(lambda: list(Path(app.files.url).glob(".surefoot/databases/*")))  # though nothing is due yet
+    assert worker.stop() == 0
+    clock.ahead = 3601
+    for files in other.files, surefoot.Files(app.files.url), app.files, other.files, surefoot.Files(app.files.url):
+        files.sweep()
+    assert stored(app) == {needed.path}
+
+
+def test_a_database_that_has_gone_keeps_files_for_a_week(app, other, clock, caplog):
+    file = app.files.put(b"x", expires=3600)
+    other.files.sweep()
+    clock.ahead = 6 * 86400
+    assert (app.files.sweep(), stored(app)) == (0, {file.path})
+    assert ".surefoot/databases/" in caplog.text
+    clock.ahead = 8 * 86400
+    assert (app.files.sweep(), stored(app)) == (1, set())
+
+
+def test_what_may_be_a_copy_of_this_database_is_waited_for_an_hour(app, site, clock):
+    app.files.put(b"x", expires=1000)
+    host = conninfo_to_dict(site.url)["host"]
+    with closing(surefoot.App(make_conninfo(site.url, host=f"{host}/."))) as elsewhere:
+        elsewhere.files = surefoot.Files(app.files.url)
+        elsewhere.files.sweep()
+    clock.ahead = 1001
+    assert app.files.sweep() == 0
+    clock.ahead = 3602
+    assert app.files.sweep() == 1
+
+
+def test_a_restart_holds_up_no_file(app, site, clock):
+    app.files.put(b"x", expires=1000)
+    app.files.sweep()
+    app.close()
+    site.restart_database(lambda: None)
+    clock.ahead = 1001
+    assert app.files.sweep() == 1

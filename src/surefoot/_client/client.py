@@ -13,7 +13,7 @@ from surefoot._db.address import find_address
 from surefoot._db.borrowed import borrow
 from surefoot._db.conninfo import Credentials, Password, credentials_from
 from surefoot._db.database import Database
-from surefoot._db.files import needed
+from surefoot._db.files import database_name, needed
 from surefoot._db.session import Session, blocking
 from surefoot._serialization.codec import Codec, codec_for
 from surefoot.errors import NoDatabase
@@ -47,7 +47,13 @@ class Client:
 
     @files.setter
     def files(self, files: Files) -> None:
-        self._files, files._needed = files, self._needed_files
+        self._files, files._needed, files._database = files, self._needed_files, self._database_name
+
+    def _database_name(self) -> str | None:
+        try:
+            return blocking(database_name(self.database.blocking, self.database.address.conninfo))
+        except NoDatabase:
+            return None
 
     def _needed_files(self, paths: list[str]) -> set[str]:
         try:

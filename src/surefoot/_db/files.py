@@ -1,7 +1,10 @@
 """Which stored files jobs still need."""
 
+import os
 import re
 from collections.abc import Iterable
+
+from psycopg.conninfo import conninfo_to_dict
 
 from surefoot._db.session import Session, array
 
@@ -20,3 +23,11 @@ async def needed(session: Session, paths: Iterable[str]) -> set[str]:
         return set()
     rows = await session.fetch("select surefoot.needed_files($1::text::text[])", array(keys.values()))
     return {path for path, key in keys.items() if (key,) in rows}
+
+
+async def database_name(session: Session, conninfo: str) -> str:
+    """For a store that other databases may use too. Only its address tells a disk's snapshot from the original."""
+    options = conninfo_to_dict(conninfo)
+    address = " ".join(str(options.get(part, os.environ.get(f"PG{part.upper()}"))) for part in ("host", "port"))
+    [(name,)] = await session.fetch("select surefoot.database_name($1::text)", address)
+    return str(name)

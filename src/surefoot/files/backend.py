@@ -1,5 +1,6 @@
 """What a store needs of the place that holds its bytes."""
 
+import io
 from collections.abc import Iterator
 from typing import BinaryIO, Protocol
 
@@ -39,3 +40,18 @@ class Backend(Protocol):
 
     def sweep_partial(self, limit: int) -> int:
         """Remove what dead writers left, and count it."""
+
+
+def write_text(backend: Backend, path: str, text: str) -> None:
+    writer = backend.create(path)
+    try:
+        writer.write(memoryview(text.encode()))
+        writer.commit()
+    finally:
+        writer.discard()
+
+
+def read_text(backend: Backend, path: str) -> str:
+    content = io.BytesIO()
+    backend.copy(path, "", content)
+    return content.getvalue().decode()

@@ -1,7 +1,6 @@
 """Expiry by records that name a path and sort by when it is due, so a sweep reads only what it must delete."""
 
 import hashlib
-import io
 import re
 import secrets
 import time
@@ -11,7 +10,8 @@ from datetime import timedelta
 from itertools import islice, takewhile
 
 from surefoot.errors import InvalidInput
-from surefoot.files.backend import Backend
+from surefoot.files import sharing
+from surefoot.files.backend import Backend, read_text, write_text
 from surefoot.files.errors import FileError, FileMissing, PathRefused
 from surefoot.files.paths import BOOKKEEPING, check_path, own_folder
 
@@ -47,7 +47,7 @@ def forget(backend: Backend, record: str) -> None:
 def note_deadline(backend: Backend, path: str, seconds: float) -> None:
     """Records cannot be found by path, so this tells whether one file has expired."""
     if deadline := _deadline_of(path):
-        _write(backend, deadline, f"{time.time() + seconds:.3f}")
+        write_text(backend, deadline, f"{time.time() + seconds:.3f}")
 
 
 def has_expired(backend: Backend, path: str) -> bool:
@@ -63,7 +63,12 @@ def due_records(backend: Backend, limit: int) -> list[str]:
     return [match[0] for match in islice(takewhile(lambda match: int(match[1]) <= now, records), limit)]
 
 
-def sweep(backend: Backend, limit: int, needed: Needed) -> int:
+def is_in_use(backend: Backend) -> bool:
+    """Whether files in this store are given lifetimes. If not, a sweep writes nothing to it."""
+    return any(any(backend.walk(folder)) for folder in (sharing.STATEMENTS, _RECORDS))
+
+
+def sweep(backend: Backend, limit: int, needed: Needed, database: str | None) -> int:
     """Deal with up to `limit` files that are due. One that cannot be deleted is put off, and its error raised last."""
     due = due_records(backend, limit)
     paths: dict[str, str] = {}
@@ -71,10 +76,14 @@ def sweep(backend: Backend, limit: int, needed: Needed) -> int:
         with suppress(FileMissing):  # another sweep was faster
             paths[record] = _read(backend, record)
     kept = needed([*paths.values()]) if paths else set()
+    spare = {record for record, path in paths.items() if path not in kept}
+    awaited = spare - sharing.agreed(backend, database, spare, time.time())
     # A few stay due, to go as soon as their jobs are over. More would be read at each sweep, and block the rest.
     stay_due = len(due) < limit and len(kept) <= _MOST_WATCHED
     errors: list[Exception] = []
     for record, path in paths.items():
+        if record in awaited:
+            continue
         if path not in kept:
             try:
                 _delete(backend, path)
@@ -88,7 +97,7 @@ def sweep(backend: Backend, limit: int, needed: Needed) -> int:
         forget(backend, record)
     if errors:
         raise errors[0]
-    return len(due) - (len(kept) if stay_due else 0)
+    return len(due) - len(awaited) - (len(kept) if stay_due else 0)
 
 
 def _delete(backend: Backend, path: str) -> None:
@@ -112,25 +121,14 @@ def _deadline_of(path: str) -> str | None:
 def _record(backend: Backend, path: str, at: float, token: str) -> str:
     due = f"{int(at * 1000):014d}"
     record = f"{_RECORDS}/{due[:6]}/{due[6:9]}/{due}-{token}"  # folders of 28 hours and of 100 s
-    _write(backend, record, path)
+    write_text(backend, record, path)
     return record
-
-
-def _write(backend: Backend, record: str, text: str) -> None:
-    writer = backend.create(record)
-    try:
-        writer.write(memoryview(text.encode()))
-        writer.commit()
-    finally:
-        writer.discard()
 
 
 def _read(backend: Backend, record: str) -> str:
     """The path or time in a record, or nothing if it is damaged."""
-    content = io.BytesIO()
     try:
-        backend.copy(record, "", content)
-        path = content.getvalue().decode()
+        path = read_text(backend, record)
         check_path(path)
     except ValueError:
         return ""

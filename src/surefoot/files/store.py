@@ -2,7 +2,9 @@
 
 import asyncio
 import copy
+import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, AbstractContextManager
 from datetime import timedelta
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import BinaryIO, Self
 
 from surefoot.errors import InvalidInput
-from surefoot.files import expiry, paths, scratch
+from surefoot.files import expiry, paths, scratch, sharing
 from surefoot.files.file import File
 from surefoot.files.location import Location
 from surefoot.files.reader import Reader
@@ -30,6 +32,8 @@ class Files(Reader):
         super().__init__(Location(url, s3))
         self._fence: Callable[[], None] | None = None
         self._needed: expiry.Needed = lambda paths: set()
+        self._database: Callable[[], str | None] = lambda: None  # the name of the one that `_needed` asks
+        self._swept_at = -math.inf
 
     @property
     def url(self) -> str:
@@ -122,7 +126,9 @@ class Files(Reader):
         if self._location.url:
             backend = self._location.backend
             removed += backend.sweep_partial(limit - removed)
-            removed += expiry.sweep(backend, limit - removed, self._needed)
+            if expiry.is_in_use(backend):
+                removed += expiry.sweep(backend, limit - removed, self._needed, self._database())
+                self._swept_at = time.monotonic()
         return removed
 
     async def asweep(self, limit: int = 100) -> int:
@@ -133,7 +139,10 @@ class Files(Reader):
         """The store itself, as opposed to this host's scratch files."""
         if not self._location.url:
             return False
-        return self._location.backend.has_partial() or bool(expiry.due_records(self._location.backend, 1))
+        backend = self._location.backend
+        if time.monotonic() - self._swept_at > sharing.RENEW_EVERY and expiry.is_in_use(backend):
+            return True  # so that other databases know of this one
+        return backend.has_partial() or bool(expiry.due_records(backend, 1))
 
     def _has_expired(self, path: str) -> bool:
         """Whether its time is up, though a job may need it and no sweep may have come by."""

@@ -34,4 +34,13 @@ as $$
     where strpos(payload || options::text, 'stored') > 0 and file_keys(payload || options::text) @> array[k.key]);
 $$;
 
-select allow('{producer}', 'needed_files');
+-- What a file store knows this database as. A restart changes nothing, and a physical copy keeps the first half.
+create or replace function database_name(address text) returns text
+language plpgsql as $$
+begin
+  return (select concat(to_hex(hashtextextended(concat_ws(' ', t ->> 'cluster', t ->> 'database'), 0)), '-',
+                        to_hex(hashtextextended(concat_ws(' ', t, address), 0)))
+          from traits() t);
+end $$;
+
+select allow('{producer}', 'needed_files', 'database_name');
