@@ -18,6 +18,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from time import sleep
 
 import anyio
+import httpcore
 
 import surefoot
 from tests.support import effects
@@ -59,6 +60,9 @@ def block(ctx, how):
         case "response":
             ours, _theirs = socket.socketpair()
             ours.makefile("rb").readline()
+        case "httpx":
+            with socket.create_server(("127.0.0.1", 0)) as silent:
+                httpcore.request("GET", f"http://127.0.0.1:{silent.getsockname()[1]}")
         case "socket":
             ours, _theirs = socket.socketpair()
             ours.recv(1)

@@ -20,7 +20,7 @@ from tests.support.waiting import reaches, until
 
 APP = "tests.stops.tasks:app"
 PATIENT = [sys.executable, "-P", "-m", "tests.stops.patient"]
-BLOCKED = "sleep", "queue", "response", "subprocess", "step", "result", "pool"
+BLOCKED = "sleep", "queue", "response", "httpx", "subprocess", "step", "result", "pool"
 BUSY = "computing", "steps", "enqueueing", "logging"
 OWN_CODE = """
 def busy():

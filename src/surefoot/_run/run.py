@@ -136,8 +136,12 @@ class Run(Flow):
         """Around code that must neither start nor go on once the worker may have lost this job."""
         return nullcontext()
 
-    def interrupt(self, thread: threading.Thread) -> None:
-        """Raise `Interrupted` in one thread that runs a step, where there is a worker to do so."""
+    def interrupt(self, thread: threading.Thread, is_running: Callable[[], bool]) -> None:
+        """Raise `Interrupted` in one thread while it runs a step, where there is a worker to do so."""
+
+    def abandon(self, stuck: object, *, spends_attempt: bool) -> bool:
+        """Have the worker stop this run, by a kill unless `stuck` is `done()` first. False if there is no worker."""
+        return False
 
     def tell_of_marker(self, name: str, *, is_set: bool) -> None:
         """So that the worker can tell if a failover loses it."""

@@ -24,6 +24,7 @@ BATCH = "batch"  # the detail has the endings of single members by id, and then 
 PROGRESS = "progress"  # no ending: the job keeps its seat
 MARKER = "marker"  # nor is this: the marker of a `once` call was set, or is about to be cleared
 LOGGED = "logged"  # nor this: a line that the run has logged, for `capture_logs`
+STUCK = "stuck"  # nor this: a step has not stopped at its timeout, so the run must be stopped
 
 Report = tuple[int, str, Any, float]  # a seat, an ending, its detail and seconds: plain, since there is one per job
 

@@ -20,6 +20,7 @@ from surefoot._run.run import Emitting, Move, Stop
 from surefoot._run.steps import raised, timeouts
 from surefoot._run.steps.calls import Call, Calls, StepFlow, enclosing_step, places_by_flow
 from surefoot._run.steps.tries import StepTimeout, Tries, await_within, call_within, code_of
+from surefoot._run.steps.try_threads import TryThreads
 from surefoot._serialization.codec import Codec, step_codec
 from surefoot.errors import Fail, InvalidInput, Retryable, Snooze, Uncertain
 
@@ -107,13 +108,14 @@ class StepCalls(Calls):
             await self._run.await_lease()
             await self._store(self._storage.set_marker(name))
         started, flow = time.monotonic(), StepFlow(self._run, name)
+        threads = None if work.tries.timeout is None else TryThreads()
         try:
             if once:
                 async with self._run.guarded():
-                    value = await self._evaluate_in_time(flow, work)
+                    value = await self._evaluate_in_time(flow, work, threads)
             else:
                 with self._storage.running(name):
-                    value = await self._evaluate_in_time(flow, work)
+                    value = await self._evaluate_in_time(flow, work, threads)
             with self._failing("bad_result", name, Uncertain if once else Fail):
                 text = work.codec.encode(value)
                 value = work.codec.decode(text)  # as every run will see it
@@ -121,24 +123,40 @@ class StepCalls(Calls):
             flow.is_over = isinstance(error, StepTimeout) or work.tries.covers(error)
             if self._run.emitter:
                 self._run.emitter.cut_short(flow)
-            if backoff := await self._end_in_error(call, work.tries, error, started, raised_at):
+            backoff = await self._end_in_error(call, work.tries, error, started, raised_at)
+            if threads and threads.is_stopped and not threads.done():
+                await self._abandon(threads)
+            if backoff:
                 return backoff
             raise
         order.withdraw(raised_at.position)
         await self._end_step(call, text, started)
         return value
 
-    async def _evaluate_in_time(self, flow: StepFlow, work: _Work) -> Any:
-        if (seconds := work.tries.timeout) is None:
+    async def _evaluate_in_time(self, flow: StepFlow, work: _Work, threads: TryThreads | None) -> Any:
+        if threads is None or (seconds := work.tries.timeout) is None:
             return await self._evaluate(flow, work)
-        if self._run.task.is_async:
-            return await await_within(seconds, flow.name, partial(self._evaluate, flow, work))
 
         def evaluate() -> Any:
             flow.trunk = threading.get_ident()
             return blocking(self._evaluate(flow, work))
 
-        return call_within(seconds, flow.name, evaluate, self._run)
+        try:
+            with threads.counting():
+                if self._run.task.is_async:
+                    return await await_within(seconds, flow.name, partial(self._evaluate, flow, work))
+                return call_within(seconds, flow.name, evaluate)
+        except StepTimeout:
+            await threads.stop(self._run)
+            raise
+
+    async def _abandon(self, threads: TryThreads) -> None:
+        """Nothing may follow a try that is still running. So the run ends, and a replay goes on from its error."""
+        is_recorded = self.verdict is None
+        await self._pass_errors()
+        if self._run.abandon(threads, spends_attempt=not is_recorded):  # or every run might end here
+            self._decide(Stop())
+            raise self.verdict or Stop
 
     async def _evaluate(self, flow: StepFlow, work: _Work) -> Any:
         outer = enclosing_step.set(flow)

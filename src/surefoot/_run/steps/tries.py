@@ -12,10 +12,8 @@ from typing import Any
 from surefoot._client.policy import Retry, wait_asked_by
 from surefoot._common import validation
 from surefoot._common.validation import Duration
-from surefoot._run.run import Run
+from surefoot._run.steps import try_threads
 from surefoot.errors import Fail, InvalidInput, Retryable, Snooze, Uncertain
-
-_TIME_TO_CLEAN_UP = 0.5
 
 
 class StepTimeout(TimeoutError):
@@ -70,9 +68,10 @@ async def await_within(seconds: float, name: str, call: Callable[[], Awaitable[A
         raise
 
 
-def call_within(seconds: float, name: str, call: Callable[[], Any], run: Run) -> Any:
-    """On a thread of its own, since one that is blocked in C cannot be interrupted, only left behind."""
+def call_within(seconds: float, name: str, call: Callable[[], Any]) -> Any:
+    """On a thread of its own, since one that is blocked in C cannot be interrupted."""
     outcome: Future[Any] = Future()
+    call = try_threads.enlisted(call)
 
     def work() -> None:
         try:
@@ -85,8 +84,6 @@ def call_within(seconds: float, name: str, call: Callable[[], Any], run: Run) ->
     thread.join(min(seconds, threading.TIMEOUT_MAX))
     if outcome.done():
         return outcome.result()
-    run.interrupt(thread)
-    thread.join(_TIME_TO_CLEAN_UP)
     raise _timed_out(seconds, name)
 
 

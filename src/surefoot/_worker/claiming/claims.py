@@ -28,7 +28,8 @@ class ClaimGroup:
 
 class Claim:
     returned = False  # handed back already, though its runner has yet to give up the seat
-    stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown" or "lost"
+    stop: str | None = None  # why it must stop: "timeout", "cancel", "shutdown", "lost" or "step"
+    stop_spends = False  # an attempt, if it is stopped for a step
     kill_at = 0.0
     lines_logged = 0  # that were captured
     has_run = False  # in a shared runner, from which it has moved

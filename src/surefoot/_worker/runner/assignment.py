@@ -14,7 +14,7 @@ from surefoot._db.runs import Claimed
 from surefoot._db.session import Row
 from surefoot._run.run import Run, Stop
 from surefoot._worker.board import Board
-from surefoot._worker.protocol import MARKER, Report
+from surefoot._worker.protocol import MARKER, STUCK, Report
 from surefoot._worker.runner.interrupting import Interrupter
 
 _LOOK_AT_LEASE_EVERY = 0.05
@@ -81,10 +81,18 @@ class Assignment(Run):
         if self.report:
             self.report((self.seat, MARKER, (self.id, name, is_set), 0.0), True)
 
-    def interrupt(self, thread: threading.Thread) -> None:
+    def interrupt(self, thread: threading.Thread, is_running: Callable[[], bool]) -> None:
         part = Assignment(self.task, self.id, self.token, self.attempt, self.tenant, self.on_progress)
         part.trunk = thread.ident
-        Interrupter(part, thread.is_alive).start()
+        Interrupter(part, is_running).start()
+
+    def abandon(self, stuck: object, *, spends_attempt: bool) -> bool:
+        if self.report is None:
+            return False
+        vars(self).setdefault("offspring", set()).add(stuck)
+        self.stopped = True
+        self.report((self.seat, STUCK, (self.id, spends_attempt), 0.0), True)
+        return True
 
     async def await_lease(self) -> None:
         while not self._has_lease():

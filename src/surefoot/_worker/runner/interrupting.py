@@ -159,8 +159,9 @@ def _wakers(thread: int, stack: list[FrameType]) -> Iterator[Callable[[], object
     match place:
         case "threading", "Condition.wait" if waiter := top.f_locals.get("waiter"):
             yield waiter.release
-        case "socket", "SocketIO.readinto" if sock := top.f_locals["self"]._sock:
-            yield partial(socket.socket.shutdown, sock, socket.SHUT_RDWR)
+        case ("socket", "SocketIO.readinto") | ("httpcore._backends.sync", "SyncStream.read"):
+            if sock := getattr(top.f_locals["self"], "_sock", None):
+                yield partial(socket.socket.shutdown, sock, socket.SHUT_RDWR)
         case "ssl", "SSLSocket.read":
             yield partial(socket.socket.shutdown, top.f_locals["self"], socket.SHUT_RDWR)
     for frame in stack:

@@ -2,6 +2,7 @@
 
 import inspect
 import multiprocessing.pool
+import socket
 import threading
 import weakref
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from typing import Any
 
 from surefoot._client import boundaries
 from surefoot._common import interruptible
+from surefoot._run.steps import try_threads
 from surefoot._worker.runner.offspring import noted
 from surefoot.errors import ConfigurationError
 
@@ -65,7 +67,9 @@ def _submit(
     try:
         if isinstance(pool, _PICKLING):
             return noted(submit(pool, fn, *args, **kwargs))
-        return noted(submit(pool, _errand(run, interruptible.call), fn, args, kwargs))
+        # asyncio's look-up of a name cannot be interrupted, and does nothing that is worth a kill.
+        call = interruptible.call if fn is socket.getaddrinfo else try_threads.enlisted(interruptible.call)
+        return noted(submit(pool, _errand(run, call), fn, args, kwargs))
     finally:
         _submitting.reset(outer)
 

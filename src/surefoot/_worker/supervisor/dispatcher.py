@@ -13,11 +13,11 @@ from surefoot._worker.loops import Bells
 from surefoot._worker.pool.runner_pool import RunnerPool
 from surefoot._worker.pool.spawner import Runner
 from surefoot._worker.pool.spreading import deal, share_slots
-from surefoot._worker.protocol import COMMITTED, LOGGED, MARKER, MOVED, PROGRESS, SUCCEEDED, Report
+from surefoot._worker.protocol import COMMITTED, LOGGED, MARKER, MOVED, PROGRESS, STUCK, SUCCEEDED, Report
 from surefoot._worker.settings import Settings
 from surefoot._worker.supervisor.completer import Completer, Success
 from surefoot._worker.supervisor.mover import Mover
-from surefoot._worker.supervisor.watchdog import ending_after_stop
+from surefoot._worker.supervisor.watchdog import ending_after_stop, stop_run
 from surefoot._worker.supervisor.witness import Witness
 
 _START_WITHIN_IF_AHEAD = 0.18  # with the watchdog's tick, a job is back within 250 ms
@@ -114,6 +114,11 @@ class Dispatcher:
                 continue
             if ending == MARKER:
                 self._witness.saw_marker(*detail)
+                continue
+            if ending == STUCK:
+                if seat in seated and seated[seat].id == detail[0]:
+                    seated[seat].stop_spends = detail[1]
+                    stop_run(runner, seat, seated[seat], "step")
                 continue
             claim = seated.pop(seat)
             starts[seat] = 0.0

@@ -26,6 +26,7 @@ _STUCK_AFTER = 10.0  # a runner with no job to blame has not even given up a sea
 _TIME_TO_UNWIND = 1.5  # for a task's cleanup, or for a late report that clears up a doubt
 _TIME_FOR_NEIGHBOURS = 1.5  # to finish, before their process is killed because of another job
 _LOST: Report = {"code": "lost", "error": "it was stopped, since its worker could not renew its lease in time"}
+_STUCK: Report = {"code": "timeout", "error": "it was stopped, since a step went on after its timeout"}
 
 
 class Watchdog:
@@ -41,7 +42,7 @@ class Watchdog:
         for runner in self._runner_pool.runners:
             for seat, claim in runner.seated.items():
                 if ids is None or (batches.note_cancels(claim, ids) if claim.members else claim.id in ids):
-                    self._stop(runner, seat, claim, why)
+                    stop_run(runner, seat, claim, why)
 
     def abandon_runs(self) -> None:
         """The lease is gone, sooner than the forkserver has acted or than this host's clock could tell."""
@@ -89,10 +90,10 @@ class Watchdog:
             else:
                 timeout = claim.timeout
                 if timeout is not None and now > started + timeout:
-                    self._stop(runner, seat, claim, "timeout")
+                    stop_run(runner, seat, claim, "timeout")
                 if lease_in_doubt and runner.board.guards[seat] and not claim.stop:
                     _say_lease_in_doubt(claim)
-                    self._stop(runner, seat, claim, "lost")  # if that is not enough, the forkserver kills it in time
+                    stop_run(runner, seat, claim, "lost")  # if that is not enough, the forkserver kills it in time
                 if not claim.stop or monotonic() < claim.kill_at:
                     others += 1
                 elif runner.can_be_killed:
@@ -112,11 +113,12 @@ class Watchdog:
             if not others or now >= min(overdue) + _TIME_FOR_NEIGHBOURS:
                 runner.kill()
 
-    def _stop(self, runner: Runner, seat: int, claim: Claim, why: str) -> None:
-        if claim.stop is None:
-            claim.stop = why
-            claim.kill_at = monotonic() + _TIME_TO_UNWIND
-            runner.send(protocol.STOP, seat)
+
+def stop_run(runner: Runner, seat: int, claim: Claim, why: str) -> None:
+    if claim.stop is None:
+        claim.stop = why
+        claim.kill_at = monotonic() + _TIME_TO_UNWIND
+        runner.send(protocol.STOP, seat)
 
 
 def _say_lease_in_doubt(claim: Claim) -> None:
@@ -144,6 +146,8 @@ def ending_after_stop(claim: Claim, ending: str, detail: Any) -> tuple[str, Any]
         return "error", _timed_out(claim)
     if claim.stop == "lost" and ending == "interrupted":
         return ending, _LOST
+    if claim.stop == "step" and ending == "interrupted":
+        return "error" if claim.stop_spends else ending, _STUCK
     return ending, detail
 
 
@@ -152,6 +156,8 @@ def _ending_after_death(runner: Runner, claim: Claim, started: float, how: str) 
         return "unstarted", {}
     if claim.stop == "timeout":
         return "error" if runner.isolated else "killer", _timed_out(claim)
+    if claim.stop == "step":  # in a shared runner it counts as a crash, so that the job soon runs apart
+        return "error" if claim.stop_spends else "interrupted" if runner.isolated else "bystander", _STUCK
     if claim.stop == "lost" or runner.board.lapsed:
         return "interrupted", _LOST
     if claim.stop is not None:
