@@ -56,6 +56,22 @@ def test_a_migration_that_cannot_get_its_locks_changes_nothing_and_stalls_nobody
     site.await_states(succeeded=site.value("select count(*) from surefoot.jobs"))
 
 
+def test_a_migration_that_running_workers_could_not_use_waits_for_them_to_stop(site, monkeypatch):
+    worker = site.worker()
+    newer = schema.Migration(VERSION + 1, VERSION + 1, "create index by_kind on job (kind)")
+    monkeypatch.setattr(schema, "migrations", lambda known=schema.migrations(): [*known, newer])  # noqa: B008
+    database = surefoot.App().client.database
+    with monkeypatch.context() as patch:
+        patch.setattr(schema, "_PATIENCE", 0)
+        patch.setattr(schema, "_SILENCE", "1 hour")
+        patch.setattr(schema, "_LOCK_TIMEOUT", "1min")
+        pid, host = site.sql("select pid, host from surefoot.worker")[0]
+        with pytest.raises(surefoot.SchemaError, match=rf"pid {pid} on {host}.*changed nothing: stop them"):
+            database.migrate()
+    worker.kill()  # which leaves its row behind
+    assert database.migrate() == (VERSION, VERSION + 1)
+
+
 def test_a_missing_schema_names_the_command_and_spares_the_transaction(blank_site):
     with blank_site.connect() as conn:
         for call in add, add.using(conn=conn):

@@ -23,7 +23,7 @@ def put_away(site, seen, folder=STORED):
         (folder / name).write_bytes(gzip.compress(text.replace(str(ROOT), "/srv/app").encode()))  # in tracebacks
 
 
-def bring_back(site, store, ago, folder=STORED):
+def bring_back(site, store, ago, folder=STORED, owner="none"):
     """Gives what 0.1 read there."""
     dump, seen = (
         gzip.decompress((folder / name).read_bytes()).decode() for name in ("database.sql.gz", "seen.json.gz")
@@ -36,7 +36,8 @@ def bring_back(site, store, ago, folder=STORED):
         if not site.sql("select 1 from pg_roles where rolname = %s", role):
             site.sql(f"create role {role} login")
     psql = [site.postgres.bin_dir / "psql", "--quiet", "--single-transaction", "-v", "ON_ERROR_STOP=1", site.url]
-    subprocess.run(psql, input=_shifted(dump, shift), text=True, check=True, stdout=subprocess.DEVNULL)
+    script = f"set role {owner};\n{_shifted(dump, shift)}"
+    subprocess.run(psql, input=script, text=True, check=True, stdout=subprocess.DEVNULL)
     site.sql("update surefoot.ready r set due = surefoot.epoch(j.run_at) from surefoot.job j where j.id = r.id")
     # It stands for a database that never moved, though its server has been restarted.
     site.sql("set search_path = surefoot; update identity set traits = traits(); reset search_path")

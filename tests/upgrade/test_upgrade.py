@@ -74,6 +74,19 @@ def test_what_users_built_on_enqueue_keeps_working(site):
     assert site.sql("select priority from public.orders where kind = 'bound' order by 1") == [(0,), (0,), (3,), (3,)]
 
 
+def test_an_upgrade_by_a_superuser_leaves_the_schema_to_its_owner(site):
+    owner = f"owner_{site.database}"
+    site.sql(f"create role {owner} login; grant create on database {site.database} to {owner}")
+    as_owner = {"SUREFOOT_DATABASE_URL": make_conninfo(site.url, user=owner)}
+    site.sql(f"grant create on schema public to {owner}")
+    bring_back(site, site.folder / "files", ago=HOUR, owner=owner)
+    assert site.command("migrate", APP).returncode == 0
+    for command in ["migrate", APP], ["stats"], ["jobs"]:
+        done = site.command(*command, env=as_owner)
+        assert done.returncode == 0, done.stderr
+    assert site.sql("select * from report")  # the view and `backlog` read tables as their owner
+
+
 def test_everything_reads_the_same(site):
     seen = upgrade(site, ago=0)
     ids = seen["ids"]

@@ -16,6 +16,7 @@ from surefoot.errors import ConfigurationError, SchemaError
 _HERE = files("surefoot._db")
 _LOCK_TIMEOUT = "1s"  # whoever queues behind a waiting migration stalls for at most this long
 _PATIENCE = 30.0
+_SILENCE = "5 seconds"  # a live worker renews its lease every second
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,10 @@ class Migration:
     version: int
     compatible_from: int  # the oldest version of the code that still works once this is applied
     sql: str
+
+
+class _WorkersRunning(SchemaError):
+    """Some could not go on after the migration. They may be about to stop."""
 
 
 def _read(folder: Traversable) -> str:
@@ -87,7 +92,10 @@ def migrate(conn: psycopg.Connection, assuming: str = "") -> tuple[int, int]:
                     "the migration timed out waiting for a lock that a long transaction holds, and changed nothing: "
                     "run `surefoot migrate` again when that has ended"
                 ) from None
-            time.sleep(1)
+        except _WorkersRunning as error:
+            if time.monotonic() > deadline:
+                raise SchemaError(str(error)) from None
+        time.sleep(1)
 
 
 def _apply(conn: psycopg.Connection) -> tuple[int, int]:
@@ -95,13 +103,16 @@ def _apply(conn: psycopg.Connection) -> tuple[int, int]:
     _check_server(conn)
     conn.execute("select pg_advisory_xact_lock(hashtextextended('surefoot.migrate', 0))")
     conn.execute(f"set local lock_timeout = '{_LOCK_TIMEOUT}'; set local search_path = surefoot, pg_temp")
-    [(has_schema, has_table)] = conn.execute(
-        "select count(*) > 0, count(c.oid) > 0 from pg_namespace n "
+    [(has_schema, owner)] = conn.execute(
+        "select count(*) > 0, min(pg_get_userbyid(c.relowner)) from pg_namespace n "
         "left join pg_class c on c.relnamespace = n.oid and c.relname = 'migration' where n.nspname = 'surefoot'"
     )
     if not has_schema:
         conn.execute("create schema surefoot")
-    if not has_table:
+    if owner:
+        # What a superuser or a member of the owner made would be theirs, and closed to the owner's own functions.
+        conn.execute("select set_config('role', %s, true)", [owner])
+    else:
         conn.execute(
             "create table surefoot.migration (version integer primary key, compatible_from integer not null, "
             "functions text, applied_at timestamptz not null default now())"
@@ -113,10 +124,12 @@ def _apply(conn: psycopg.Connection) -> tuple[int, int]:
         _refuse_newer(found, compatible_from)
         return found, found  # its functions are newer than ours
 
-    for migration in migrations():
-        if migration.version > found:
-            conn.execute(migration.sql)
-            conn.execute("insert into migration values (%s, %s)", [migration.version, migration.compatible_from])
+    pending = [migration for migration in migrations() if migration.version > found]
+    if found and any(migration.compatible_from > found for migration in pending):
+        _refuse_running_workers(conn)
+    for migration in pending:
+        conn.execute(migration.sql)
+        conn.execute("insert into migration values (%s, %s)", [migration.version, migration.compatible_from])
     functions = _read(_HERE / "sql")
     digest = hashlib.sha256(functions.encode()).hexdigest()
     outdated = "update migration set functions = %s where version = %s and functions is distinct from %s"
@@ -124,6 +137,21 @@ def _apply(conn: psycopg.Connection) -> tuple[int, int]:
         conn.execute(functions)
     conn.execute("select apply_access(), is_recognized()")
     return found, version()
+
+
+def _refuse_running_workers(conn: psycopg.Connection) -> None:
+    """They could neither renew their leases nor store outcomes, so their runs would overlap their own retries."""
+    conn.execute("lock table worker in share mode")  # none starts meanwhile
+    running = conn.execute(
+        "select pid, host from worker where renewed_at > clock_timestamp() - %s::interval order by host, pid",
+        [_SILENCE],
+    ).fetchall()
+    if running:
+        pid, host = running[0]
+        raise _WorkersRunning(
+            f"{len(running)} running worker(s), such as pid {pid} on {host}, cannot use schema version {version()}, "
+            "so the migration changed nothing: stop them, and run `surefoot migrate` again"
+        )
 
 
 def _check_server(conn: psycopg.Connection) -> None:
