@@ -1,9 +1,9 @@
 -- A made-up history of `bench.jobs` jobs over three days, written straight into the tables.
 --
--- A fifth have one of 200 tenants and a twentieth a key. Of the newest, 100,000 are ready and 20,000 scheduled, one row
--- each. Of the rest, 0.4% failed and 0.04% each are uncertain or cancelled. The rare kind, tenant and code are among the
+-- A fifth have one of 200 tenants and a twentieth a key. The newest 2% are ready and 0.4% scheduled, one row each.
+-- Of the rest, 0.4% failed and 0.04% each are uncertain or cancelled. The rare kind, tenant and code are among the
 -- very oldest, where a search that goes newest first reaches them last. The oldest job has 10,000 children and a stream
--- of 100,000 chunks, and there are 100,000 schedules with ten runs each.
+-- of 100,000 chunks, and there are up to 100,000 schedules with up to ten runs each. It needs 11,000 jobs or more.
 set search_path = surefoot;
 
 create temporary table plan as
@@ -12,7 +12,7 @@ select id_at((epoch(at) * 4096000)::bigint, substr(int8send(hashint8extended(n, 
             else (array['render', 'notify', 'sync', 'index', 'resize', 'export', 'charge', 'digest'])[1 + n % 8] end as kind,
        case when n between 21 and 40 then 'rare' when n % 5 = 0 then 'tenant-' || n / 5 % 200 end as tenant,
        case when n % 20 = 3 then 'key-' || n end as key,
-       case when n > total - 20000 then 'scheduled' when n > total - 120000 then 'ready'
+       case when n > total * 0.996 then 'scheduled' when n > total * 0.976 then 'ready'
             when n between 41 and 45 or n % 251 = 0 then 'failed' when n % 2503 = 0 then 'uncertain'
             when n % 2521 = 0 then 'cancelled' else 'succeeded' end as place
 from (select current_setting('bench.jobs')::bigint) t (total), generate_series(1, total) n,
