@@ -1,6 +1,7 @@
 """The guard against acting on a job that has changed, the record of actions, and the list of jobs, with no browser."""
 
 import json
+import re
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
@@ -55,6 +56,18 @@ def test_if_match(deployment, admin, tenant, route, body):
         assert "double quotes" in problem(send(tags), 412, "job_changed")["detail"]
     assert admin.get(f"/v1/jobs/{job_id}").headers["etag"] == listed["etag"]
     assert send(f"{old}, {listed['etag']}").is_success
+
+
+def test_of_two_signals_with_one_tag_only_the_first_is_taken(deployment, admin):
+    job = deployment.app.enqueue("approve", delay=3600)  # so it reads neither, and keeps its tag
+    path = f"/v1/jobs/{job.id}"
+    guard = {"If-Match": admin.get(path).headers["etag"]}
+    assert admin.post(f"{path}/signals/go", headers=guard).status_code == 202
+    assert (
+        "has had that signal" in problem(admin.post(f"{path}/signals/go", headers=guard), 412, "job_changed")["detail"]
+    )
+    assert admin.post(f"{path}/signals/other", headers=guard).status_code == 202
+    assert admin.post(f"{path}/signals/go").status_code == 202
 
 
 def test_the_guard_is_tested_under_the_jobs_lock(deployment, client, tenant):
@@ -138,7 +151,7 @@ def test_activity_names_jobs_and_schedules(deployment, admin, operator, tenant):
     form = {"csrf": hidden(operator.get("/jobs"), "csrf"), "verb": "fire", "once": "a", "back": "/activity"}
     for _ in range(2):
         fired = operator.post("/schedules", data=form | {"schedule": json.dumps(["sync", tenant])})
-        assert notice(fired) == "Enqueued a job of the schedule “sync”."
+        assert notice(fired) == f"Enqueued a job of the schedule “sync” of {tenant}."
     admin.delete(path % "").raise_for_status()
     rows = f"//tr[contains(., 'of {tenant}')]/td[1]"
     deeds = texts(tree(operator.get("/activity")), rows)
@@ -149,6 +162,9 @@ def test_activity_names_jobs_and_schedules(deployment, admin, operator, tenant):
     ask(operator, verb="delete", id=job_id, confirmed="true")
     record = operator.get(tree(operator.get("/activity")).xpath("//tbody//a/@href")[0])
     assert texts(tree(record), "//tbody//td") == [job_id, "echo", tenant, "deleted"]
+    for gone in operator.get(f"/jobs/{job_id}"), operator.get("/jobs", params={"id": job_id}):
+        assert gone.status_code == 404
+        assert re.search("This job was deleted .* by on-call", gone.text)
 
 
 def test_no_button_that_can_do_nothing(deployment, operator, tenant):
@@ -176,7 +192,7 @@ def test_searching_as_people_paste(deployment, operator, admin, tenant):
     assert found(tenant=f"{tenant} ") == [spaced]
     for typed in f" {plain.upper()} ", f"https://host/jobs/{plain}?full=1", f"UUID('{plain}')", f"job_id={plain},":
         assert operator.get("/jobs", params={"id": typed}).url.path == f"/jobs/{plain}"
-    assert found(id=str(uuid.uuid4())) == found(id="no id") == []
+    assert found(id=uuid.uuid4().hex[-12:]) == found(id="no id") == []
     assert "at least six" in operator.get("/jobs", params={"id": plain[-5:]}).text
 
     deployment.app.schedule(tenant, deployment.app.job("echo", tenant=tenant), every=86400)
@@ -203,24 +219,29 @@ def test_an_expired_session_says_so(deployment, operator, token, table, column, 
     assert texts(tree(operator.get("/jobs")), "//*[@role='alert']")[0].endswith(why)
 
 
-def test_signing_in_works_in_each_of_two_tabs(deployment, operator, token):
+def test_signing_in_and_out_work_in_each_of_two_tabs(deployment, operator, token):
     deployment.site.sql("update surefoot.web_session set expires_at = now() where token_id = %s", id_of(token))
     tabs = {path: fields_of(operator.get(path)) for path in ("/jobs", "/activity")}
     for path, form in tabs.items():
         assert operator.post("/sign-in", data=form | {"token": token}).url.path == path
+    form = fields_of(operator.get("/jobs"), "//form[@action='/sign-out']")
+    for _ in tabs:
+        assert operator.post("/sign-out", data=form).url.path == "/sign-in"
 
 
 @pytest.mark.parametrize(
-    ("path", "status"),
+    ("path", "status", "heading"),
     [
-        ("/jobs/", 404),
-        ("/jobs/7", 404),
-        ("/queues", 405),
-        ("/jobs?since=noon", 422),
-        ("/confirm?verb=delete&jobs=a", 422),
+        ("/jobs/", 404, "Not found"),
+        ("/jobs/7", 404, "Not found"),
+        ("/queues", 405, "This address is not valid"),
+        ("/jobs?since=noon", 422, "This address is not valid"),
+        ("/confirm?verb=delete&jobs=a", 422, "This address is not valid"),
     ],
 )
-def test_a_mistyped_address_gets_a_page_with_a_way_on(operator, path, status):
+def test_a_mistyped_address_gets_a_page_with_a_way_on(operator, path, status, heading):
     response = operator.get(path, headers={"Accept": "text/html"})
     assert response.status_code == status
-    assert "/jobs" in lxml.html.fromstring(response.text).xpath("//nav//@href")
+    page = lxml.html.fromstring(response.text)
+    assert texts(page, "//h1") == [heading]
+    assert "/jobs" in page.xpath("//nav//@href")

@@ -1,5 +1,6 @@
 """What a job's page shows of its work."""
 
+import psycopg
 import pytest
 
 import surefoot
@@ -36,7 +37,7 @@ def app():
 
     @app.task("approve_twice")
     def approve_twice(ctx) -> list[int]:
-        return [ctx.wait_for("verdict"), ctx.wait_for("verdict")]
+        return [ctx.wait_for("verdict", timeout=3600), ctx.wait_for("verdict")]
 
     @app.task("talk")
     def talk(ctx, streams: dict[str, list]) -> None:
@@ -134,3 +135,14 @@ def test_a_signal_answers_only_the_wait_that_was_shown(app, queue, view):
     send(ask(), "4")
     queue.drain()
     assert job.result(0) == [1, 4]
+    assert texts(tree(view.get(f"/jobs/{job.id}")), "//*[@id='records']//code") == ["verdict"] * 2
+
+
+def test_a_wait_that_has_timed_out_asks_for_no_signal(app, queue, view):
+    job = app.enqueue("approve_twice")
+    queue.drain()
+    with psycopg.connect(queue.url) as conn:
+        conn.execute("update surefoot.step set wake_at = started_at where job_id = %s", [job.id])
+    assert texts(tree(view.get(f"/jobs/{job.id}")), "//*[@aria-label='Why']") == [
+        "Its wait in 'verdict' is over, and it resumes as soon as a worker is running."
+    ]

@@ -145,6 +145,25 @@ def test_nothing_moves_under_the_pointer(deployment, slow):
     expect(group(new)).to_be_attached()
 
 
+def test_a_press_that_was_meant_for_the_button_before_does_nothing(deployment, page):
+    job_id = deployment.job("queued", "add", {"a": 1}, delay=3600)
+    page.goto(f"/jobs/{job_id}")
+    page.evaluate("""() => {
+        addEventListener("submit", () => (sessionStorage.sent = Number(sessionStorage.sent ?? 0) + 1));
+        const press = () => {
+            const retry = document.querySelector("button[value=retry]");
+            if (retry) retry.click(), removeEventListener("refreshed", press);
+        };
+        addEventListener("refreshed", press);
+    }""")
+    deployment.app.get(job_id).cancel()  # so Retry takes the place of Cancel
+    button(page, "Delete").click(trial=True)
+    assert deployment.state(job_id) == "cancelled"
+    press(page, "Retry")
+    expect(page.get_by_role("status")).to_have_text("Retried 1 job.")
+    assert page.evaluate("sessionStorage.sent") == "1"
+
+
 def test_a_notice_names_its_queue_and_goes_when_it_is_no_longer_true(deployment, page, admin):
     queue = unique()
     job = deployment.app.enqueue("unknown", queue=queue)
@@ -237,6 +256,12 @@ def test_finding_and_deleting_jobs_on_a_phone(deployment, page, tenant):
     shows(page, page.get_by_role("link", name="2 jobs").first)
     page.get_by_role("link", name="2 jobs").first.click()
     shows(page, *(page.get_by_text(job_id) for job_id in ids))
+
+    page.goto("/tasks")
+    page.get_by_label("Part of a kind").fill("flaky")
+    page.get_by_role("link", name="24h").click()
+    page.wait_for_url(re.compile("24h"))
+    expect(page.get_by_label("Part of a kind")).to_have_value("flaky")
 
 
 def tab_to(page, target, key="Tab"):

@@ -11,7 +11,7 @@ from surefoot._db import overview, runs
 from surefoot._db.session import blocking
 from tests.support.waiting import reaches
 from tests.web import tasks
-from tests.web.viewing import rows, texts, tree, viewer
+from tests.web.viewing import fields_of, rows, texts, tree, viewer
 
 WARNINGS = "//*[@id='shortages' and not(@hidden)]//p"
 PAGES = "/", "/attention", "/jobs", "/tasks", "/schedules", "/activity"
@@ -177,6 +177,24 @@ def test_a_parent_that_failed_through_a_child_says_to_retry_that_first(app, queu
     assert "first" not in why(tolerant)
     parent.children()[1].retry()
     assert "first" not in why(parent)
+
+
+def test_a_group_says_why_it_asks_about_fewer_jobs_than_it_has(app, queue, view):
+    app.enqueue("parent", {"end": "fail"})
+    app.enqueue("work", {"end": "fail"})
+    queue.drain()
+    group = fields_of(view.get("/attention"), "//article[.//h3/a = 'work']/header/form")
+    asked = view.post("/jobs", group | {"verb": "delete"})
+    assert texts(tree(asked), "//h1") == ["Delete 1 job?"]
+    assert "to a child only with its parent" in asked.text
+
+
+@pytest.mark.parametrize("path", ["/", "/schedules"])
+def test_schedules_of_tenants_with_long_names_can_be_told_apart(app, queue, view, path):
+    for end in "east", "west":
+        app.schedule("sync", app.job("work", tenant=f"{'a' * 220}-{end}"), every=3600)
+    shown = texts(tree(view.get(path)), "//p[contains(., 'aaa')]")
+    assert sorted(text[-4:] for text in shown) == ["east", "west"]
 
 
 def make_history(queue, count):

@@ -127,9 +127,10 @@ def _waiting(story: Story, step: Step) -> Advice:
     if step.call == "wait_for":
         if job.waiting_for and step.name not in job.waiting_for["signals"]:
             return Advice(f"It has been sent the signal {step.name!r}, and goes on once a worker gets to it.")
-        timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
-        command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
-        return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")
+        if not step.wake_at or step.wake_at > now:
+            timeout = f", and gives up {relative(step.wake_at, now)}" if step.wake_at else ""
+            command = f"surefoot signal {job.id} {shlex.quote(step.name)} [JSON]"
+            return Advice(f"It waits for the signal {step.name!r}{timeout}.", f"Send it with `{command}`.")
     if step.call == "acquire" and job.waiting_for and (limits := job.waiting_for["limits"]):
         return Advice(
             f"It waits in {step.name!r} for the limit {' or '.join(map(repr, limits))}, and goes on in its turn.",

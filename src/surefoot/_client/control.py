@@ -109,7 +109,7 @@ class Command:
     from_step: str | None = None  # with a retry
     signal_name: str | None = None
     act: Act | None = None  # whose decision it is, if that is to be recorded
-    awaited_since: datetime | None = None  # a signal is only for the wait that began then
+    awaited_since: datetime | None = None  # with `seen`, a signal is only for the wait that began then
 
     @property
     def action(self) -> Action:
@@ -117,8 +117,6 @@ class Command:
 
     async def apply(self, pool: Pool, ids: Sequence[str], guard: Mapping[str, Any] | None = None) -> Applied:
         """`guard` is a search filter, and may have the `versions` of jobs. It is tested once they are locked."""
-        if self.awaited_since:
-            guard = {**(guard or {}), "wait": {"name": self.signal_name, "since": self.awaited_since.isoformat()}}
         matched, accepted = [], []
         for value, group in (await _as_needed(pool, ids, self.result)).items():
             name = self.from_step or self.signal_name
@@ -128,13 +126,19 @@ class Command:
         return Applied(matched, accepted)
 
     async def apply_to(self, pool: Pool, job_id: str, seen: str | None = None) -> None:
-        """Raises if it does not apply, or if the job's `version` or revision is not the one that was `seen`."""
-        guard = None if seen is None else {"states": self.action.states, "versions": {job_id: seen}}
+        """Raises if it does not apply, or if the job's `version` or revision is not the one that was `seen`.
+
+        A signal changes neither, so with `seen` it is also refused while the job has an unread one of its name.
+        """
+        guard = None
+        if seen is not None:
+            signal = {"signal": self.signal_name, "awaited_since": self.awaited_since and str(self.awaited_since)}
+            guard = {"states": self.action.states, "versions": {job_id: seen}, **signal}
         if not (await self.apply(pool, [job_id], guard)).accepted:
             job = await summary(pool, job_id)
             if seen not in (None, version(job), str(job.revision)):
                 raise JobChanged(f"job {job_id} has changed since it was read, and is now {job.state}")
-            if self.awaited_since:
+            if guard and self.signal_name and job.state in self.action.states:
                 raise JobChanged(f"job {job_id} has had that signal, or has stopped waiting for it")
             await self._refuse(pool, job)
 

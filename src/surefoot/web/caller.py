@@ -60,11 +60,7 @@ class Caller:
         self.check_kind(kind)
 
     async def reach(self, given_id: str) -> Summary:
-        try:
-            job_id = str(uuid.UUID(given_id))
-        except ValueError:
-            raise problems.no_job() from None
-        if (job := await self.service.summary(job_id)) is None:
+        if (job := await self.service.summary(parse_job_id(given_id))) is None:
             raise problems.no_job()
         self.check_job(job.tenant, job.kind)
         return job
@@ -107,6 +103,13 @@ class Caller:
             self.check_job(job.tenant, job.kind)
             if is_done or time.monotonic() >= deadline or self.service.is_closing:
                 return is_done
+
+
+def parse_job_id(given: str) -> str:
+    try:
+        return str(uuid.UUID(given))
+    except ValueError:
+        raise problems.no_job() from None
 
 
 def url(request: Request, path: str) -> str:

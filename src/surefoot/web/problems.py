@@ -102,7 +102,7 @@ def problem_for(error: Exception) -> Problem:
         case errors.Conflict():
             return Problem(409, "key_reused", str(error))
         case JobChanged():
-            return job_changed()
+            return job_changed(str(error))
         case errors.WrongState():
             return Problem(409, "wrong_state", str(error))
         case errors.ContentExpired():

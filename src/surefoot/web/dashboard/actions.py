@@ -12,6 +12,7 @@ from starlette.responses import Response
 
 from surefoot._admin import words
 from surefoot._admin.bulk import Sweep
+from surefoot._client.control import version
 from surefoot._common import validation
 from surefoot._db import actions, schedules, search
 from surefoot._db.actions import Act
@@ -22,6 +23,7 @@ from surefoot.web.caller import Caller, Known
 from surefoot.web.dashboard import cookies
 from surefoot.web.dashboard.addresses import local
 from surefoot.web.dashboard.cookies import Notice
+from surefoot.web.dashboard.display import abridged
 from surefoot.web.dashboard.orders import Order
 from surefoot.web.dashboard.pages.frame import figures_of, page
 from surefoot.web.dashboard.routing import ClosedPage, redirect
@@ -79,10 +81,10 @@ async def _ask(caller: Caller, order: Order, fault: str = "") -> Response:
     else:
         selected = await search.summaries(pool, order.where["ids"])
         futile = await actions.futile(pool, order.where["ids"])
-        fitting = [job for job in selected if order.action.applies_to(job) and (job.id, order.verb) not in futile]
-        changed = selected if await _missed_wait(caller, order) else list(filter(order.has_changed, selected))
-        jobs = [job for job in fitting if job not in changed]
+        is_late = await _missed_wait(caller, order)
+        jobs = [job for job in selected if order.fits(job) and (job.id, order.verb) not in futile and not is_late]
         left_out = [job for job in selected if job not in jobs]
+        changed = [job for job in left_out if is_late or order.seen.get(job.id) not in (None, version(job))]
         values = {"count": len(jobs), "is_counted": True, "left_out": left_out, "changed": changed}
     return await page(
         caller,
@@ -177,11 +179,12 @@ async def steer(caller: Known) -> Response:
     act = caller.act(given.once if given.verb == "fire" else "")  # the others are harmless to repeat
     try:
         name, tenant = validation.name("name", name), tenant and validation.label("tenant", tenant)
+        which = f"the schedule “{name}”" + (f" of {abridged(tenant)}" if tenant else "")
         if await schedules.steer_as(caller.service.pool, act, verb, name, tenant):
             about = "" if given.verb == "fire" else f"{given.verb} {form['schedule']}"
-            notice = Notice(f"{past} the schedule “{name}”.", about=about)
+            notice = Notice(f"{past} {which}.", about=about)
         else:
-            notice = Notice(f"Nothing was done: the schedule “{name}” has been removed.", is_refusal=True)
+            notice = Notice(f"Nothing was done: {which} has been removed.", is_refusal=True)
     except InvalidInput as error:
         notice = Notice(f"Nothing was done: {error}.", is_refusal=True)
     figures_of(caller).forget()

@@ -1,7 +1,8 @@
 """What a form asks to be done to jobs, and the address of the page that confirms it."""
 
 import base64
-import re
+import contextlib
+import zlib
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 from uuid import UUID
@@ -13,11 +14,10 @@ from surefoot._client.control import ACTIONS, Action, Command, version
 from surefoot._common import validation
 from surefoot._db.actions import Act, Verb
 from surefoot._db.search import Summary
-from surefoot._states import State
 from surefoot.web import problems
 from surefoot.web.dashboard.addresses import with_query
 
-_STATES = {state[0]: state for state in State}
+_LONGEST_UNPACKED = 100_000
 
 
 class Group(BaseModel):
@@ -44,9 +44,8 @@ class Order(BaseModel):
     @classmethod
     def of(cls, fields: ImmutableMultiDict[str, Any]) -> Self:
         packed = _unpack(fields.get("jobs", ""))
-        ids = [*fields.getlist("id"), *packed]
-        seen = dict(each.partition(" ")[::2] for each in fields.getlist("seen"))
-        seen |= zip(packed, map(_expand, re.findall(r"\d+[a-z]\d+", fields.get("versions", ""))), strict=False)
+        ids = [*fields.getlist("id"), *(each.partition(" ")[0] for each in packed)]
+        seen = dict(each.split(" ", 1) for each in [*fields.getlist("seen"), *packed] if " " in each)
         try:
             return cls.model_validate({**fields, "ids": [*dict.fromkeys(ids)], "seen": seen})
         except ValidationError as error:
@@ -89,8 +88,9 @@ class Order(BaseModel):
         moves = self.verb in ("cancel", "signal")
         return {str(each): seen.partition(".")[0] if moves else seen for each, seen in self.seen.items()}
 
-    def has_changed(self, job: Summary) -> bool:
-        return self.versions.get(str(job.id)) not in (None, version(job), str(job.revision))
+    def fits(self, job: Summary) -> bool:
+        is_as_seen = self.versions.get(str(job.id)) in (None, version(job), str(job.revision))
+        return is_as_seen and self.action.applies_to(job)
 
     @property
     def where(self) -> dict[str, Any]:
@@ -108,11 +108,10 @@ class Order(BaseModel):
 
     def address(self, once: str) -> str:
         """Of the page that asks. A proxy allows a few kilobytes, so the ids and their versions are packed."""
-        versions = [_shorten(self.seen[each]) for each in self.ids] if self.seen.keys() >= {*self.ids} else []
+        jobs = [f"{each.hex} {self.seen.get(each, '')}".strip() for each in self.ids]
         fields: Mapping[str, object] = {
             "verb": self.verb,
-            "jobs": base64.urlsafe_b64encode(b"".join(each.bytes for each in self.ids)).decode(),
-            "versions": "-".join(versions),
+            "jobs": jobs and _pack(jobs),
             "group": self.group and self.group.model_dump_json(),
             "name": self.name,
             "awaited_since": self.awaited_since and self.awaited_since.isoformat(),
@@ -123,18 +122,14 @@ class Order(BaseModel):
         return with_query("/confirm", {name: value or None for name, value in fields.items()})
 
 
-def _shorten(seen: str) -> str:
-    """`0.failed.1` becomes `0f1`."""
-    return re.sub(r"\.(\w)\w*\.", r"\1", seen)
+def _pack(lines: list[str]) -> str:
+    return base64.urlsafe_b64encode(zlib.compress("\n".join(lines).encode())).decode()
 
 
-def _expand(short: str) -> str:
-    return re.sub("[a-z]", lambda initial: f".{_STATES.get(initial[0])}.", short)
-
-
-def _unpack(packed: str) -> list[bytes]:
-    try:
-        ids = base64.urlsafe_b64decode(packed)
-    except ValueError:
-        raise problems.invalid("jobs", "is not a list of jobs: go back, and select them again") from None
-    return [ids[start : start + 16] for start in range(0, len(ids), 16)]
+def _unpack(packed: str) -> list[str]:
+    with contextlib.suppress(ValueError, zlib.error):
+        stream = zlib.decompressobj()
+        text = stream.decompress(base64.urlsafe_b64decode(packed), _LONGEST_UNPACKED).decode()
+        if stream.eof or not packed:
+            return text.splitlines()
+    raise problems.invalid("jobs", "is not a list of jobs: go back, and select them again")

@@ -69,12 +69,12 @@ def render(request: Request, template: str, status: int = 200, **values: Any) ->
 
 
 def error_page(request: Request, problem: Problem) -> Response:
-    back = came_from(request)
+    back, is_mistyped = came_from(request), request.method == "GET" and problem.status in (405, 422)
     response = render(
         request,
         "error",
         problem.status,
-        title=problem.title.capitalize(),
+        title="This address is not valid" if is_mistyped else problem.title.capitalize(),
         problem=problem,
         request_id=request.scope[ID],
         was_action=request.method == "POST" and not own_path(request).startswith("/sign-"),

@@ -61,10 +61,11 @@ async def sign_in(request: Request) -> Response:
 
 @router.post("/sign-out")
 async def sign_out(request: Request) -> Response:
-    await cookies.read_form(request)
-    await _close_session(request)
     response = redirect(request, "/sign-in")
-    cookies.set_cookie(request, response, cookies.SESSION, "", 0)
+    if cookies.get_cookie(request, cookies.SESSION):  # or else another tab has signed out
+        await cookies.read_form(request)
+        await _close_session(request)
+        cookies.set_cookie(request, response, cookies.SESSION, "", 0)
     return response
 
 

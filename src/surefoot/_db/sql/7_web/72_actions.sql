@@ -29,7 +29,7 @@ begin
 end $$;
 
 -- Those of these locked jobs that match a search filter. Its `versions` map each id to `revision.state.attempts`, or to
--- the revision alone, and its `wait` is a row of `awaited_signals`.
+-- the revision alone, and a job must have no unread `signal` of that name, and await it since any `awaited_since`.
 create or replace function still_matching(ids uuid[], guard jsonb) returns uuid[]
 language plpgsql as $$
 begin
@@ -39,8 +39,9 @@ begin
     where (not guard ? 'versions' or (
         select guard -> 'versions' ->> j.id::text in (j.revision::text, concat_ws('.', j.revision, j.state, j.attempts))
         from jobs j where j.id = u.id))
-      and (not guard ? 'wait' or (guard #>> '{wait,name}', (guard #>> '{wait,since}')::timestamptz) in (
-        select * from awaited_signals(u.id))));
+      and (guard ->> 'signal' is null or not exists (select from signal where job_id = u.id and name = guard ->> 'signal'))
+      and (guard ->> 'awaited_since' is null
+           or (guard ->> 'signal', (guard ->> 'awaited_since')::timestamptz) in (select * from awaited_signals(u.id))));
 end $$;
 
 -- `name` is a signal's, or the step to retry from.

@@ -59,6 +59,8 @@ async def list_jobs(
     given = named | {name: trimmed(str(value)) for name, value in others.items() if value}
 
     where: dict[str, Any] = named | _period(given, now) | _id_filter(given.get("id", ""))
+    if len(where.get("ids", ())) == 1:  # its page also says if it has been deleted
+        return redirect(caller.request, f"/jobs/{where['ids'][0]}")
     if state:
         if state not in set(State):
             raise problems.invalid("state", f"must be one of {', '.join(State)}")

@@ -7,6 +7,7 @@ const sleep = (milliseconds) => new Promise((wake) => setTimeout(wake, milliseco
 
 const NOTICE_MILLISECONDS = 10000;
 const PATIENCE_MILLISECONDS = 15000;
+const REACTION_MILLISECONDS = 800;
 
 // The theme
 
@@ -22,6 +23,8 @@ function switchTheme() {
 
 // Sending forms
 
+const ACTIONS = "form[method=post] button";
+
 let sentAt = -Infinity;
 const isSending = () => performance.now() - sentAt < PATIENCE_MILLISECONDS;
 
@@ -33,8 +36,11 @@ addEventListener("submit", (event) => {
   setTimeout(() => root.classList.remove("sending"), PATIENCE_MILLISECONDS);
 });
 
-// On a fast link, the second half of a double click would land on a button of the next page.
-addEventListener("click", (event) => event.detail > 1 && event.target.closest("form[method=post] button") && event.preventDefault());
+addEventListener("click", (event) => {
+  const button = event.target.closest(ACTIONS);
+  // On a fast link, the second half of a double click would land on a button of the next page.
+  if (button && (event.detail > 1 || button.hasAttribute("aria-disabled"))) event.preventDefault();
+});
 
 // A page that the browser has kept for going back shows the jobs, ticks and notice of that time.
 addEventListener("pageshow", (event) => event.persisted && location.reload());
@@ -49,6 +55,18 @@ root.addEventListener("pointerleave", () => (pointedAt = null));
 function heldControl() {
   const controls = [pointedAt, document.activeElement].map((node) => node?.closest?.("#main [data-key]:not(form) :is(button, a)"));
   return controls.find((control) => control?.isConnected);
+}
+
+const buttonsInPlace = () => new Map(all(ACTIONS).map((button) => [button, { verb: button.value, box: button.getBoundingClientRect() }]));
+
+// A finger may be on its way to what was there before, so a button that has come, moved or changed takes no press for a moment.
+function restButtons(before) {
+  for (const [button, { verb, box }] of buttonsInPlace()) {
+    const old = before.get(button);
+    if (old?.verb === verb && Math.hypot(box.x - old.box.x, box.y - old.box.y) < box.height / 2) continue;
+    button.setAttribute("aria-disabled", "true");
+    setTimeout(() => button.removeAttribute("aria-disabled"), REACTION_MILLISECONDS);
+  }
 }
 
 async function fetchPage(url) {
@@ -108,11 +126,12 @@ async function keepFresh(main) {
     try {
       const page = await fetchPage(location.href);
       if (isSending()) continue;
-      const held = heldControl();
+      const [held, buttons] = [heldControl(), buttonsInPlace()];
       const top = held?.getBoundingClientRect().top;
       update(document.getElementById("sections"), page.getElementById("sections"));
       update(main, page.getElementById("main"), held);
       if (held?.isConnected) scrollBy(0, held.getBoundingClientRect().top - top); // a line above may have wrapped
+      restButtons(buttons);
       document.title = page.title;
       root.classList.remove("offline");
       root.classList.toggle("held", Boolean(held));
@@ -155,15 +174,17 @@ function showSelection(form, changed) {
   }
 }
 
-// The tabs of the states search for what has been typed.
-function carryToTabs(changed) {
-  for (const tab of all(".tabs a")) {
-    const url = new URL(tab.href);
-    if (changed.value) url.searchParams.set(changed.name, changed.value);
-    else url.searchParams.delete(changed.name);
-    tab.href = url;
+// The tabs of the states and of the periods search for what has been typed.
+addEventListener("click", (event) => {
+  const tab = event.target.closest(".tabs a, .switch a");
+  if (!tab) return;
+  const url = new URL(tab.href);
+  for (const field of all(":is(.filters, .toolbar) [name]:not([type=hidden])")) {
+    if (field.value) url.searchParams.set(field.name, field.value);
+    else url.searchParams.delete(field.name);
   }
-}
+  tab.href = url;
+});
 
 // Signing in
 
@@ -183,10 +204,6 @@ addEventListener("DOMContentLoaded", () => {
   all("[data-sign-in]").forEach(signInFromLink);
   all("[data-about]").forEach(expire);
   all("#main").forEach(keepFresh);
-  for (const filters of all(".filters")) {
-    filters.addEventListener("input", (event) => carryToTabs(event.target));
-    addEventListener("pageshow", () => all("[name]:not([type=hidden])", filters).forEach(carryToTabs));
-  }
   for (const form of all(".results")) {
     form.addEventListener("change", (event) => showSelection(form, event.target));
     // Enter on a box would press the first button, even a hidden one.
