@@ -10,11 +10,12 @@ from dotenv import load_dotenv
 from research.accounts import enrol
 
 import surefoot
-from surefoot.dev import Postgres, run_together
+from surefoot.dev import Command, Postgres, run_together
 
 HERE = Path(__file__).resolve().parent
 STATE = HERE / ".surefoot"
 SUREFOOT = [sys.executable, "-m", "surefoot"]
+WORKER = [*SUREFOOT, "worker", "research.tasks:app"]
 
 
 def main() -> None:
@@ -39,8 +40,8 @@ def main() -> None:
         print(f"  export SUREFOOT_DATABASE_URL='{postgres.url()}'\n", flush=True)
         run_together(
             *commands,
-            [*SUREFOOT, "worker", "research.tasks:app", "--queue", "default"],
-            [*SUREFOOT, "worker", "research.tasks:app", "--queue", "uploads", "--concurrency", "2"],
+            Command([*WORKER, "--queue", "default"], restart=True),
+            Command([*WORKER, "--queue", "uploads", "--concurrency", "2"], restart=True),
             [
                 *[sys.executable, "-m", "uvicorn", "research.api:api", "--host", "127.0.0.1", "--port", port],
                 "--timeout-graceful-shutdown=2",  # or an open stream would keep it

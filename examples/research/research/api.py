@@ -122,7 +122,7 @@ def status_of(document: Any) -> dict[str, Any]:
 async def start_study(
     project_id: UUID,
     account_id: Member,
-    question: Annotated[str, Body(embed=True, min_length=1, max_length=2000)],
+    question: Annotated[str, Body(embed=True, pattern=r"\S", max_length=2000)],
     response: Response,
     idempotency_key: Annotated[str | None, Header(min_length=1, max_length=200)] = None,
 ) -> dict[str, UUID]:

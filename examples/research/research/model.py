@@ -1,6 +1,8 @@
 """One call to an OpenAI-compatible endpoint. It never retries: each try may be charged for."""
 
 import io
+import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,6 +12,12 @@ from pydantic import AliasChoices, BaseModel, Field
 from urllib3 import BaseHTTPResponse, exceptions
 
 from research.pipeline import Answer
+
+LONGEST_ANSWER = 150_000  # characters. A model can repeat itself for as long as it is read
+LARGEST_JSON = 4 * 2**20  # of a whole answer, or of one event
+CUT_SHORT = ("length", "model_length", "content_filter")  # values of `finish_reason`
+BROKEN_OFF = ("error", "abort")
+REASONING = re.compile(r"\A\s*<think>.*?(</think>\s*|\Z)", re.DOTALL)  # which some servers leave in the text
 
 
 class Rejected(Exception):
@@ -63,8 +71,14 @@ class Model:
     ) -> Answer:
         """`key` is an idempotency key. With `on_text`, the answer is streamed, and that gets each piece of it."""
         messages = [{"role": "system", "content": instructions}, {"role": "user", "content": message}]
-        body = {"model": self.name, "messages": messages, "stream": bool(on_text), "max_tokens": self.max_tokens}
-        headers = {"Authorization": self.api_key and f"Bearer {self.api_key}", "Idempotency-Key": key}
+        fields = {"model": self.name, "messages": messages, "stream": bool(on_text), "max_tokens": self.max_tokens}
+        body = io.BytesIO(json.dumps({name: value for name, value in fields.items() if value}).encode())
+        headers = {
+            "Authorization": self.api_key and f"Bearer {self.api_key.strip()}",
+            "Content-Length": str(len(body.getvalue())),
+            "Content-Type": "application/json",
+            "Idempotency-Key": key,
+        }
         options = {"retries": False, "timeout": urllib3.Timeout(connect=10, read=self.timeout)}
         try:
             # On a new connection: an old one may have gone stale, and its failure would leave the call in doubt.
@@ -73,22 +87,21 @@ class Model:
                 http.request(
                     "POST",
                     f"{self.url.rstrip('/')}/chat/completions",
-                    json={name: value for name, value in body.items() if value},
+                    body=body,
                     headers={name: value for name, value in headers.items() if value},
                     preload_content=False,
                 ) as response,
             ):
                 _check_status(response)
                 return self._read(response, on_text)
-        except (exceptions.ConnectTimeoutError, exceptions.ProxyError) as error:  # also if refused, or an unknown host
-            raise Unavailable(f"the model's endpoint cannot be reached: {error}") from error
-        except exceptions.ReadTimeoutError as error:
-            raise InDoubt("timeout", str(error)) from error
         except exceptions.HTTPError as error:
-            raise InDoubt("connection_lost", str(error)) from error
+            if body.tell() == 0:  # none of it was sent
+                raise Unavailable(f"the model's endpoint cannot be reached: {error}") from error
+            code = "timeout" if isinstance(error, exceptions.ReadTimeoutError) else "connection_lost"
+            raise InDoubt(code, str(error)) from error
 
     def _read(self, response: BaseHTTPResponse, on_text: Callable[[str], None] | None) -> Answer:
-        pieces, model, finish_reason = [], self.name, None
+        text, model, finish_reason = "", self.name, None
         for completion in _completions(response):
             if completion.error:
                 raise InDoubt("model_error", f"the model's endpoint reported {str(completion.error)[:500]}")
@@ -96,10 +109,15 @@ class Model:
             for choice in completion.choices or ():
                 finish_reason = choice.finish_reason or finish_reason
                 if piece := choice.message.content:
-                    pieces.append(piece)
+                    text += piece
                     if on_text:
                         on_text(piece)
-        answer = Answer("".join(pieces), model, cut_short=finish_reason in ("length", "content_filter"))
+            if len(text) > LONGEST_ANSWER:
+                text, finish_reason = text[:LONGEST_ANSWER], "length"
+                break
+        if finish_reason in BROKEN_OFF:
+            raise InDoubt("model_error", f"the model's endpoint ended the answer with {finish_reason!r}")
+        answer = Answer(REASONING.sub("", text), model, cut_short=finish_reason in CUT_SHORT)
         if not (answer.text.strip() or answer.cut_short):
             raise InDoubt("answer_malformed", "the answer has no text")
         return answer
@@ -125,7 +143,7 @@ def _retry_after(response: BaseHTTPResponse) -> float | None:
 def _completions(response: BaseHTTPResponse) -> Iterator[_Completion]:
     try:
         if "text/event-stream" not in response.headers.get("Content-Type", ""):  # not every endpoint can stream
-            yield _Completion.model_validate_json(response.read())
+            yield _Completion.model_validate_json(response.read(LARGEST_JSON))
             return
         for data in _events(response):
             if data == "[DONE]":
@@ -141,10 +159,12 @@ def _completions(response: BaseHTTPResponse) -> Iterator[_Completion]:
 def _events(response: BaseHTTPResponse) -> Iterator[str]:
     """The data of each server-sent event, as soon as it is whole."""
     response.auto_close = False  # which TextIOWrapper needs
-    lines = []
-    for line in io.TextIOWrapper(response, encoding="utf-8-sig"):
+    lines, data = io.TextIOWrapper(response, encoding="utf-8-sig"), ""
+    while line := lines.readline(LARGEST_JSON):
+        if len(data) + len(line) >= LARGEST_JSON:
+            raise ValueError("an event is too large")
         if line.startswith("data:"):
-            lines.append(line.removeprefix("data:"))
-        elif line == "\n" and lines:
-            yield "".join(lines).strip()
-            lines = []
+            data += line.removeprefix("data:")
+        elif line == "\n" and data:
+            yield data.strip()
+            data = ""

@@ -43,7 +43,7 @@ class Report(BaseModel):
     text: str
     sources: list[Source]
     model: str | None
-    unread: list[str] = []  # the documents of which the user chose to leave out a part
+    unread: list[str] = []  # the documents that could not be parsed, or of which the user chose to leave out a part
 
 
 class Uncited(Exception):

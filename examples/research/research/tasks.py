@@ -36,7 +36,7 @@ def research(ctx: surefoot.Context, study_id: UUID) -> None:
         [report] = ctx.gather(gather_name("write", children), [write.job(study_id, list(notes.values()))])
     except surefoot.JobFailed as error:
         raise surefoot.Fail(error.code or error.state, str(error)) from error
-    report.unread = _names_of([part_id for part_id in parts if part_id not in notes])
+    report.unread = _unread(study_id, list(notes))
     sealed = surefoot.seal(report.model_dump_json())
     _sql("insert into report values (%s, %s) on conflict do nothing", study_id, sealed)
 
@@ -126,9 +126,16 @@ def _parts_to_read(study_id: UUID) -> list[UUID]:
     return parts
 
 
-def _names_of(parts: list[UUID]) -> list[str]:
-    query = "select sealed_name from document where id in (select document_id from part where id = any(%s))"
-    return sorted(surefoot.unseal(document.sealed_name) for document in _sql(query, parts))
+def _unread(study_id: UUID, parts_read: list[UUID]) -> list[str]:
+    """The names of the documents that could not be parsed, or of which a part was skipped."""
+    documents = _sql(
+        """select sealed_name
+           from study s join document d on d.project_id = s.project_id and d.created_at <= s.created_at
+           where s.id = %s and (select bool_and(id = any(%s)) from part where document_id = d.id) is not true""",
+        study_id,
+        parts_read,
+    )
+    return sorted(surefoot.unseal(document.sealed_name) for document in documents)
 
 
 def _sql(query: str, *parameters: object) -> list[Any]:

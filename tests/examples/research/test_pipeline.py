@@ -100,6 +100,11 @@ def test_ascii_is_not_taken_for_an_encoding_that_it_resembles():
     assert parsing.parts_of(b"x = a +total+ b ~{ab~} c") == ["x = a +total+ b ~{ab~} c"]
 
 
+def test_a_stray_byte_does_not_garble_utf_8():
+    text = "Größe café. " * 200
+    assert parsing.parts_of(text.encode() + b"\xff") == [f"{text}\ufffd"]
+
+
 def test_a_pdf_may_be_protected_or_start_late():
     protected = pdf("Oolong", encryption=pikepdf.Encryption(owner="secret", user=""))
     assert [parsing.parts_of(upload) for upload in (protected, b"\r\n" + pdf("Oolong"))] == [["Oolong"]] * 2
@@ -125,6 +130,7 @@ def test_the_summariser_charges_once_for_a_key(provider):
         ((504, {}), "model_error"),
         ((200, {}, b'{"error": {"message": "overloaded"}}'), "model_error"),
         (streamed("Tea", {"error": {"message": "overloaded"}}, b"[DONE]"), "model_error"),
+        (streamed("Tea", {"choices": [{"finish_reason": "error"}]}), "model_error"),
         ((None, {}), "connection_lost"),
         ((200, {"Content-Length": "99"}, b"{"), "connection_lost"),
         ((200, {"Content-Type": "text/event-stream", "Transfer-Encoding": "chunked"}, b"9\r\ndata"), "connection_lost"),
@@ -178,6 +184,36 @@ def test_a_refused_connection_was_not_charged_for():
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(Unavailable):
             Model(f"http://127.0.0.1:{closed.getsockname()[1]}/v1", "local").ask("", "")
+
+
+def test_a_failed_handshake_was_not_charged_for(provider):
+    with pytest.raises(Unavailable):
+        Model(provider.url.replace("http:", "https:"), "local", timeout=1).ask("", "")
+
+
+@pytest.mark.parametrize("kind", ["application/json", "text/event-stream"])
+def test_endless_junk_does_not_fill_the_memory(provider, kind):
+    junk = iter([b"x" * 2**20] * 100)
+    provider.before = lambda call: (200, {"Content-Type": kind}, junk)
+    with pytest.raises(InDoubt) as caught:
+        Model(provider.url, "local").ask("", "")
+    assert (caught.value.code, any(junk)) == ("answer_malformed", True)
+
+
+def test_an_answer_that_runs_on_is_cut_short(provider):
+    provider.before, pieces = lambda call: streamed(*["la " * 10_000] * 20, b"[DONE]"), []
+    assert Model(provider.url, "local").ask("", "", on_text=pieces.append).cut_short
+    assert len(pieces) < 10
+
+
+def test_a_models_reasoning_is_not_its_answer(provider):
+    provider.before = lambda call: streamed("<think>Perhaps [S7]?", "</think>\n\nTea [S1]", b"[DONE]")
+    assert Model(provider.url, "local").ask("", "").text == "Tea [S1]"
+
+
+def test_a_key_may_end_in_a_line_break(provider):
+    Model(provider.url, "local", "secret\n").ask("", '{"question": "tea"}')
+    assert provider.calls[0].headers["Authorization"] == "Bearer secret"
 
 
 def test_retry_after_is_seconds_or_a_date(provider):

@@ -76,7 +76,7 @@ def test_a_caller_without_access_learns_nothing_and_starts_nothing(service):
     assert service.site.sql(count) == before
 
 
-@pytest.mark.parametrize("question", ['""', '"\\ud800"', "7", '"%s"' % ("x" * 2001)], ids=range(4))
+@pytest.mark.parametrize("question", ['""', '" "', '"\\ud800"', "7", '"%s"' % ("x" * 2001)], ids=range(5))
 def test_a_bad_question_is_refused(service, question):
     user, body = service.user(documents={}), f'{{"question": {question}}}'
     url = f"/projects/{user.project}/studies"
@@ -242,7 +242,9 @@ def test_uploads_are_parsed_or_fail_with_a_code(service):
     user.upload("a.pdf", pdf("Oolong is rolled."))
     user.upload("b.txt", "Le thé oolong est très apprécié à la fin de l'été.".encode("cp1252"))
     user.upload("c.txt", ("Cups vary. " * 3000 + "Oolong is dried.").encode("utf-16"))
-    assert user.ended(user.ask())["report"]["text"].split("\n\n") == [
+    report = user.ended(user.ask())["report"]
+    assert report["unread"] == ["bad"] * len(failures)
+    assert report["text"].split("\n\n") == [
         "Oolong is rolled. [S1]",
         "Le thé oolong est très apprécié à la fin de l'été. [S2]",
         "Oolong is dried. [S3]",

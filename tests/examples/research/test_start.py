@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -26,6 +27,8 @@ def test_the_readme(tmp_path):
         process = subprocess.Popen([sys.executable, copy / "start.py"], env=env, stdout=log, stderr=log)
     try:
         until(lambda: process.poll() is not None or "Uvicorn running" in output.read_text(), 90)
+        worker = until(lambda: re.search(r"worker started pid=(\d+) .*queues=default", output.read_text()))
+        os.kill(int(worker[1]), signal.SIGKILL)  # as a user may, to see what happens
         export = re.search(r"export API=.*", output.read_text())[0]
         commands = re.findall(r"```sh\n(.*?)```", (copy / "README.md").read_text(), re.DOTALL)[1]
         shown = subprocess.check_output(
