@@ -325,3 +325,13 @@ def test_a_step_may_have_type_parameters_in_annotations_that_are_postponed():
     ctx = StandIn()
     assert ctx.step("function", module["first"], [1, 2]) == 1
     assert ctx.step("inherited method", module["Numbers"](1).paired, "a") == [1, "a"]
+
+
+@pytest.mark.parametrize(
+    "note",
+    [f'{{"zone":"{"a" * 300}"}}', f'{{"zone":"{"a/" * 600}a"}}', '{"fold":21474836481}', '{"zone" "UTC"}'],
+    ids=["long zone", "deep zone", "huge fold", "no JSON"],
+)
+def test_a_note_that_makes_no_sense_is_refused(note):
+    with pytest.raises(surefoot.InvalidInput):
+        codec_for(datetime, "the value").decode(f'{{"$notes":{note},"$value":"2030-01-01T00:00:00Z"}}')

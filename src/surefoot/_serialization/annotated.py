@@ -1,5 +1,6 @@
 """The stored form of JSON that has notes. The view `surefoot.jobs` knows it too, and shows only the value."""
 
+import contextlib
 import json
 from typing import Any
 
@@ -31,7 +32,8 @@ def as_plain(text: str) -> str:
 
 def split(text: str) -> tuple[Note, str]:
     if text.startswith(NOTES_PREFIX + "{"):
-        note, end = _decoder.raw_decode(text, len(NOTES_PREFIX))
-        if text.startswith(_VALUE, end):
-            return note, text[end + len(_VALUE) : -1]
+        with contextlib.suppress(ValueError, RecursionError):  # no column checks what was sealed: its reader refuses it
+            note, end = _decoder.raw_decode(text, len(NOTES_PREFIX))
+            if text.startswith(_VALUE, end):
+                return note, text[end + len(_VALUE) : -1]
     return {}, text

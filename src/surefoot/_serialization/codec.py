@@ -196,7 +196,7 @@ class Codec:
             return self._exact.apply(note, read)
         except self._faults.Unfit as unfit:
             raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {unfit}") from None
-        except (ValueError, TypeError, LookupError, AttributeError) as error:
+        except Exception as error:  # any producer may have written the note
             reason = error.args[0] if isinstance(error, Outdated) else "its annotation has changed"
             raise InvalidInput(f"{self._what} cannot be rebuilt as it was sent: {reason}") from None
 
