@@ -164,6 +164,9 @@ def test_sweeping_files_connects_only_if_one_is_due(site, tmp_path):
     app = surefoot.App(site.url)
     app.client.files = Files(str(tmp_path / "store"))
     app.files.put(b"x", expires=3600)
+    blocking(_sweep_some_files(app))  # the first tells the store that this database uses it
+    until(lambda: connections(site) == 0)
+    app.client.database.blocking.has_connected = False
     blocking(_sweep_some_files(app))
     assert not app.client.database.blocking.has_connected
 

@@ -178,7 +178,8 @@ def test_files_expire_after_a_day_and_operations_after_thirty_but_history_stays(
         assert manager.request(method, path).json()["code"] == "expired"
     age("23:50:00", recent)
 
-    now, store = expiry.time.time(), surefoot.Files(platform.state / "temporary")
+    now = expiry.time.time()
+    store = platform.app.client.files = surefoot.Files(platform.state / "temporary")  # as a worker's, it asks the jobs
     for hours, files in (23.9, 5), (24.1, 0):
         monkeypatch.setattr(expiry, "time", SimpleNamespace(time=lambda hours=hours: now + hours * 3600))
         store.sweep(10_000)
