@@ -59,11 +59,16 @@ def _zipped(parts):
     return workbook.getvalue()
 
 
+def _is_a_name(file, entry):
+    """A TMX unit with no id goes by its source text, so an edit of that would rename it."""
+    return file.endswith(".tmx") and entry.key.startswith(entry.text)
+
+
 def read_and_fill(name, data):
     if name in _MUTABLE:
         name, data = "all.xlsx", _zipped(_PARTS | {_MUTABLE[name]: data})
     entries = inspect(data, name, Options()).entries
-    changed = [entry._replace(text=f"{entry.text} new") for entry in entries]
+    changed = [entry if _is_a_name(name, entry) else entry._replace(text=f"{entry.text} new") for entry in entries]
     filled = fill(data, name, Options(), changed)
     try:
         assert sorted(inspect(filled, name, Options()).entries) == sorted(changed)
