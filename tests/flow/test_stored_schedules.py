@@ -264,3 +264,13 @@ def test_cron_is_refused_in_a_request_or_beside_a_worker(site, app):
     declare()
     assert ["app.schedule(" in refusal for refusal in refusals] == [True] * 3
     assert list(app.schedules) == ["s0"]
+
+
+def test_a_recorded_change_reads_no_other_schedule(site):
+    site.sql("select surefoot.schedule(n::text, 'add', cron => '@yearly') from generate_series(1, 2000) n")
+    site.sql("analyze surefoot.schedule")
+    with site.connect() as conn:
+        for verb in "pause_schedule", "resume_schedule", "fire_schedule", "unschedule":
+            conn.execute("select surefoot.steer_schedule_as(gen_random_uuid(), 'admin', %s, '7', null, null)", [verb])
+        read = "select seq_tup_read + idx_tup_fetch from pg_stat_xact_user_tables where relname = 'schedule'"
+        assert conn.execute(read).fetchone()[0] < 100

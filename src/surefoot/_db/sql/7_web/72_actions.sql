@@ -136,8 +136,8 @@ returns text
 language plpgsql as $$
 #variable_conflict use_variable
 declare
-  was_paused boolean := (
-    select s.paused from schedule s where s.id = reach_schedule(name, tenant, tenant is null) for no key update);
+  its_id text := reach_schedule(name, tenant, tenant is null);
+  was_paused boolean := (select s.paused from schedule s where s.id = its_id for no key update);
   answer text;
   fired action_job[] := '{}';
 begin
