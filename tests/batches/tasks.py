@@ -8,7 +8,7 @@ import surefoot
 from tests.support import effects
 from tests.support.tasks import GUARANTEES, STYLES
 
-app = surefoot.App()
+app = surefoot.App(task_url=os.environ.get("TEST_TASK_URL"))
 
 
 def _begin(ctx, items):

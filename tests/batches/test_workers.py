@@ -4,6 +4,7 @@ import json
 from collections import Counter
 
 import pytest
+from psycopg.conninfo import make_conninfo
 
 import surefoot
 from surefoot._app.manifest import task_specs
@@ -169,6 +170,22 @@ def test_a_shutdown_or_a_lost_worker_costs_no_attempt(site):
     site.worker(app=APP)
     site.await_states(succeeded=3)
     assert written(site) == {"gate": 1, "a": 1, "b": 1}
+
+
+def test_a_call_is_counted_though_the_next_one_gets_no_transaction(site):
+    good, bad = enqueue(BATCHES["transactional", "sync"], "gate", "fail")
+    role = f"tasks_of_{site.database}"
+    site.sql(f"create role {role} login superuser")
+    worker = site.worker(app=APP, env={"TEST_TASK_URL": make_conninfo(site.url, user=role)})
+    effects.await_recorded("call", 1)
+    site.sql(f"alter role {role} set default_transaction_read_only = on")
+    site.sql("select pg_terminate_backend(pid, 30000) from pg_stat_activity where usename = %s", role)
+    effects.open_gate()
+    worker.logs("read-only")
+    site.sql(f"alter role {role} reset all")
+    site.await_states(succeeded=1, failed=1)
+    assert (good.info().attempts, bad.info().attempts) == (2, 1)
+    assert site.value("select spent from surefoot.job where id = %s", good.id) == 0
 
 
 def test_a_batch_counts_once_for_slots_and_limits(site):

@@ -1,7 +1,6 @@
 """Running a batch: one call of its function, and an ending for each member."""
 
 import asyncio
-import contextlib
 import threading
 from typing import Any, cast
 
@@ -14,6 +13,7 @@ from surefoot._worker.protocol import BATCH, SUCCEEDED
 from surefoot._worker.runner.admission import admit
 from surefoot._worker.runner.assignment import Assignment
 from surefoot._worker.runner.execution import Ending, Executor, bad_payload, bad_result, judge
+from surefoot._worker.runner.transaction import NotBegun
 
 
 def executor_for(app: Registry) -> Executor:
@@ -40,9 +40,16 @@ class BatchExecutor(Executor):
         return BATCH, ({member.id: member.ending for member in run.members if member.ending}, ending)
 
     async def _transact(self, run: Assignment, arguments: dict[str, Any]) -> None:
+        was_called = False
         while True:
-            with contextlib.suppress(_RollBack):
+            try:
                 return await super()._transact(run, arguments)
+            except _RollBack:
+                was_called = True
+            except NotBegun:
+                if was_called:  # so the run counts, and its attempt's number is not given out again
+                    raise Stop from None
+                raise
             items = await _open(run)  # afresh, since the function may have changed them
             if not items:
                 return None
