@@ -7,7 +7,7 @@ import json
 import math
 import time
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -86,6 +86,10 @@ class Evidence:
     leftovers: dict = field(default_factory=dict)  # rows by table
     logs: dict = field(default_factory=dict)  # by worker
 
+    def __getstate__(self):
+        """Without what is cached, some of which cannot be pickled."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     def all(self, what):
         return self._by_what.get(what, [])
 
@@ -104,6 +108,13 @@ class Evidence:
         for job, setbacks in self.setbacks.items():
             claims = {claim.attempt: claim for claim in self.claims.get(job, [])}
             yield from ((job, each, claims[each.attempt]) for each in setbacks if each.attempt in claims)
+
+    def was_handed_back(self, job_id, claim):
+        """Whether this claim started no run, and the database did not count one either."""
+        if any(run.token == claim.token for run in self.runs.get(job_id, [])):
+            return False
+        is_repeated = any(other.attempt == claim.attempt and other.token > claim.token for other in self.claims[job_id])
+        return is_repeated or claim.attempt > self.jobs[job_id].attempts
 
     def is_remembered(self, line):
         """Whether the database knows the run that wrote this line."""

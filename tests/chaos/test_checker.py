@@ -1,10 +1,12 @@
 """The checker, on evidence that is made up."""
 
+import pickle
+
 import pytest
 
 from tests.chaos import tasks
-from tests.chaos.checker import RULES
-from tests.chaos.evidence import Claim, Job
+from tests.chaos.checker import RULES, check
+from tests.chaos.evidence import Claim, Evidence, Job
 from tests.chaos.forgery import broken_rules, done, line, note, order, run, setback, stall, trouble
 from tests.chaos.hosts import MAX_JOBS
 from tests.chaos.ledger import Ledger
@@ -175,6 +177,18 @@ def test_time_limits_count_only_calm_time(delay):
     lines = CANCEL + run("a", -1, 10) + EVERY_SECOND + line("unschedule", 15, name="s")
     assert broken_rules(lines, CANCELLED) == {"cancel", "timeout", "schedule"}
     assert not broken_rules(lines + delay, CANCELLED)
+
+
+def test_only_a_claim_that_is_handed_back_spends_no_rate():
+    claims = {job: [Claim(1, 1, "h1", 0)] for job in "abc"}
+    lines, jobs = together("abc") + run("d", 5, 6), several("abcd", "rated")
+    assert "rate" not in broken_rules(lines, jobs, claims=claims | {"d": [Claim(1, 0, "h1", 0), Claim(1, 1, "h1", 5)]})
+    assert "rate" in broken_rules(lines, jobs, claims=claims | {"d": [Claim(1, 0, "h1", 0)]})
+
+
+def test_checked_evidence_can_be_saved():
+    check(evidence := Evidence(run(), done(), 2))
+    assert pickle.loads(pickle.dumps(evidence)) == evidence
 
 
 def test_a_whole_stream_breaks_no_rule():

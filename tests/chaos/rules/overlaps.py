@@ -51,7 +51,7 @@ def limits_hold(e):
 def rates_hold(e):
     """By the times of the claims, since a frozen worker may start a job much later."""
     rated = (job_id for job_id, job in e.jobs.items() if job.kind == "rated")
-    times = sorted(claim.at for job in rated for claim in e.claims.get(job, []))
+    times = sorted(claim.at for job in rated for claim in e.claims.get(job, []) if not e.was_handed_back(job, claim))
     for first, last in zip(times, times[tasks.RATE :], strict=False):
         if last - first < 1 - 1e-5:
             yield f"{tasks.RATE + 1} jobs were claimed within {last - first:.3f} s"
