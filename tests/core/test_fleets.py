@@ -4,6 +4,7 @@ import asyncio
 import secrets
 
 import pytest
+from psycopg.conninfo import make_conninfo
 
 import surefoot
 from surefoot._db import runs
@@ -158,6 +159,14 @@ def test_a_worker_that_stands_by_does_little_and_misses_nothing(site, fleet):
     kill_and_expire(first, site.sql)
     assert handle.result(15) == 2
     assert second.pid not in watchers(site)
+
+
+def test_a_sweep_takes_a_read_only_database_for_an_outage(site, tmp_path):
+    app = surefoot.App(make_conninfo(site.url, options="-c default_transaction_read_only=on"))
+    app.client.files = Files(str(tmp_path / "store"))
+    app.files.put(b"x", expires=0)
+    with pytest.raises(surefoot.DatabaseUnavailable, match="read-only"):
+        blocking(_sweep_some_files(app))
 
 
 def test_sweeping_files_connects_only_if_one_is_due(site, tmp_path):

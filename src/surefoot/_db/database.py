@@ -8,7 +8,7 @@ import psycopg
 from surefoot._db import jobs, schema, streams
 from surefoot._db.address import Address
 from surefoot._db.link import BlockingLink
-from surefoot._db.pool import AsyncPool, BlockingPool, unavailable
+from surefoot._db.pool import OUTAGES, AsyncPool, BlockingPool, unavailable
 from surefoot._db.session import blocking
 from surefoot._db.watcher import Watcher
 from surefoot.errors import ConfigurationError
@@ -34,7 +34,7 @@ class Database:
             raise ConfigurationError(
                 f"{error.diag.message_primary}: migrate as a role that owns the schema `surefoot` or may create it"
             ) from None
-        except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+        except OUTAGES as error:
             raise unavailable(error) from None
 
     def trim(self) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import psycopg
 
-from surefoot._db.pool import Pool, unavailable
+from surefoot._db.pool import OUTAGES, Pool, unavailable
 from surefoot._db.session import Session, explain
 from surefoot.errors import SurefootError
 
@@ -81,7 +81,7 @@ async def unless_barred(pool: Pool) -> AsyncIterator[bool]:
         [(may_act,)] = await link.fetch("select surefoot.may_act()")
         yield may_act
         await link.script("commit")
-    except psycopg.OperationalError as error:
+    except OUTAGES as error:
         raise unavailable(error) from None
     finally:
         link.close()

@@ -31,6 +31,8 @@ _SPARE_SECONDS = 2.0  # for all but a pool's last connection: another process ma
 _TIME_TO_HANG_UP = 0.05  # the server counts a connection until its process has ended
 _TRIES_ON_DEADLOCK = 5
 
+OUTAGES = psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction
+
 
 def unavailable(error: psycopg.Error) -> DatabaseUnavailable:
     reason = error.diag.message_primary or str(error).partition("\n")[0]
@@ -153,7 +155,7 @@ class Pool(ABC):
                     continue
                 if explained := explain(error):
                     raise explained from None
-                if isinstance(error, psycopg.OperationalError | psycopg.errors.ReadOnlySqlTransaction):
+                if isinstance(error, OUTAGES):
                     link.close()  # after a failover, the next connection may find the new primary
                     if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
                         self.trim(0)  # a session that began read-only stays so
