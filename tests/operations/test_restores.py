@@ -9,6 +9,7 @@ import pytest
 import surefoot
 from tests.operations.tasks import HOUR, app, parent, pay, refuse, relay, relay_in_sql, send, usual
 from tests.support import effects
+from tests.support.claiming import Claimant
 from tests.support.replicas import base_backup, either
 from tests.support.waiting import reaches, until
 
@@ -206,3 +207,16 @@ def test_a_large_backlog_is_marked_in_steps_and_nothing_is_claimed_meanwhile(sit
     steps = list(iter(lambda: site.value("select surefoot.may_act()"), True))
     assert len(steps) > 1
     assert site.value("select count(*) from surefoot.job where restored") == 1000
+
+
+@pytest.mark.parametrize(("is_restored", "expected"), [(False, ("queued", 0)), (True, ("uncertain", 1))])
+def test_a_worker_that_leaves_hands_back_no_run_whose_end_a_restore_may_have_lost(site, is_restored, expected):
+    handle = send.enqueue("once")
+    with site.connect(autocommit=True) as conn:
+        claimant = Claimant(conn, app)
+        claimant.scan()
+        assert len(claimant.claim(1)) == 1
+    if is_restored:
+        site.sql("select surefoot.quarantine()")
+    site.sql("select surefoot.deregister(1)")
+    assert (handle.info().state, handle.info().attempts) == expected
