@@ -62,7 +62,8 @@ def acquiring_keeps_to_the_rate(e):
     takes = {}
     for line in e.all("acquired"):
         if line["job"] not in takes and e.is_remembered(line):
-            waits = [setback.at for setback in e.setbacks.get(line["job"], []) if setback.state == "waiting"]
+            earlier = (each for each in e.setbacks.get(line["job"], []) if each.attempt < line["attempt"])
+            waits = [setback.at for setback in earlier if setback.state == "waiting"]  # a restore may bring later ones
             starts = [run.since for run in e.runs[line["job"]]]
             since = min((start for start in starts if start > max(waits, default=-math.inf)), default=starts[0])
             takes[line["job"]] = line["at"], since, line["cost"]
