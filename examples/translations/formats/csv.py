@@ -36,8 +36,6 @@ def _sheet(text: str, options: Options) -> tuple[table.Sheet, dict[str, Any]]:
         text = re.sub(r'(\\["\\])|\\', lambda match: match[1] or r"\\", text)
         dialect["escapechar"] = "\\"
         rows = _sound_rows(text, header_place, **dialect)
-    if _is_converted(text):  # cell by cell, since the text's lines must stay those of the document
-        rows = [(place, [str(cell).replace("\r\n", "\n") for cell in cells]) for place, cells in rows]
     if not (header := table.find_header(rows, options) or table.implied_header(rows, options)):
         raise table.no_header("The file")
     for place, cells in rows[max(header.row, 0) :]:
@@ -46,9 +44,9 @@ def _sheet(text: str, options: Options) -> tuple[table.Sheet, dict[str, Any]]:
     return table.Sheet(header, rows, options.locale), dialect
 
 
-def _is_converted(text: str) -> bool:
-    """Whether every line break was made CRLF, also those inside texts."""
-    return text.count("\n") == text.count("\r\n") > 0
+def _line_break(document: str) -> str:
+    """The one inside texts: CRLF only if every line break was made so."""
+    return "\r\n" if document.count("\n") == document.count("\r\n") > 0 else "\n"
 
 
 def _layout(text: str, options: Options) -> tuple[dict[str, Any], str]:
@@ -81,11 +79,11 @@ def _line(place: str) -> int:
 
 def _rows(text: str, first: int = 1, **dialect: Any) -> Iterator[table.Row]:
     reader = csv.reader(islice(io.StringIO(text, newline=""), first - 1, None), **dialect)
-    line = first
+    line, line_break = first, _line_break(text)
     try:
         for cells in reader:
             if "".join(cells).strip(" "):
-                yield f"line {line}", [cell[1:] if cell[:1] == "'" and _RUNS.match(cell) else cell for cell in cells]
+                yield f"line {line}", [_unguarded(cell).replace(line_break, "\n") for cell in cells]
             line = reader.line_num + first
     except csv.Error:
         raise Refused(
@@ -98,7 +96,7 @@ def edit(document: str, options: Options, changes: Changes) -> str:
     sheet, dialect = _sheet(document, options)
     [edits] = table_editing.plan([sheet], changes, options)
     newline, starts = newline_of(document), [0, *accumulate(map(len, lines_of(document)))]
-    line_break = "\r\n" if _is_converted(document) else "\n"  # inside a text
+    line_break = _line_break(document)
     separator = dialect["delimiter"] + " " * dialect["skipinitialspace"]
 
     def quoted(text: str) -> str:
@@ -138,6 +136,10 @@ def _spans(document: str, position: int, dialect: dict[str, Any]) -> Iterator[tu
 
 def _guarded(cell: str) -> str:
     return f"'{cell}" if _RUNS.match(cell) else cell
+
+
+def _unguarded(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and _RUNS.match(cell) else cell
 
 
 def write(entries: list[Entry]) -> bytes:
