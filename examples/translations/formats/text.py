@@ -14,11 +14,14 @@ _ENOUGH = 8  # bytes outside ASCII. Fewer, as in one word, are as likely in any 
 
 def decode(data: bytes, named: str | None, declaration: re.Pattern[str] | None) -> tuple[str, str]:
     """The text and its encoding: the one that the user names, else the one that the file declares, else a guess."""
-    encoding = named or _declared(data, declaration) or _detected(data)
+    stated = named or _declared(data, declaration)
+    encoding = stated or _detected(data)
     try:
         if codecs.lookup(encoding).name in ("utf-8", "ascii"):
             encoding = "utf-8-sig" if data.startswith(codecs.BOM_UTF8) else "utf-8"
-        return data.decode(encoding).removeprefix("\ufeff"), encoding
+        text = data.decode(encoding).removeprefix("\ufeff")
+        # A guess from ASCII alone says nothing of how to write other characters.
+        return text, "utf-8" if not stated and text.isascii() and len(text) == len(data) else encoding
     except UnicodeError:
         cause = "The file is not in the encoding that is named or declared for it"
     except (LookupError, ValueError):
@@ -49,5 +52,4 @@ def _detected(data: bytes) -> str:
             "ambiguous_encoding",
             "The file's encoding cannot be told. Give its `encoding`, such as cp1250, or save it as UTF-8.",
         )
-    # Plain ASCII with a control character is taken for a legacy encoding, in which new texts would then be written.
-    return "utf-8" if data.decode(encoding, "replace").encode() == data else encoding
+    return encoding
