@@ -61,7 +61,9 @@ def _zipped(parts):
 
 def _is_a_name(file, entry):
     """A glossary's row, or a TMX unit with no id, goes by its source text, so an edit of that would rename it."""
-    return entry.key.startswith(entry.text) if file.endswith(".tmx") else entry.key == entry.text
+    if file.endswith(".tmx"):
+        return entry.key.startswith(entry.text)
+    return file.endswith((".csv", ".xlsx")) and entry.key == entry.text
 
 
 def read_and_fill(name, data):
