@@ -9,7 +9,7 @@ import chardet
 from .entry import Refused
 
 _IN_USE = chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_ISO
-_ENOUGH = 8  # bytes outside ASCII. Fewer, as in one word, are as likely in any of several legacy encodings
+_ENOUGH = 8  # bytes that are not UTF-8. Fewer may be a word in any of several encodings, or a row pasted into UTF-8
 
 
 def decode(data: bytes, named: str | None, declaration: re.Pattern[str] | None) -> tuple[str, str]:
@@ -46,10 +46,11 @@ def _declared(data: bytes, declaration: re.Pattern[str] | None) -> str | None:
 
 def _detected(data: bytes) -> str:
     encoding = chardet.detect(data, encoding_era=_IN_USE, max_bytes=len(data) or 1, compat_names=False)["encoding"]
-    telling = len(data) - len(data.decode("ascii", "ignore"))
+    telling = len(data) - len(data.decode("utf-8", "ignore").encode())
     if not encoding or (0 < telling < _ENOUGH and not encoding.startswith("utf")):
         raise Refused(
             "ambiguous_encoding",
-            "The file's encoding cannot be told. Give its `encoding`, such as cp1250, or save it as UTF-8.",
+            "The file's encoding cannot be told, or it mixes two. Give its `encoding`, such as cp1250, "
+            "or check its accents and save it as UTF-8.",
         )
     return encoding

@@ -53,6 +53,13 @@ def test_utf8_that_is_cut_short_is_refused():
     assert refusal.value.code == "unknown_encoding"
 
 
+@pytest.mark.parametrize("locale", TEXTS)
+def test_utf8_with_a_row_pasted_in_another_encoding_is_refused(locale):
+    rows = "".join(f"k{number},{text}\n" for number, text in enumerate(TEXTS[locale]))
+    data = f"key,{locale}\n{rows}".encode() + "z,café noir\n".encode("cp1252")
+    assert refusal_of(data, "x.csv") == "ambiguous_encoding"
+
+
 def test_an_accent_far_into_the_file_counts():
     filler = "".join(f"k{number},{'plain text ' * 100}\n" for number in range(300))
     assert read(f"key,pl\n{filler}z,żółw\n".encode(), "x.csv")[-1].text == "żółw"
