@@ -13,7 +13,8 @@ from .tree import Member, Node, Section
 
 # What is no string when it has no quotes: a number or a boolean, and a Ruby symbol.
 _LITERALS = re.compile(r"true|false|-?(0|[1-9][0-9]*)(\.[0-9]+)?"), re.compile(r":[a-z_]+")
-_REST_OF_LINE = re.compile(r"[^\r\n]*")
+_BREAKS = "\n\r\x85\u2028\u2029"  # as YAML's parser has them
+_REST_OF_LINE = re.compile(f"[^{_BREAKS}]*")
 _STEP_END = re.compile(r"[.\[]")
 
 # Spells a value: in brackets on one line if the indentation is None, and otherwise over several lines.
@@ -42,6 +43,11 @@ def retarget(document: str, roots: list[Node], locale: str | None, new: str, dum
                 end = document.index(name, start) + len(name) + (document[start] in "'\"")
                 splices.append((start, end, dump(new, None)))
     return spliced(document, splices)
+
+
+def break_before(document: str, position: int) -> str:
+    """The line break that ends just there, if one does."""
+    return next((each for each in ("\r\n", *_BREAKS) if document.endswith(each, 0, position)), "")
 
 
 @dataclass
@@ -166,8 +172,9 @@ class _Editor:
         if node.bracketed:
             return self._space_before(node.members[0].start) or " "
         start = node.start if node.kind is list else node.members[0].start
-        after_lf = self.document.rfind("\n", 0, start) + 1
-        line_start = max(after_lf, self.document.rfind("\r", after_lf, start) + 1)
+        line_start = 0
+        for line_break in _BREAKS:
+            line_start = max(line_start, self.document.rfind(line_break, line_start, start) + 1)
         return self.newline + " " * (start - line_start)
 
     def _space_before(self, position: int) -> str:
@@ -175,8 +182,7 @@ class _Editor:
         start = position
         while self.document[start - 1] in " \t":
             start -= 1
-        newline = next((end for end in ("\r\n", "\n", "\r") if self.document.endswith(end, 0, start)), "")
-        return newline + self.document[start:position]
+        return break_before(self.document, start) + self.document[start:position]
 
     def _line_end(self, position: int) -> int:
         match = _REST_OF_LINE.match(self.document, position)

@@ -95,7 +95,7 @@ def _nodes(document: str, events: Iterator[Any], depth: int, in_mapping: bool = 
             raise Refused("yaml_tag", f"Line {line} has a YAML tag. Remove it, or quote the value.")
         if isinstance(event, yaml.ScalarEvent):
             if event.style in ("|", ">"):  # the line break that ends it also ends its key's entry
-                end = start + len(document[start:end].removesuffix("\n").removesuffix("\r"))
+                end -= len(tree_editing.break_before(document, end))
             if is_key and document.endswith("? ", 0, start):  # as a long key is written
                 start -= 2
             is_null = event.value in _NULLS and not event.style and not is_key

@@ -199,6 +199,14 @@ def test_a_new_yaml_key_is_indented_whatever_ends_the_lines(document):
     assert yaml.safe_load(filled("pl.yml", document, {("g.z", "pl"): "b"}))["pl"]["g"]["z"] == "b"
 
 
+@pytest.mark.parametrize("end", ["\x85", "\u2028", "\u2029"])
+def test_yaml_is_filled_whichever_of_its_line_breaks_it_has(end):
+    document = "pl:\n  g:\n    a: |-\n      A\n    b: B # note\n    c: C\n  h: H\n".replace("\n", end)
+    changes = {("g.a", "pl"): "new", ("g.b", "pl"): "", ("g.z", "pl"): "Z"}
+    expected = {"pl": {"g": {"a": "new", "c": "C", "z": "Z"}, "h": "H"}}
+    assert yaml.safe_load(filled("pl.yml", document, changes)) == expected
+
+
 def test_a_yaml_comment_that_touches_a_quote_stays_a_comment():
     assert filled("pl.yml", "a: 'x'# note\n", {("a", "pl"): "new"}) == "a: new # note\n"
 
