@@ -93,6 +93,13 @@ def test_nor_do_the_events_that_an_encrypted_job_sends_itself(site, events, monk
     assert "classified" not in json.dumps(events)
 
 
+def test_each_run_has_a_trace_of_its_own(site, events):
+    tasks.plain.enqueue("raise"), tasks.plain.enqueue("raise")
+    site.burst("--concurrency", 1, app=APP, env={"TEST_LOGGING": "sentry"})
+    first, second = (event["contexts"]["trace"]["trace_id"] for event in events)
+    assert first != second
+
+
 def test_one_exception_that_fails_two_runs_is_two_events(site, events):
     tasks.again.enqueue()
     site.burst(app=APP, env={"TEST_LOGGING": "sentry"})

@@ -38,6 +38,15 @@ def test_a_branch_jobs_log_has_its_request_and_revision(platform, manager):
     assert f"branch={manager.main} revision=1 " in line
 
 
+def test_a_database_that_publishes_its_tables_can_delete_from_each(platform):
+    tables = platform.sql("select tablename from pg_tables where schemaname = 'translations'")
+    assert ("attachments",) in tables
+    with platform.connect() as conn, conn.transaction(force_rollback=True):
+        conn.execute("create publication everything for all tables")
+        for [table] in tables:
+            conn.execute(f"delete from {table} where false")
+
+
 def test_a_broken_store_refuses_uploads_and_is_not_ready(platform, manager):
     platform.start("readiness")
     probe, store = f"{platform.url('readiness')}/health/ready", platform.state / "temporary"
