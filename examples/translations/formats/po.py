@@ -181,10 +181,10 @@ def _parse(document: str) -> list[_Message]:
 
 
 def _ends_obsolete(message: _Message, line: str) -> bool:
-    written = (
-        earlier for earlier in reversed(message.comments) if earlier.strip() and not re.match(r'#~\s*"', earlier)
-    )
-    return bool(re.match(r"\s*#~\s*msgstr", next(written, ""))) and not re.match(r'#~\s*("|msgstr)', line)
+    if re.match(r'#~\s*("|msgstr)', line):  # first, or each line of a long text would look back over all of it
+        return False
+    written = (earlier for earlier in map(str.strip, reversed(message.comments)) if not re.match(r'#~\s*"|$', earlier))
+    return bool(re.match(r"#~\s*msgstr", next(written, "")))
 
 
 def _take_blank_lines(lines: list[str]) -> list[str]:

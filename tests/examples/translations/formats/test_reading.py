@@ -145,6 +145,11 @@ def test_po_forms_are_named_by_the_files_own_rule(locale, rule, keys):
     assert texts(f"{locale}.po", document) == {key: f"t{form}" for form, key in enumerate(keys)}
 
 
+def test_po_with_a_very_long_obsolete_message():
+    obsolete = '#~ msgid "old"\n#~ msgstr ""\n' + '#~ "a line"\n' * 50_000
+    assert texts("pl.po", obsolete + 'msgid "a"\nmsgstr "b"\n') == {"a": "b"}
+
+
 def test_xliff_1():
     document = """<xliff xmlns="urn:oasis:names:tc:xliff:document:1.2" version="1.2">
     <file original="menu" source-language="en" target-language="cs"><body><group>
