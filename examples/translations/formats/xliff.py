@@ -23,6 +23,8 @@ class _Unit:
         self.element = element
         self.is_v1 = element.tag == "trans-unit"
         self.parts = [element] if self.is_v1 else [part for part in element if part.tag in ("segment", "ignorable")]
+        if not self.is_v1 and element.find("segment") is None and element.find(".//source") is not None:
+            raise Refused("malformed", "A <unit> has text but no <segment>. Put its source and target inside one.")
         texts = (part.find(tag) for part in self.parts for tag in ("source", "target"))
         self.codes = Codes(texts, () if self.is_v1 else element.iterfind("originalData/data"))
 

@@ -20,6 +20,7 @@ from .entry import Changes, Entry, Found, Options, Refused, check_depth
 
 MAX_UNZIPPED = 100 * 2**20
 _MAX_CELL, _MAX_ROWS = 32_767, 2**20
+_CELL_DEPTH = 4  # worksheet, sheetData, row, c
 
 _MACROS = re.compile(r"vbaProject|macrosheet|macroEnabled", re.IGNORECASE)
 # A workbook spells as _x000D_ what XML cannot hold, and as _x005F_ an underscore that would look like that.
@@ -78,12 +79,16 @@ def _macros_refused() -> Refused:
 
 
 def _inspect_xml(stream: IO[bytes]) -> None:
-    depth = 0
+    depth, last_cell = 0, (0, 0)
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth
+        nonlocal depth, last_cell
         depth += 1
         check_depth(depth)
+        if depth == _CELL_DEPTH and tag.rpartition(":")[2] == "c" and attributes.get("r"):
+            if (cell := coordinate_to_tuple(attributes["r"])) <= last_cell:
+                raise ValueError("cells out of order, of which openpyxl would skip some")
+            last_cell = cell
         if "ContentType" in attributes and _MACROS.search(attributes["ContentType"]):
             raise _macros_refused()
 

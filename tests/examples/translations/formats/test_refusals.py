@@ -58,6 +58,7 @@ CASES = [
     ("malformed", "pl.json", '{"a": secret}'),
     ("malformed", "pl.json", '["secret"]'),
     ("malformed", "pl.yml", "a: secret: b"),
+    ("malformed", "x.xlf", '<xliff srcLang="en"><file><unit id="a"><source>secret</source></unit></file></xliff>'),
     ("malformed", "pl.yml", "a: {secret}"),
     ("malformed", "pl.yml", "a: {{secret}}"),
     ("malformed", "pl.po", 'msgid "a"\nmsgstr "secret\n'),
@@ -133,3 +134,12 @@ def test_workbook_parts(code, name, piece, times):
 )
 def test_writing(code, format, entries):
     assert code_of(write, [Entry(*entry) for entry in entries], format) == code
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'r="B2"', b'r="D2"'), (b'r="B2"', b'r="C2"'), (b'r="A3"', b'r="A2"')])
+def test_a_workbook_whose_cells_are_out_of_order(old, new):
+    sound = write([Entry(key, locale, "secret") for key in "ab" for locale in ("en", "pl")], "xlsx")
+    with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(damaged := io.BytesIO(), "w") as archive:
+        for name in parts.namelist():
+            archive.writestr(name, parts.read(name).replace(old, new))
+    assert code_of(read, damaged.getvalue(), "x.xlsx") == "malformed"
