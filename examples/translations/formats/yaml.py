@@ -14,6 +14,7 @@ _TAG = "tag:yaml.org,2002:"
 _NULLS = {"", "~", "null", "Null", "NULL"}
 # What every parser takes for a string, wherever it stands. Ruby's would not take `1,000` or `:a` for one.
 _PLAIN = re.compile(r"[^\W\d_][\w .-]+")
+_BLOCK = re.compile(r"\s[|>]")
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -31,7 +32,19 @@ def read(document: str, options: Options) -> Iterator[Found]:
 
 
 def edit(document: str, options: Options, changes: Changes) -> str:
-    return tree_editing.edit(document, _parse(document), options.locale, changes, _dump)
+    edited = tree_editing.edit(document, _parse(document), options.locale, changes, _dump)
+    if not _BLOCK.search(document):
+        return edited
+    # The line breaks at the end of a block depend on what follows it. One that they change for gets quotes instead.
+    wanted = _texts(document, options) | changes
+    altered = {
+        place: wanted[place] for place, text in _texts(edited, options).items() if wanted.get(place, text) != text
+    }
+    return tree_editing.edit(edited, _parse(edited), options.locale, altered, _dump) if altered else edited
+
+
+def _texts(document: str, options: Options) -> Changes:
+    return {(key, locale): text for _, (key, locale, text) in read(document, options) if text}
 
 
 def retarget(document: str, options: Options, locale: str) -> str:

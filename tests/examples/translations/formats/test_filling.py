@@ -207,6 +207,18 @@ def test_yaml_is_filled_whichever_of_its_line_breaks_it_has(end):
     assert yaml.safe_load(filled("pl.yml", document, changes)) == expected
 
 
+@pytest.mark.parametrize(
+    ("document", "changes", "expected"),
+    [
+        ("a: |\n  one\nb: B", {("b", "pl"): None}, {"a": "one\n"}),
+        ("a: >\n  one", {("b", "pl"): "B"}, {"a": "one", "b": "B"}),
+        ("a: |+\n  one\nb: B\n\nc: C\n", {("b", "pl"): None}, {"a": "one\n", "c": "C"}),
+    ],
+)
+def test_a_yaml_block_keeps_its_last_line_breaks_when_what_follows_changes(document, changes, expected):
+    assert yaml.safe_load(filled("pl.yml", document, changes)) == expected
+
+
 def test_a_yaml_comment_that_touches_a_quote_stays_a_comment():
     assert filled("pl.yml", "a: 'x'# note\n", {("a", "pl"): "new"}) == "a: new # note\n"
 
