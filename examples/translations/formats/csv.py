@@ -11,6 +11,8 @@ from . import table, table_editing
 from .entry import Changes, Entry, Found, Options, Refused
 from .splicing import Splice, lines_of, newline_of, spliced
 
+UTF8 = "utf-8-sig"  # without the mark, Excel takes it for a legacy encoding
+
 _SEPARATORS = ",;\t|"
 # What a spreadsheet would run gets an apostrophe in front. So does what already looks guarded, to keep that reversible.
 _RUNS = re.compile(r"'*(?:[\t\r\n]|\s*[-=+@]| +\Z)")  # and spaces alone, which could pass for an empty row
@@ -147,4 +149,4 @@ def write(entries: list[Entry]) -> bytes:
     # Quoting every cell keeps a spreadsheet that splits at semicolons from finding a formula in the middle of one.
     writer = csv.writer(output, quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerows(map(_guarded, row) for row in table.build(entries))
-    return output.getvalue().encode("utf-8-sig")  # without the mark, Excel takes it for a legacy encoding
+    return output.getvalue().encode(UTF8)

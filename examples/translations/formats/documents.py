@@ -18,6 +18,7 @@ class _Format(NamedTuple):
     retarget: Callable[[Any, Options, str], Any] | None = None  # makes it a file of another locale
     declaration: re.Pattern[str] | None = None  # finds the encoding that the file declares
     source_locales: Callable[[Any, Options], set[str]] = lambda *_: set()
+    utf8: str = "utf-8"  # for a file that outgrows its own encoding
 
 
 _FORMATS = {
@@ -26,7 +27,7 @@ _FORMATS = {
     "po": _Format(po.read, po.edit, po.retarget, po.DECLARATION),
     "xliff": _Format(xliff.read, xliff.edit, xliff.retarget, markup.DECLARATION, xliff.source_locales),
     "tmx": _Format(tmx.read, tmx.edit, None, markup.DECLARATION, tmx.source_locales),
-    "csv": _Format(csv.read, csv.edit),
+    "csv": _Format(csv.read, csv.edit, utf8=csv.UTF8),
     "xlsx": _Format(xlsx.read, xlsx.edit),
 }
 # txt is Excel's name for tab-separated text. xlsm is here to be refused for its macros rather than its name.
@@ -83,4 +84,5 @@ class Document:
     def __bytes__(self) -> bytes:
         if not self.encoding:
             return bytes(self.content)
-        return text.encode(self.content, self.encoding, _FORMATS[self.format].declaration)
+        format = _FORMATS[self.format]
+        return text.encode(self.content, self.encoding, format.declaration, format.utf8)

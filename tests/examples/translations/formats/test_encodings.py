@@ -120,6 +120,40 @@ def test_a_word_that_reads_two_ways_needs_its_encoding_named(word, encoding, com
     assert inspect(data, "x.csv", Options(encoding=encoding)).entries == [("delete", "pl", word)]
 
 
-@pytest.mark.parametrize("encoding", ["klingon", "hex", "utf-8"])
+@pytest.mark.parametrize("encoding", ["klingon", "hex", "idna", "utf-8"])
 def test_a_wrongly_named_encoding_is_refused(encoding):
     assert refusal_of("key,pl\na,Usuń".encode("cp1250"), "x.csv", encoding=encoding) == "unknown_encoding"
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8"])
+def test_a_byte_order_mark_is_obeyed_and_the_refusal_names_the_line(encoding):
+    data = "key,ru\r\na,Сохранить\r\n".encode("utf-8-sig") + "b,Удалить файл\r\n".encode("cp1251")
+    assert refusal_of(data, "x.csv", encoding=encoding) == "unknown_encoding"
+    with pytest.raises(Refused, match="Line 3 "):
+        inspect(data, "x.csv", Options(encoding=encoding))
+
+
+@pytest.mark.parametrize(
+    ("encoding", "with_mark"), [("utf-8", "utf-8-sig"), ("utf-16-le", "utf-16"), ("utf-32-be", "utf-32")]
+)
+def test_a_filled_file_keeps_its_byte_order_mark(encoding, with_mark):
+    data = '\ufeff{"a": "A"}'.encode(encoding)
+    filled = fill(data, "pl.json", Options(encoding=encoding), [("a", "pl", "Usuń")])
+    assert filled == '{"a": "Usuń"}'.encode(with_mark)
+
+
+@DECLARING
+def test_a_file_that_outgrows_ascii_no_longer_declares_it(name, document):
+    data = document.format("US-ASCII", "Basic").encode()
+    assert fill(data, name, Options(), [("a", "ca", "Bàsic")]) == document.format("UTF-8", "Bàsic").encode()
+    assert read(document.format("US-ASCII", "Bàsic").encode(), name) == [("a", "ca", "Bàsic")]
+
+
+def test_a_csv_that_becomes_utf8_tells_a_spreadsheet_so():
+    data, entries = "key,de\na,Zurück\nb,B\n".encode("cp1252"), [("a", "de", "Zurück"), ("b", "de", "✓")]
+    filled = fill(data, "x.csv", Options(encoding="cp1252"), entries)
+    assert filled == 'key,de\na,Zurück\nb,"✓"\n'.encode("utf-8-sig")
+
+
+def test_a_file_that_was_given_its_byte_order_mark_twice():
+    assert read('\ufeff{"a": "A"}'.encode("utf-8-sig"), "pl.json") == [("a", "pl", "A")]
