@@ -69,11 +69,14 @@ def _is_a_name(file, entry):
 def read_and_fill(name, data):
     if name in _MUTABLE:
         name, data = "all.xlsx", _zipped(_PARTS | {_MUTABLE[name]: data})
-    entries = inspect(data, name, Options()).entries
+    contents = inspect(data, name, Options())
+    entries, encoding = contents.entries, contents.encoding
+    # In bytes that are no language's, the guess at a legacy encoding may change with the text.
+    as_before = Options(encoding=encoding if encoding and not encoding.lower().startswith("utf") else None)
     changed = [entry if _is_a_name(name, entry) else entry._replace(text=f"{entry.text} new") for entry in entries]
     filled = fill(data, name, Options(), changed)
     try:
-        assert sorted(inspect(filled, name, Options()).entries) == sorted(changed)
+        assert sorted(inspect(filled, name, as_before).entries) == sorted(changed)
     except Refused as refusal:
         raise AssertionError("a file that was filled in must be readable") from refusal
 
