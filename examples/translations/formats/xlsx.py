@@ -20,7 +20,6 @@ from .entry import Changes, Entry, Found, Options, Refused, check_depth
 
 MAX_UNZIPPED = 100 * 2**20
 _MAX_CELL, _MAX_ROWS = 32_767, 2**20
-_CELL_DEPTH = 4  # worksheet, sheetData, row, c
 
 _MACROS = re.compile(r"vbaProject|macrosheet|macroEnabled", re.IGNORECASE)
 # A workbook spells as _x000D_ what XML cannot hold, and as _x005F_ an underscore that would look like that.
@@ -79,22 +78,28 @@ def _macros_refused() -> Refused:
 
 
 def _inspect_xml(stream: IO[bytes]) -> None:
-    depth, last_cell = 0, (0, 0)
+    path: list[str] = []
+    row = column = 0
+
+    def move(to_row: int, to_column: int) -> None:
+        nonlocal row, column
+        if (to_row, to_column) <= (row, column) or (to_column and to_row != row):
+            raise ValueError("rows or cells out of place, of which openpyxl would skip or shift some")
+        row, column = to_row, to_column
 
     def start(tag: str, attributes: dict[str, str]) -> None:
-        nonlocal depth, last_cell
-        depth += 1
-        check_depth(depth)
-        if depth == _CELL_DEPTH and tag.rpartition(":")[2] == "c" and attributes.get("r"):
-            if (cell := coordinate_to_tuple(attributes["r"])) <= last_cell:
-                raise ValueError("cells out of order, of which openpyxl would skip some")
-            last_cell = cell
+        path.append(tag.rpartition(":")[2])
+        check_depth(len(path))
+        match path, attributes.get("r"):
+            case [_, "sheetData", "row"], stated:
+                move(_row_number(stated, row), 0)
+            case [_, "sheetData", "row", "c"], place:
+                move(*(coordinate_to_tuple(place) if place else (row, column + 1)))
         if "ContentType" in attributes and _MACROS.search(attributes["ContentType"]):
             raise _macros_refused()
 
     def end(tag: str) -> None:
-        nonlocal depth
-        depth -= 1
+        path.pop()
 
     def entity(*_: object) -> None:
         raise markup.entities_refused()
@@ -103,6 +108,10 @@ def _inspect_xml(stream: IO[bytes]) -> None:
     parser.StartElementHandler, parser.EndElementHandler, parser.EntityDeclHandler = start, end, entity
     while chunk := stream.read(2**20):
         parser.Parse(chunk)
+
+
+def _row_number(stated: str | None, previous: int) -> int:
+    return previous + 1 if stated is None else int(float(stated))  # openpyxl reads `1.0` too
 
 
 def _rows(sheet: Any, number: int) -> Iterator[table.Row]:
@@ -149,7 +158,7 @@ def _edited(document: str, edits: dict[int, dict[int, str]]) -> str:
     editor = markup.Editor(document, "worksheet")
     rows, number = dict[int, Element](), 0
     for row in editor.root.iterfind("sheetData/row"):
-        rows[number := int(row.get("r", number + 1))] = row
+        rows[number := _row_number(row.get("r"), number)] = row
     before = rows[min(rows)]
     for number in sorted(rows.keys() | edits.keys()):
         before = rows.get(number, before)

@@ -344,6 +344,15 @@ def test_a_workbook_with_a_sheet_for_each_locale():
     assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet2.xml"]
 
 
+def test_a_workbook_whose_row_numbers_have_a_decimal_point():
+    sound = write([("a", "en", "Open"), ("a", "pl", "Otwórz")], "xlsx")
+    with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(odd := io.BytesIO(), "w") as archive:
+        for name in parts.namelist():
+            archive.writestr(name, parts.read(name).replace(b'<row r="2"', b'<row r="2.0"'))
+    edited = filled("x.xlsx", odd.getvalue(), {("a", "pl"): "Zamknij"})
+    assert read(edited, "x.xlsx") == [("a", "en", "Open"), ("a", "pl", "Zamknij")]
+
+
 def test_tmx():
     assert filled("a.tmx", MEMORY, {("Go", "de"): "<b>Auf</b>!"}) == replaced(
         MEMORY, ("Los", "Auf"), ("</ept>", "</ept>!")

@@ -136,8 +136,18 @@ def test_writing(code, format, entries):
     assert code_of(write, [Entry(*entry) for entry in entries], format) == code
 
 
-@pytest.mark.parametrize(("old", "new"), [(b'r="B2"', b'r="D2"'), (b'r="B2"', b'r="C2"'), (b'r="A3"', b'r="A2"')])
-def test_a_workbook_whose_cells_are_out_of_order(old, new):
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (b'r="B2"', b'r="D2"'),
+        (b'r="B2"', b'r="C2"'),
+        (b'r="A3"', b'r="A2"'),
+        (b'r="C3"', b'r="C4"'),
+        (b'<row r="3"', b'<row r="2"'),
+        (b'</row><row r="3">', b""),
+    ],
+)
+def test_a_workbook_whose_cells_are_out_of_place(old, new):
     sound = write([Entry(key, locale, "secret") for key in "ab" for locale in ("en", "pl")], "xlsx")
     with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(damaged := io.BytesIO(), "w") as archive:
         for name in parts.namelist():
