@@ -66,17 +66,21 @@ def _is_a_name(file, entry):
     return file.endswith((".csv", ".xlsx")) and entry.key == entry.text
 
 
+def _as_before(filled, encoding):
+    """In bytes that are no language's, the guess at a legacy encoding may change with the text."""
+    is_unicode = (encoding or "utf").lower().startswith("utf") or filled.decode(errors="ignore").encode() == filled
+    return Options(encoding=None if is_unicode else encoding)
+
+
 def read_and_fill(name, data):
     if name in _MUTABLE:
         name, data = "all.xlsx", _zipped(_PARTS | {_MUTABLE[name]: data})
     contents = inspect(data, name, Options())
-    entries, encoding = contents.entries, contents.encoding
-    # In bytes that are no language's, the guess at a legacy encoding may change with the text.
-    as_before = Options(encoding=encoding if encoding and not encoding.lower().startswith("utf") else None)
+    entries = contents.entries
     changed = [entry if _is_a_name(name, entry) else entry._replace(text=f"{entry.text} new") for entry in entries]
     filled = fill(data, name, Options(), changed)
     try:
-        assert sorted(inspect(filled, name, as_before).entries) == sorted(changed)
+        assert sorted(inspect(filled, name, _as_before(filled, contents.encoding)).entries) == sorted(changed)
     except Refused as refusal:
         raise AssertionError("a file that was filled in must be readable") from refusal
 
