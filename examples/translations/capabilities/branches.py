@@ -86,8 +86,8 @@ def create(op: Operation) -> None:
         raise Refusal("name_taken")
     op.db.run(
         """
-        insert into entries (branch, key, locale, text, edited)
-        select %s, key, locale, text, edited from entries where branch = %s
+        insert into entries (branch, key, key_hash, locale, text, edited)
+        select %s, key, key_hash, locale, text, edited from entries where branch = %s
         """,
         new.id,
         op.branch,

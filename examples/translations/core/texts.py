@@ -64,8 +64,8 @@ def write(db: Db, branch: UUID, changes: Changes, *, edited: bool) -> None:
     db.run("update branches set revision = revision + 1 where id = %s", branch)
     db.run(
         """
-        insert into entries (branch, key, locale, text, edited)
-        select %s, entry ->> 0, entry ->> 1, entry ->> 2, %s from json_array_elements(%s) entry
+        insert into entries (branch, key, key_hash, locale, text, edited)
+        select %s, entry ->> 0, key_hash(entry ->> 0), entry ->> 1, entry ->> 2, %s from json_array_elements(%s) entry
         on conflict (tenant, branch, key_hash, locale) do update set text = excluded.text, edited = excluded.edited
         """,
         branch,

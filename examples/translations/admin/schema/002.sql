@@ -39,3 +39,5 @@ create index on operations (tenant, project, created_at);
 
 -- It has no primary key, without which a database that publishes its tables refuses deletes.
 alter table attachments replica identity full;
+-- PostgreSQL 18 also refuses them, and updates, if a generated column is in the key.
+alter table entries alter key_hash drop expression, add check (key_hash = key_hash(key));
