@@ -16,7 +16,8 @@ def restore(folder: Path) -> None:
             raise ConfigurationError("the database is not empty: restore into a new one")
     for name, store in lasting_stores().items():
         shutil.copytree(folder / name, store, dirs_exist_ok=True)
-    owner.postgres_program("pg_restore", "--single-transaction", str((folder / "database").resolve()))
+    no_replication = "--no-publications", "--no-subscriptions"  # the owner may lack the right to create them
+    owner.postgres_program("pg_restore", "--single-transaction", *no_replication, str((folder / "database").resolve()))
     owner.surefoot("quarantine")
     with owner.connect() as conn:  # any of this mail may have gone out since the backup
         conn.execute("update notifications set mail = 'skipped' where mail = 'pending'")

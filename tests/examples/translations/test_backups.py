@@ -76,6 +76,22 @@ def test_a_restore_brings_back_what_lasts_and_repeats_nothing(platform, manager,
         assert served == {"release": release, "texts": {"cart": SECRET}}
 
 
+def test_a_backup_of_a_published_database_is_restored(platform, manager, tmp_path):
+    manager.edit(cart="Koszyk")
+    with platform.connect() as conn:
+        conn.execute("create publication everything for all tables")
+    try:
+        assert platform.admin("backup", tmp_path / "backup").returncode == 0
+    finally:
+        with platform.connect() as conn:
+            conn.execute("drop publication everything")
+
+    (state := tmp_path / "restored").mkdir()
+    with contextlib.closing(Platform(platform.postgres, state, smtp=1, provider=1)) as restored:
+        assert (done := restored.admin("restore", tmp_path / "backup")).returncode == 0, done.stderr
+        assert restored.value("select text from entries where branch = %s", manager.main) == "Koszyk"
+
+
 def test_a_backup_that_cannot_wait_leaves_nothing(platform, manager, tmp_path):
     with platform.before_commit(manager) as reached:
         id = manager.ask(f"/branches/{manager.main}/exports", {"format": "csv"})
