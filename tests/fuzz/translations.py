@@ -49,6 +49,9 @@ def _parts(workbook):
 
 
 _PARTS = _parts(write([Entry("a", "en", "Open"), Entry("a", "pl", "Otwórz"), Entry("b", "en", "1")], "xlsx"))
+_PARTS["xl/worksheets/sheet1.xml"] = _PARTS["xl/worksheets/sheet1.xml"].replace(
+    b"</sheetData>", b'</sheetData><mergeCells count="2"><mergeCell ref="B3:C3"/><mergeCell ref="A5:C6"/></mergeCells>'
+)
 _MUTABLE = {name.rpartition("/")[2]: name for name in _PARTS if "theme" not in name and "docProps" not in name}
 
 

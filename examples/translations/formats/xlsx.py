@@ -3,6 +3,7 @@
 import io
 import re
 import warnings
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -14,6 +15,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 import openpyxl
 from openpyxl.cell import WriteOnlyCell
 from openpyxl.utils.cell import coordinate_to_tuple, get_column_letter
+from openpyxl.worksheet.cell_range import CellRange
 
 from . import locales, markup, table, table_editing
 from .entry import Changes, Entry, Found, Options, Refused, check_depth
@@ -68,16 +70,17 @@ def _inspect(archive: ZipFile) -> None:
         raise Refused("archive_too_large", "The workbook is over 100 MiB unzipped. Split it.")
     if any(map(_MACROS.search, archive.namelist())):
         raise _macros_refused()
+    extensions = {name.rpartition(".")[2].lower() for name in archive.namelist()}
     for part in archive.infolist():
         with archive.open(part) as stream, suppress(expat.ExpatError):  # not every part is XML
-            _inspect_xml(stream)
+            _inspect_xml(stream, extensions)
 
 
 def _macros_refused() -> Refused:
     return Refused("macros", "The workbook has macros. Save it as plain XLSX.")
 
 
-def _inspect_xml(stream: IO[bytes]) -> None:
+def _inspect_xml(stream: IO[bytes], extensions: set[str]) -> None:
     path: list[str] = []
     row = column = 0
 
@@ -95,8 +98,12 @@ def _inspect_xml(stream: IO[bytes]) -> None:
                 move(_row_number(stated, row), 0)
             case [_, "sheetData", "row", "c"], place:
                 move(*(coordinate_to_tuple(place) if place else (row, column + 1)))
-        if "ContentType" in attributes and _MACROS.search(attributes["ContentType"]):
-            raise _macros_refused()
+            case [_, "mergeCells", "mergeCell"], _:
+                CellRange(attributes["ref"])
+            case ["Types", "Default"], _ if attributes.get("Extension", "").lower() not in extensions:
+                pass  # SheetJS declares a type with macros in every workbook, and gives it to no part
+            case _ if _MACROS.search(attributes.get("ContentType", "")):
+                raise _macros_refused()
 
     def end(tag: str) -> None:
         path.pop()
@@ -148,9 +155,17 @@ def edit(data: bytes, options: Options, changes: Changes) -> bytes:
             if rows := edits.get(part.filename):
                 numbers = [int(place.split()[1]) for place, _ in sheets[part.filename].rows]
                 numbers += range(numbers[-1] + 1, numbers[-1] + 1 + len(rows))
-                content = _edited(content.decode("utf-8-sig"), {numbers[row]: rows[row] for row in rows}).encode()
+                content = _edited(_decoded(content), {numbers[row]: rows[row] for row in rows}).encode()
             new.writestr(part, content, ZIP_DEFLATED)
     return output.getvalue()
+
+
+def _decoded(sheet: bytes) -> str:
+    with suppress(UnicodeDecodeError):
+        declared = markup.DECLARATION.match(document := sheet.decode("utf-8-sig"))
+        if not declared or declared[1].upper() == "UTF-8":
+            return document
+    raise Refused("unwritable", "A sheet is not in UTF-8. Save the workbook again as plain XLSX, and import that.")
 
 
 def _edited(document: str, edits: dict[int, dict[int, str]]) -> str:
@@ -170,7 +185,32 @@ def _edited(document: str, edits: dict[int, dict[int, str]]) -> str:
             )
     for dimension in editor.root.iterfind("dimension"):  # it is optional, and the sheet may have grown
         editor.remove(dimension)
+    _unmerge(editor, edits)
     return str(editor)
+
+
+def _unmerge(editor: markup.Editor, edits: dict[int, dict[int, str]]) -> None:
+    """Merged cells show only the first one's text, so those that would hide a new text are split."""
+    written: dict[int, list[int]] = {}
+    for row in sorted(edits):
+        for column, text in edits[row].items():
+            if text:
+                written.setdefault(column + 1, []).append(row)
+
+    def hides(area: CellRange) -> bool:
+        return any(
+            bisect_left(rows, area.min_row + (column == area.min_col)) < bisect_right(rows, area.max_row)
+            for column, rows in written.items()
+            if area.min_col <= column <= area.max_col
+        )
+
+    for merges in editor.root.iterfind("mergeCells"):
+        kept = [merge for merge in merges.iterfind("mergeCell") if not hides(CellRange(merge.get("ref")))]
+        if not kept:
+            editor.remove(merges)
+        elif len(kept) < len(merges):
+            editor.set_attribute(merges, "count", str(len(kept)))
+            editor.set_content(merges, "".join(map(editor.source, kept)))
 
 
 def _cells(editor: markup.Editor, row: int, old: list[Element], texts: dict[int, str]) -> str:

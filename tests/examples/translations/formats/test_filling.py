@@ -344,13 +344,53 @@ def test_a_workbook_with_a_sheet_for_each_locale():
     assert [name for name in old.namelist() if old.read(name) != new.read(name)] == ["xl/worksheets/sheet2.xml"]
 
 
-def test_a_workbook_whose_row_numbers_have_a_decimal_point():
+def odd_workbook(old, new):
     sound = write([("a", "en", "Open"), ("a", "pl", "Otwórz")], "xlsx")
     with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(odd := io.BytesIO(), "w") as archive:
+        assert any(old in parts.read(name) for name in parts.namelist())
         for name in parts.namelist():
-            archive.writestr(name, parts.read(name).replace(b'<row r="2"', b'<row r="2.0"'))
-    edited = filled("x.xlsx", odd.getvalue(), {("a", "pl"): "Zamknij"})
+            archive.writestr(name, parts.read(name).replace(old, new))
+    return odd.getvalue()
+
+
+# SheetJS declares this in every workbook.
+UNUSED_TYPE = b'<Default Extension="bin" ContentType="application/vnd.ms-excel.sheet.binary.macroEnabled.main"/>'
+
+
+@pytest.mark.parametrize(("old", "new"), [(b'<row r="2"', b'<row r="2.0"'), (b"</Types>", UNUSED_TYPE + b"</Types>")])
+def test_a_workbook_from_another_writer(old, new):
+    edited = filled("x.xlsx", odd_workbook(old, new), {("a", "pl"): "Zamknij"})
     assert read(edited, "x.xlsx") == [("a", "en", "Open"), ("a", "pl", "Zamknij")]
+
+
+def test_a_type_with_macros_is_refused_once_a_part_has_it():
+    with zipfile.ZipFile(data := io.BytesIO(odd_workbook(b"</Types>", UNUSED_TYPE + b"</Types>")), "a") as archive:
+        archive.writestr("xl/more.BIN", b"")
+    with pytest.raises(Refused, match="has macros"):
+        read(data.getvalue(), "x.xlsx")
+
+
+@pytest.mark.parametrize("comment", [b"", b"<!-- \xb3 -->"])
+def test_a_sheet_in_another_encoding_is_not_filled_in(comment):
+    data = odd_workbook(b"<worksheet ", b'<?xml version="1.0" encoding="ISO-8859-2"?>' + comment + b"<worksheet ")
+    with pytest.raises(Refused, match="not in UTF-8"):
+        filled("x.xlsx", data, {("a", "pl"): "Żółć"})
+
+
+@pytest.mark.parametrize("kept", [[], ["A1:C1", "B4:C4"]])
+def test_merged_cells_that_would_hide_a_text_are_split(kept):
+    with xlsxwriter.Workbook(output := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        for cells in [*kept, "B3:C3", "A5:C6"]:
+            sheet.merge_range(cells, "")
+        for number, row in enumerate([["Shop"], ["key", "en", "pl"], ["ok", "OK"], ["no", "No"]]):
+            sheet.write_row(number, 0, row)
+    edited = filled("a.xlsx", output.getvalue(), {("ok", "pl"): "Tak", ("no", "en"): "Nope", ("hi", "pl"): "Hej"})
+    sheet = openpyxl.load_workbook(io.BytesIO(edited)).active
+    assert list(sheet.values)[2:5] == [("ok", "OK", "Tak"), ("no", "Nope", None), ("hi", None, "Hej")]
+    assert sorted(map(str, sheet.merged_cells.ranges)) == kept
+    xml = zipfile.ZipFile(io.BytesIO(edited)).read("xl/worksheets/sheet1.xml")
+    assert b'<mergeCells count="2">' in xml if kept else b"mergeCells" not in xml  # Excel refuses an empty list
 
 
 def test_tmx():
