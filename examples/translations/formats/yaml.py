@@ -32,19 +32,21 @@ def read(document: str, options: Options) -> Iterator[Found]:
 
 
 def edit(document: str, options: Options, changes: Changes) -> str:
-    edited = tree_editing.edit(document, _parse(document), options.locale, changes, _dump)
+    before = _parse(document)
+    edited = tree_editing.edit(document, before, options.locale, changes, _dump)
     if not _BLOCK.search(document):
         return edited
     # The line breaks at the end of a block depend on what follows it. One that they change for gets quotes instead.
-    wanted = _texts(document, options) | changes
+    wanted, after = _texts(before, options.locale) | changes, _parse(edited)
     altered = {
-        place: wanted[place] for place, text in _texts(edited, options).items() if wanted.get(place, text) != text
+        place: wanted[place] for place, text in _texts(after, options.locale).items() if wanted.get(place, text) != text
     }
-    return tree_editing.edit(edited, _parse(edited), options.locale, altered, _dump) if altered else edited
+    return tree_editing.edit(edited, after, options.locale, altered, _dump) if altered else edited
 
 
-def _texts(document: str, options: Options) -> Changes:
-    return {(key, locale): text for _, (key, locale, text) in read(document, options) if text}
+def _texts(roots: list[tree.Node], locale: str | None) -> Changes:
+    entries = (entry for root in roots for _, entry in tree.read(root, locale))
+    return {(entry.key, entry.locale): entry.text for entry in entries if entry.text}
 
 
 def retarget(document: str, options: Options, locale: str) -> str:
