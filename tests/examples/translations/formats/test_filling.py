@@ -12,6 +12,7 @@ import yaml
 
 from examples.translations.formats import FORMATS, Options, Refused, fill, format_of, inspect, join_yaml, read, write
 from tests.examples.translations.formats.test_writing import awkward_entries
+from tests.examples.translations.formats.workbooks import rewritten
 
 
 def filled(name, document, changes, locales=(), **options):
@@ -345,12 +346,7 @@ def test_a_workbook_with_a_sheet_for_each_locale():
 
 
 def odd_workbook(old, new):
-    sound = write([("a", "en", "Open"), ("a", "pl", "Otwórz")], "xlsx")
-    with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(odd := io.BytesIO(), "w") as archive:
-        assert any(old in parts.read(name) for name in parts.namelist())
-        for name in parts.namelist():
-            archive.writestr(name, parts.read(name).replace(old, new))
-    return odd.getvalue()
+    return rewritten(write([("a", "en", "Open"), ("a", "pl", "Otwórz")], "xlsx"), old, new)
 
 
 # SheetJS declares this in every workbook.

@@ -9,6 +9,7 @@ import pytest
 import xlsxwriter
 
 from examples.translations.formats import Entry, Refused, read, write
+from tests.examples.translations.formats.workbooks import rewritten
 
 
 def code_of(function, *arguments):
@@ -149,7 +150,4 @@ def test_writing(code, format, entries):
 )
 def test_a_workbook_whose_cells_are_out_of_place(old, new):
     sound = write([Entry(key, locale, "secret") for key in "ab" for locale in ("en", "pl")], "xlsx")
-    with zipfile.ZipFile(io.BytesIO(sound)) as parts, zipfile.ZipFile(damaged := io.BytesIO(), "w") as archive:
-        for name in parts.namelist():
-            archive.writestr(name, parts.read(name).replace(old, new))
-    assert code_of(read, damaged.getvalue(), "x.xlsx") == "malformed"
+    assert code_of(read, rewritten(sound, old, new), "x.xlsx") == "malformed"
